@@ -1,0 +1,51 @@
+import type { ZodType } from 'zod';
+import type { Limits } from './limits.ts';
+import type { Log } from './log.ts';
+import type { Message, Span } from './message.ts';
+import type { Frames, Want } from './slots.ts';
+import type { ColumnType } from './types.ts';
+
+/** A value of `value.format` or `key.format`. Formats fill slots and know nothing of columns. */
+export interface FormatType<Options = unknown> {
+  readonly format: string;
+  /** Validates the `value` or `key` block, less its `format` and `envelope`. */
+  readonly options: ZodType<Options>;
+  /** Must not connect. A BridgeError thrown here is reported as a mistake in the config. */
+  create(options: Options, context: FormatContext): Format;
+}
+
+export interface FormatContext {
+  readonly role: 'key' | 'value';
+  readonly limits: Limits;
+  readonly log: Log;
+}
+
+export interface Format {
+  decoder(want: Want): Decoder;
+  /** The top-level fields of the newest schema, for a pipeline with no `columns`. */
+  describe?(topics: readonly string[]): Promise<SchemaField[]>;
+}
+
+export interface Decoder {
+  /**
+   * Adds a frame to `records` for each record in the payload: one, except in `ndjson` and containers.
+   * Spans stay valid until the next call. Throws BadMessage or NotReady, and nothing else.
+   */
+  decode(payload: Span, records: Frames, message: Message): void;
+}
+
+/** A leaf has a `type`, and a nested record has `fields`. */
+export type SchemaField =
+  | { readonly name: string; readonly type: ColumnType; readonly needsZone?: boolean }
+  | { readonly name: string; readonly fields: readonly SchemaField[] };
+
+/** A plug-in's format, which returns plain values. */
+export interface ValueFormatType<Options = unknown> {
+  readonly format: string;
+  readonly options: ZodType<Options>;
+  /**
+   * The parser may return null, booleans, numbers, bigints, Numerals, strings, Dates, byte arrays,
+   * arrays, Maps and objects. Whatever it throws makes the message a dead letter.
+   */
+  parser(options: Options): (payload: Buffer) => unknown;
+}

@@ -1,0 +1,26 @@
+// The public API: all that plug-ins and the built-in connectors import.
+import type { ValueFormatType } from './core/format.ts';
+import type { SourceType } from './core/source.ts';
+
+export { z } from 'zod';
+export { BridgeError, describeError } from './core/errors.ts';
+export type { ValueFormatType } from './core/format.ts';
+export type { Log } from './core/log.ts';
+export type { Message, MessageParts, Position, Span } from './core/message.ts';
+export { copyMessage, PlainMessage } from './core/message.ts';
+export type { TlsSettings } from './core/settings.ts';
+export * as settings from './core/settings.ts';
+export type * from './core/source.ts';
+export type { TableKind } from './core/types.ts';
+export { Numeral } from './core/types.ts';
+
+export interface Plugin {
+  readonly sources?: readonly SourceType[];
+  readonly formats?: readonly ValueFormatType[];
+}
+
+/**
+ * What a plug-in file exports by default. The function form is handed this module,
+ * so that the file needs no `node_modules` beside it.
+ */
+export type PluginExport = Plugin | ((api: typeof import('./plugin.ts')) => Plugin | Promise<Plugin>);
