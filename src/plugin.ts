@@ -3,6 +3,8 @@ import type { ValueFormatType } from './core/format.ts';
 import type { SourceType } from './core/source.ts';
 
 export { z } from 'zod';
+export type { Codec } from './core/compression.ts';
+export { DecompressionError, decompress } from './core/compression.ts';
 export { BridgeError, describeError } from './core/errors.ts';
 export type { ValueFormatType } from './core/format.ts';
 export type { Log } from './core/log.ts';

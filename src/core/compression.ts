@@ -1,0 +1,173 @@
+import { readFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { dirname, join } from 'node:path';
+import { gunzipSync, inflateRawSync, inflateSync } from 'node:zlib';
+import { describeError } from './errors.ts';
+
+/** `deflate` has no wrapper, `snappy` is one raw block, and `lz4` is the frame format. */
+export type Codec = 'gzip' | 'deflate' | 'zlib' | 'snappy' | 'lz4' | 'zstd';
+
+export class DecompressionError extends Error {
+  readonly problem: 'too large' | 'corrupt';
+
+  constructor(problem: 'too large' | 'corrupt', message: string) {
+    super(message);
+    this.problem = problem;
+  }
+}
+
+/** Gives undefined when the output would be longer than `maxBytes`. */
+type Expand = (bytes: Buffer, maxBytes: number) => Buffer | undefined;
+
+const require: NodeJS.Require = createRequire(import.meta.url);
+
+/** Each is called on first use. A library that cannot be loaded must not pass for corrupt data. */
+const LOADERS: Readonly<Record<Codec, () => Expand>> = {
+  gzip: () => withZlib(gunzipSync),
+  deflate: () => withZlib(inflateRawSync),
+  zlib: () => withZlib(inflateSync),
+  snappy: loadSnappy,
+  lz4: loadLz4,
+  zstd: loadZstd,
+};
+const loaded: Partial<Record<Codec, Expand>> = {};
+const MOST_BYTES: number = 2 ** 30;
+
+/** Gives a buffer that the caller owns. Bad input throws a DecompressionError. */
+export function decompress(codec: Codec, bytes: Buffer, maxBytes: number): Buffer {
+  loaded[codec] ??= LOADERS[codec]();
+  const limit = Math.min(maxBytes, MOST_BYTES);
+  let output: Buffer | undefined;
+  try {
+    output = loaded[codec](bytes, limit);
+  } catch (error) {
+    throw new DecompressionError('corrupt', `the ${codec} data is corrupt (${describeError(error)})`);
+  }
+  if (output && output.length <= limit) return output;
+  throw new DecompressionError('too large', `the ${codec} data expands to more than ${limit} bytes`);
+}
+
+function withZlib(inflate: typeof inflateSync): Expand {
+  return (bytes, maxBytes) => {
+    try {
+      return inflate(bytes, { maxOutputLength: Math.max(maxBytes, 1) });
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code === 'ERR_BUFFER_TOO_LARGE') return undefined;
+      throw error;
+    }
+  };
+}
+
+function loadSnappy(): Expand {
+  const snappy: typeof import('snappy') = require('snappy');
+  return (bytes, maxBytes) => {
+    // A block starts with its expanded length, as a varint.
+    let length = 0;
+    for (let index = 0; index < 5; index++) {
+      length += (bytes.readUInt8(index) & 0x7f) * 128 ** index;
+      if (bytes[index] < 0x80) break;
+    }
+    return length > maxBytes ? undefined : (snappy.uncompressSync(bytes, { asBuffer: true }) as Buffer);
+  };
+}
+
+function loadLz4(): Expand {
+  const lz4: typeof import('lz4-napi') = require('lz4-napi');
+  return (bytes, maxBytes) => {
+    // The library takes no limit and reads one frame, so frames are measured first.
+    const pieces: Buffer[] = [];
+    let room = maxBytes;
+    do {
+      let frame = measureLz4Frame(bytes, () => lz4BlockLimit(bytes));
+      if (frame.expanded > room) frame = measureLz4Frame(bytes, lz4BlockLength);
+      if (frame.expanded > room) return undefined;
+      const piece = lz4.decompressFrameSync(bytes.subarray(0, frame.length));
+      pieces.push(piece);
+      room -= piece.length;
+      bytes = bytes.subarray(frame.length);
+    } while (bytes.length > 0);
+    return pieces.length === 1 ? pieces[0] : Buffer.concat(pieces);
+  };
+}
+
+const LZ4_MAGIC = 0x184d2204;
+const Lz4Flag = { DictionaryId: 0x01, Checksum: 0x04, ContentSize: 0x08, BlockChecksums: 0x10 } as const;
+const LZ4_STORED_BLOCK = 0x8000_0000;
+
+function lz4BlockLimit(frame: Buffer): number {
+  return 256 * 4 ** ((frame[5] >> 4) & 7);
+}
+
+function measureLz4Frame(
+  frame: Buffer,
+  measureBlock: (block: Buffer) => number,
+): { length: number; expanded: number } {
+  if (frame.readUInt32LE(0) !== LZ4_MAGIC) throw new Error('it is not an LZ4 frame');
+  const sizeIf = (flag: number, size: number): number => (frame[4] & flag ? size : 0);
+  let at = 7 + sizeIf(Lz4Flag.ContentSize, 8) + sizeIf(Lz4Flag.DictionaryId, 4);
+  let expanded = 0;
+  for (let header = frame.readUInt32LE(at); header !== 0; header = frame.readUInt32LE(at)) {
+    const size = header % LZ4_STORED_BLOCK;
+    at += 4;
+    expanded += header >= LZ4_STORED_BLOCK ? size : measureBlock(frame.subarray(at, at + size));
+    at += size + sizeIf(Lz4Flag.BlockChecksums, 4);
+  }
+  return { length: at + 4 + sizeIf(Lz4Flag.Checksum, 4), expanded };
+}
+
+/** Adds up the block's literal and match lengths. */
+function lz4BlockLength(block: Buffer): number {
+  let at = 0;
+  const extend = (length: number): number => {
+    for (let more = length === 15; more; more = block[at++] === 255) length += block.readUInt8(at);
+    return length;
+  };
+  let expanded = 0;
+  while (at < block.length) {
+    const token = block[at++];
+    const literals = extend(token >> 4);
+    at += literals + 2;
+    expanded += literals + (at > block.length ? 0 : extend(token & 15) + 4);
+  }
+  return expanded;
+}
+
+/** The reference library, as Emscripten builds it. */
+interface ZstdModule {
+  readonly HEAPU8: Uint8Array;
+  instantiateWasm(imports: object, receive: (instance: object) => void): void;
+  init(): void;
+  _malloc(size: number): number;
+  _free(address: number): void;
+  _ZSTD_createDCtx(): number;
+  _ZSTD_decompress_usingDict(...contextOutputInputDictionary: number[]): number;
+}
+declare const WebAssembly: Record<'Module' | 'Instance', new (...parts: object[]) => object>;
+
+const ZSTD_OUTPUT_TOO_SMALL = -70;
+
+function loadZstd(): Expand {
+  // The package's own entry point starts asynchronously, so Emscripten's hook is used instead.
+  const folder = dirname(require.resolve('@bokuweb/zstd-wasm'));
+  const script = join(folder, 'zstd.js');
+  // It can be started only once, so this copy is shared with no other user of the package.
+  delete require.cache[script];
+  const zstd: ZstdModule = require(script).Module;
+  delete require.cache[script];
+  const code = new WebAssembly.Module(readFileSync(join(folder, 'zstd.wasm')));
+  zstd.instantiateWasm = (imports, receive): void => receive(new WebAssembly.Instance(code, imports));
+  zstd.init();
+  const context = zstd._ZSTD_createDCtx();
+  return (bytes, maxBytes) => {
+    // Pages that are never written take no memory.
+    const input = zstd._malloc(bytes.length + maxBytes);
+    if (input === 0) return undefined;
+    const output = input + bytes.length;
+    zstd.HEAPU8.set(bytes, input);
+    const length = zstd._ZSTD_decompress_usingDict(context, output, maxBytes, input, bytes.length, 0, 0);
+    const expanded = length < 0 ? undefined : Buffer.from(zstd.HEAPU8.subarray(output, output + length));
+    zstd._free(input);
+    if (expanded || length === ZSTD_OUTPUT_TOO_SMALL) return expanded;
+    throw new Error(`zstd error ${-length}`);
+  };
+}
