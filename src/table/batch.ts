@@ -1,0 +1,92 @@
+import { Tally } from './columns/buffers.ts';
+import { type Column, createColumn } from './columns.ts';
+import type { TableHeader } from './header.ts';
+import { Fold } from './keyed/fold.ts';
+import { Marks, Operation } from './keyed/marks.ts';
+import type { KeyedMemory } from './keyed/memory.ts';
+import { Rows } from './rows.ts';
+
+/** What a batch does to its table. No key is in both parts. */
+export interface Changes {
+  readonly adds: Rows;
+  /** Key columns only. */
+  readonly deletes: Rows;
+  /** The last row of the batch that went into this row of `adds`. */
+  rawRowOf(addRow: number): number;
+}
+
+/** Collects rows for one write. Append a value to each of `columns`, then call `endRow` or `endDelete`. */
+export class Batch {
+  readonly header: TableHeader;
+  readonly columns: readonly Column[];
+  /** The rows as they were appended, deletes included. */
+  readonly rows: Rows;
+  length: number = 0;
+  private readonly marks: Marks;
+  private readonly tally: Tally = new Tally();
+  private readonly rowBytes: number;
+  private fold: Fold | undefined = undefined;
+
+  constructor(header: TableHeader) {
+    this.header = header;
+    this.columns = header.columns.map(({ type }) => createColumn(type, this.tally));
+    this.rows = new Rows(header.columns, this.columns);
+    this.marks = new Marks(this.columns.length);
+    this.rowBytes = this.columns.reduce((sum, column) => sum + column.rowBytes, 0);
+  }
+
+  get byteLength(): number {
+    return this.length * this.rowBytes + this.tally.bytes;
+  }
+
+  /** Whether any row called `keep`. */
+  get keepsValues(): boolean {
+    return this.marks.keepsValues;
+  }
+
+  /** Stands in for an append: the key's previous value stays. With no previous value, it is null. */
+  keep(columnIndex: number): void {
+    this.columns[columnIndex].appendNull();
+    this.marks.keep(this.length, columnIndex);
+  }
+
+  /** Marks the row under way as one that changes its key, but does not create it. */
+  clearOnly(): void {
+    this.marks.setOperation(this.length, Operation.Update);
+  }
+
+  endRow(): void {
+    this.length++;
+  }
+
+  /** A delete has nulls outside its keys, except that it may carry a version. */
+  endDelete(): void {
+    this.marks.setOperation(this.length++, Operation.Delete);
+  }
+
+  /** Drops the rows from `length` on, and a row that was begun and not ended. */
+  truncate(length: number): void {
+    this.length = Math.min(this.length, length);
+    for (const column of this.columns) column.truncate(this.length);
+    this.marks.truncate(this.length);
+    this.tally.bytes = this.rows.byteLength - this.length * this.rowBytes;
+  }
+
+  clear(): void {
+    // An empty batch says nothing about how large the buffers need to be.
+    if (this.length > 0) {
+      this.rows.clear();
+      this.marks.clear();
+      this.fold?.clear();
+    }
+    this.truncate(0);
+  }
+
+  /** Valid until the next `clear` or `reduce`. A keyed batch is folded in order to one operation for each key. */
+  reduce(memory?: KeyedMemory): Changes {
+    if (this.header.kind !== 'keyed')
+      return { adds: this.rows, deletes: new Rows([]), rawRowOf: (row) => row };
+    this.fold ??= new Fold(this.header, this.rows, this.marks);
+    return this.fold.run(memory);
+  }
+}

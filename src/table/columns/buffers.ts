@@ -1,0 +1,40 @@
+export type NumberArray =
+  Int8Array | Uint8Array | Int16Array | Uint16Array | Int32Array | Float32Array | Float64Array;
+
+export const INITIAL_CAPACITY: number = 16;
+const KEPT_BYTES: number = 4096;
+const NATIVE_COPY_BYTES: number = 48;
+
+function resized<T extends NumberArray>(array: T, length: number): T {
+  if (Buffer.isBuffer(array)) return Buffer.allocUnsafeSlow(length) as NumberArray as T;
+  return new (array.constructor as new (length: number) => T)(length);
+}
+
+/** A larger copy, with room for at least `needed` elements. */
+export function grown<T extends NumberArray>(array: T, needed: number): T {
+  const larger = resized(array, Math.max(needed, array.length * 2));
+  larger.set(array);
+  return larger;
+}
+
+/** The array to reuse for the next batch: a smaller one if the last batch left most of this one idle. */
+export function trimmed<T extends NumberArray>(array: T, used: number): T {
+  const isOversized = array.byteLength > KEPT_BYTES && used < array.length / 8;
+  return isOversized ? resized(array, array.length >>> 2) : array;
+}
+
+export function copyBytes(source: Buffer, start: number, end: number, target: Buffer, at: number): void {
+  // A native call costs as much as a loop over a few dozen bytes.
+  if (end - start > NATIVE_COPY_BYTES) source.copy(target, at, start, end);
+  else for (let from = start, to = at; from < end; from++, to++) target[to] = source[from];
+}
+
+export function mixHash(hash: number, word: number): number {
+  const product = Math.imul(hash ^ word, 0x9e3779b1);
+  return product ^ (product >>> 15);
+}
+
+/** Counts the bytes that several columns hold beyond their fixed width, so that asking for a size is cheap. */
+export class Tally {
+  bytes: number = 0;
+}

@@ -1,0 +1,104 @@
+import { grown, INITIAL_CAPACITY, type Tally, trimmed } from './buffers.ts';
+import { BytePool, hashBytes } from './byte-pool.ts';
+import { ScalarColumn } from './column.ts';
+
+export const NULL_CODE: number = -1;
+
+/** Holds `bytes`. Each row is the code of an entry in a pool, so rows can share a value. */
+export class BytesColumn extends ScalarColumn {
+  codes: Int32Array = new Int32Array(INITIAL_CAPACITY);
+  readonly pool: BytePool = new BytePool();
+  readonly rowBytes: number = 4;
+  protected readonly tally: Tally;
+
+  constructor(tally: Tally) {
+    super();
+    this.tally = tally;
+  }
+
+  override get byteLength(): number {
+    return this.length * this.rowBytes + this.pool.byteLength;
+  }
+
+  /** Copies the span. */
+  append(bytes: Buffer, start: number, end: number): void {
+    this.tally.bytes += end - start;
+    this.appendCode(this.pool.add(bytes, start, end));
+  }
+
+  appendCode(code: number): void {
+    if (this.length === this.codes.length) this.codes = grown(this.codes, 0);
+    this.codes[this.length++] = code;
+  }
+
+  appendNull(): void {
+    this.mayHaveNulls = true;
+    this.appendCode(NULL_CODE);
+  }
+
+  isNull(row: number): boolean {
+    return this.codes[row] === NULL_CODE;
+  }
+
+  truncate(length: number): void {
+    for (; this.length > length; this.length--) {
+      if (this.codes[this.length - 1] !== NULL_CODE) this.pool.count--;
+    }
+  }
+
+  clear(): void {
+    this.codes = trimmed(this.codes, this.length);
+    this.pool.clear();
+    this.length = 0;
+    this.mayHaveNulls = false;
+  }
+
+  hash(row: number): number {
+    const code = this.codes[row];
+    if (code === NULL_CODE) return 0;
+    return hashBytes(this.pool.bytes, this.pool.offsets[code], this.pool.offsets[code + 1]);
+  }
+
+  equals(row: number, other: this, otherRow: number): boolean {
+    const code = this.codes[row];
+    const otherCode = other.codes[otherRow];
+    if (code === NULL_CODE || otherCode === NULL_CODE) return code === otherCode;
+    const { bytes, offsets } = other.pool;
+    return this.pool.matches(code, bytes, offsets[otherCode], offsets[otherCode + 1]);
+  }
+
+  isLess(row: number, other: this, otherRow: number): boolean {
+    return this.pool.view(this.codes[row]).compare(other.pool.view(other.codes[otherRow])) < 0;
+  }
+
+  protected appendPlain(value: unknown): void {
+    const bytes = Buffer.from(value as Uint8Array);
+    this.append(bytes, 0, bytes.length);
+  }
+
+  protected plainAt(row: number): unknown {
+    return Buffer.from(this.pool.view(this.codes[row]));
+  }
+
+  protected appendCopy(source: this, row: number): void {
+    const code = source.codes[row];
+    this.append(source.pool.bytes, source.pool.offsets[code], source.pool.offsets[code + 1]);
+  }
+}
+
+/** Holds `string` and `json`. Spans are valid UTF-8. */
+export class StringColumn extends BytesColumn {
+  /** Repeating the last text costs almost nothing, so use this for topics, constants and defaults. */
+  appendText(text: string): void {
+    const bytes = Buffer.from(text);
+    this.append(bytes, 0, bytes.length);
+  }
+
+  protected override appendPlain(value: unknown): void {
+    this.appendText(String(value));
+  }
+
+  protected override plainAt(row: number): string {
+    return this.pool.view(this.codes[row]).toString();
+  }
+}

@@ -1,0 +1,73 @@
+import { copyBytes } from './buffers.ts';
+import { BytesColumn } from './bytes.ts';
+
+const SCALE_BYTES: number = 4;
+const DECIMAL_TEXT: RegExp = /^([+-]?\d*)(?:\.(\d*))?(?:e([+-]?\d+))?$/i;
+const MAX_PLAIN_SCALE: number = 1000;
+const small: Buffer = Buffer.alloc(8);
+let staged: Buffer = Buffer.alloc(64);
+
+/**
+ * Holds `decimal` exactly, as `unscaled * 10^-scale` with a scale for each row. The bytes are Deephaven's:
+ * the scale as a little-endian int32, then the shortest big-endian two's complement of the unscaled value.
+ */
+export class DecimalColumn extends BytesColumn {
+  /** `unscaled` is a safe integer. */
+  appendDecimal(unscaled: number, scale: number): void {
+    small.writeInt32BE(Math.floor(unscaled / 2 ** 32), 0);
+    small.writeInt32BE(unscaled | 0, 4);
+    this.appendUnscaledBytes(small, 0, small.length, scale);
+  }
+
+  appendBigDecimal(unscaled: bigint, scale: number): void {
+    const size = (unscaled.toString(16).length >>> 1) + 1;
+    const digits = BigInt.asUintN(8 * size, unscaled).toString(16);
+    this.appendUnscaledBytes(Buffer.from(digits.padStart(2 * size, '0'), 'hex'), 0, size, scale);
+  }
+
+  /** The span is big-endian two's complement of any width. An empty one is zero. */
+  appendUnscaledBytes(bytes: Buffer, start: number, end: number, scale: number): void {
+    let first = start;
+    while (first + 1 < end && bytes[first] === (bytes[first + 1] < 0x80 ? 0 : 0xff)) first++;
+    const size = SCALE_BYTES + Math.max(1, end - first);
+    if (size > staged.length) staged = Buffer.alloc(size);
+    staged.writeInt32LE(scale, 0);
+    staged[SCALE_BYTES] = 0;
+    copyBytes(bytes, first, end, staged, SCALE_BYTES);
+    this.append(staged, 0, size);
+  }
+
+  override isLess(row: number, other: this, otherRow: number): boolean {
+    const left = this.partsAt(row);
+    const right = other.partsAt(otherRow);
+    // Past this shift the shifted side outweighs the other anyway, and a wild exponent stays cheap.
+    const reach = 3 * (this.pool.sizeOf(this.codes[row]) + other.pool.sizeOf(other.codes[otherRow]));
+    const shift = 10n ** BigInt(Math.min(Math.abs(left.scale - right.scale), reach));
+    if (left.scale < right.scale) return left.unscaled * shift < right.unscaled;
+    return left.unscaled < right.unscaled * shift;
+  }
+
+  protected override appendPlain(value: unknown): void {
+    const parts = DECIMAL_TEXT.exec(String(value));
+    if (!parts) throw new TypeError(`${String(value)} is not a decimal`);
+    const [, whole, fraction = '', exponent = '0'] = parts;
+    this.appendBigDecimal(BigInt(whole + fraction), fraction.length - Number(exponent));
+  }
+
+  protected override plainAt(row: number): string {
+    const { unscaled, scale } = this.partsAt(row);
+    if (scale === 0) return String(unscaled);
+    if (scale < 0 || scale > MAX_PLAIN_SCALE) return `${unscaled}E${scale < 0 ? '+' : ''}${-scale}`;
+    const digits = String(unscaled < 0n ? -unscaled : unscaled).padStart(scale + 1, '0');
+    return `${unscaled < 0n ? '-' : ''}${digits.slice(0, -scale)}.${digits.slice(-scale)}`;
+  }
+
+  private partsAt(row: number): { unscaled: bigint; scale: number } {
+    const bytes = this.pool.view(this.codes[row]);
+    const unsigned = BigInt(`0x0${bytes.toString('hex', SCALE_BYTES)}`);
+    return {
+      unscaled: BigInt.asIntN(8 * (bytes.length - SCALE_BYTES), unsigned),
+      scale: bytes.readInt32LE(0),
+    };
+  }
+}
