@@ -13,6 +13,7 @@ export { copyMessage, PlainMessage } from './core/message.ts';
 export type { TlsSettings } from './core/settings.ts';
 export * as settings from './core/settings.ts';
 export type * from './core/source.ts';
+export { didYouMean } from './core/suggest.ts';
 export type { TableKind } from './core/types.ts';
 export { Numeral } from './core/types.ts';
 
