@@ -1,0 +1,172 @@
+// Plain values, as Protobuf and plug-in formats return them.
+import { BadMessage } from '../core/errors.ts';
+import { DEFAULT_LIMITS, type Limits } from '../core/limits.ts';
+import { type Frame, Kind, type Slot, type Want } from '../core/slots.ts';
+import { Numeral } from '../core/types.ts';
+import { FrameBudget, numberTooLong, tooDeep } from './limits.ts';
+import { Meant, meantJson } from './meant.ts';
+
+export { Meant };
+
+const JSON_NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?(e[+-]?\d+)?$/i;
+const DECIMAL_NUMBER = /^-?\d+(\.\d+)?(e[+-]?\d+)?$/i;
+
+/** Fills the wanted slots of a frame whose slots are all absent. `undefined` is an absent value. */
+export function fillSlots(value: unknown, want: Want, frame: Frame, limits: Limits): void {
+  new ValueWalk(limits).fill(value, want, frame, 0);
+}
+
+class ValueWalk {
+  private readonly limits: Limits;
+  private readonly budget: FrameBudget;
+
+  constructor(limits: Limits) {
+    this.limits = limits;
+    this.budget = new FrameBudget(limits);
+  }
+
+  fill(given: unknown, want: Want, frame: Frame, depth: number): void {
+    const value = given instanceof Meant ? given.value : given;
+    if (value === undefined) return;
+    const slot = frame[want.slot];
+    if (value === null) {
+      slot.kind = Kind.Null;
+      return;
+    }
+    if (given instanceof Meant) slot.meaning = given.meaning;
+    if (!this.fillScalar(value, slot)) {
+      if (depth >= this.limits.nesting) throw tooDeep(this.limits);
+      if (isList(value)) this.fillList(value, want, frame, depth + 1);
+      else this.fillObject(value as object, want, frame, depth + 1);
+    }
+    if (want.jsonSlot !== undefined) frame[want.jsonSlot].setText(jsonText(given, this.limits, depth));
+  }
+
+  /** False when the value has children. */
+  private fillScalar(value: unknown, slot: Slot): boolean {
+    if (typeof value === 'string') {
+      slot.setText(wellFormed(value));
+    } else if (typeof value === 'number') {
+      const isInteger = Number.isSafeInteger(value) && !Object.is(value, -0);
+      slot.setNumber(isInteger ? Kind.Integer : Kind.Double, value);
+    } else if (typeof value === 'boolean') {
+      slot.setNumber(Kind.Boolean, Number(value));
+    } else if (typeof value === 'bigint') {
+      if (Number.isSafeInteger(Number(value))) slot.setNumber(Kind.Integer, Number(value));
+      else slot.setBig(value);
+    } else if (typeof value !== 'object') {
+      throw notData(value);
+    } else if (value instanceof Uint8Array) {
+      slot.setSpan(Kind.Bytes, bufferOf(value), 0, value.length);
+    } else if (value instanceof Date) {
+      slot.setNumber(Kind.Integer, validDate(value).getTime());
+      slot.meaning = { is: 'instant', unit: 'ms' };
+    } else if (value instanceof Numeral) {
+      this.fillNumeral(value.text, slot);
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  private fillNumeral(text: string, slot: Slot): void {
+    if (text.length > this.limits.numberLength) throw numberTooLong(this.limits);
+    slot.setText(text);
+    // Any other spelling stays text, which the column converts or refuses.
+    if (DECIMAL_NUMBER.test(text)) slot.setNumber(Kind.Digits, Number(text));
+  }
+
+  private fillList(list: ArrayLike<unknown>, want: Want, frame: Frame, depth: number): void {
+    const slot = frame[want.slot];
+    slot.kind = Kind.Array;
+    for (const [index, element] of want.elements) this.fill(list[index], element, frame, depth);
+    if (want.each === undefined) return;
+    const children = slot.resetChildren(want.each);
+    for (let index = 0; index < list.length; index++) {
+      this.fill(list[index] ?? null, want.each, this.budget.addTo(children), depth);
+    }
+  }
+
+  private fillObject(object: object, want: Want, frame: Frame, depth: number): void {
+    const slot = frame[want.slot];
+    slot.kind = Kind.Object;
+    const members = object instanceof Map ? byName(object) : (object as Record<string, unknown>);
+    for (const [name, field] of want.fields) this.fill(memberOf(members, name), field, frame, depth);
+    if (want.each === undefined) return;
+    const children = slot.resetChildren(want.each);
+    if (!want.eachMember) return;
+    for (const [name, member] of entriesOf(members)) {
+      const child = this.budget.addTo(children);
+      if (want.each.nameSlot !== undefined) child[want.each.nameSlot].setText(wellFormed(name));
+      this.fill(member, want.each, child, depth);
+    }
+  }
+}
+
+/** Exact JSON. Bytes become base64, and NaN and the infinities become strings. */
+export function jsonText(value: unknown, limits: Limits = DEFAULT_LIMITS, depth: number = 0): string {
+  if (value === null || value === undefined) return 'null';
+  if (typeof value === 'string') return JSON.stringify(value);
+  if (typeof value === 'boolean' || typeof value === 'bigint') return String(value);
+  if (typeof value === 'number') {
+    if (!Number.isFinite(value)) return `"${value}"`;
+    return Object.is(value, -0) ? '-0' : String(value);
+  }
+  if (typeof value !== 'object') throw notData(value);
+  if (value instanceof Numeral) return JSON_NUMBER.test(value.text) ? value.text : JSON.stringify(value.text);
+  if (value instanceof Uint8Array) return `"${bufferOf(value).toString('base64')}"`;
+  if (value instanceof Date) return `"${validDate(value).toISOString()}"`;
+  if (value instanceof Meant) {
+    const { value: plain, meaning } = value;
+    const isNumber = meaning.is === 'float32' ? Number.isFinite(plain) : Number.isInteger(plain);
+    return isNumber || typeof plain === 'bigint' || plain instanceof Uint8Array
+      ? meantJson(plain as number | bigint | Uint8Array, meaning)
+      : jsonText(plain, limits, depth);
+  }
+  if (depth >= limits.nesting) throw tooDeep(limits);
+  if (isList(value)) return `[${Array.from(value, (element) => jsonText(element, limits, depth + 1))}]`;
+  const members = entriesOf(value instanceof Map ? byName(value) : (value as Record<string, unknown>));
+  return `{${members.map(([name, member]) => `${JSON.stringify(name)}:${jsonText(member, limits, depth + 1)}`)}}`;
+}
+
+type Members = ReadonlyMap<string, unknown> | Record<string, unknown>;
+
+/** Paths and JSON name members by text, whatever the type of a map's keys. */
+function byName(map: ReadonlyMap<unknown, unknown>): Members {
+  for (const key of map.keys()) {
+    if (typeof key !== 'string') return new Map(Array.from(map, ([name, value]) => [String(name), value]));
+  }
+  return map as Members;
+}
+
+function memberOf(members: Members, name: string): unknown {
+  if (members instanceof Map) return members.get(name);
+  return Object.hasOwn(members, name) ? (members as Record<string, unknown>)[name] : undefined;
+}
+
+function entriesOf(members: Members): [string, unknown][] {
+  const entries = members instanceof Map ? [...members] : Object.entries(members);
+  return entries.filter(([, value]) => value !== undefined);
+}
+
+function isList(value: unknown): value is ArrayLike<unknown> {
+  return Array.isArray(value) || ArrayBuffer.isView(value);
+}
+
+function bufferOf(bytes: Uint8Array): Buffer {
+  return Buffer.isBuffer(bytes) ? bytes : Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+}
+
+function wellFormed(text: string): string {
+  if (!text.isWellFormed()) throw new BadMessage('a string holds half of a surrogate pair');
+  return text;
+}
+
+function validDate(date: Date): Date {
+  if (Number.isNaN(date.getTime())) throw new BadMessage('the format returned an invalid Date');
+  return date;
+}
+
+function notData(value: unknown): BadMessage {
+  return new BadMessage(`the format returned a ${typeof value}, which is not data`);
+}
