@@ -1,19 +1,12 @@
 import { Tally } from './columns/buffers.ts';
 import { type Column, createColumn } from './columns.ts';
 import type { TableHeader } from './header.ts';
-import { Fold } from './keyed/fold.ts';
+import { type Changes, Fold } from './keyed/fold.ts';
 import { Marks, Operation } from './keyed/marks.ts';
 import type { KeyedMemory } from './keyed/memory.ts';
 import { Rows } from './rows.ts';
 
-/** What a batch does to its table. No key is in both parts. */
-export interface Changes {
-  readonly adds: Rows;
-  /** Key columns only. */
-  readonly deletes: Rows;
-  /** The last row of the batch that went into this row of `adds`. */
-  rawRowOf(addRow: number): number;
-}
+export type { Changes };
 
 /** Collects rows for one write. Append a value to each of `columns`, then call `endRow` or `endDelete`. */
 export class Batch {
@@ -85,7 +78,7 @@ export class Batch {
   /** Valid until the next `clear` or `reduce`. A keyed batch is folded in order to one operation for each key. */
   reduce(memory?: KeyedMemory): Changes {
     if (this.header.kind !== 'keyed')
-      return { adds: this.rows, deletes: new Rows([]), rawRowOf: (row) => row };
+      return { adds: this.rows, deletes: new Rows([]), rawRowOf: (row): number => row };
     this.fold ??= new Fold(this.header, this.rows, this.marks);
     return this.fold.run(memory);
   }

@@ -1,6 +1,6 @@
 import type { ColumnType } from '../core/types.ts';
 import { Tally } from './columns/buffers.ts';
-import { BytesColumn, StringColumn } from './columns/bytes.ts';
+import { BytesColumn } from './columns/bytes.ts';
 import { Column, ScalarColumn } from './columns/column.ts';
 import { DecimalColumn } from './columns/decimal.ts';
 import { ListColumn, MapColumn, RepeatedColumn } from './columns/lists.ts';
@@ -15,6 +15,7 @@ import {
   NumberColumn,
   ShortColumn,
 } from './columns/numbers.ts';
+import { StringColumn } from './columns/string.ts';
 import { UnionColumn } from './columns/union.ts';
 
 export {

@@ -85,20 +85,3 @@ export class BytesColumn extends ScalarColumn {
     this.append(source.pool.bytes, source.pool.offsets[code], source.pool.offsets[code + 1]);
   }
 }
-
-/** Holds `string` and `json`. Spans are valid UTF-8. */
-export class StringColumn extends BytesColumn {
-  /** Repeating the last text costs almost nothing, so use this for topics, constants and defaults. */
-  appendText(text: string): void {
-    const bytes = Buffer.from(text);
-    this.append(bytes, 0, bytes.length);
-  }
-
-  protected override appendPlain(value: unknown): void {
-    this.appendText(String(value));
-  }
-
-  protected override plainAt(row: number): string {
-    return this.pool.view(this.codes[row]).toString();
-  }
-}

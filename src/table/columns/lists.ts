@@ -1,6 +1,6 @@
 import { grown, INITIAL_CAPACITY, type Tally, trimmed } from './buffers.ts';
-import type { StringColumn } from './bytes.ts';
 import { Column } from './column.ts';
+import type { StringColumn } from './string.ts';
 
 /** Each row is a run of rows in the child columns. */
 export abstract class RepeatedColumn extends Column {
@@ -24,22 +24,21 @@ export abstract class RepeatedColumn extends Column {
 
   /** Makes a row of all that was appended to the children since the last row. */
   end(): void {
-    this.endAt(this.children[0].length);
+    this.endAt(this.children[0].length, false);
   }
 
   /** Makes a row that reaches up to this row of the children. */
-  endAt(offset: number): void {
+  endAt(offset: number, isNull: boolean): void {
     if (this.length + 1 === this.offsets.length) this.offsets = grown(this.offsets, 0);
     if (this.length === this.nulls.length) this.nulls = grown(this.nulls, 0);
     this.tally.bytes += (offset - this.offsets[this.length]) * this.entryBytes;
-    this.nulls[this.length++] = 0;
+    this.mayHaveNulls ||= isNull;
+    this.nulls[this.length++] = isNull ? 1 : 0;
     this.offsets[this.length] = offset;
   }
 
   appendNull(): void {
-    this.endAt(this.offsets[this.length]);
-    this.nulls[this.length - 1] = 1;
-    this.mayHaveNulls = true;
+    this.endAt(this.offsets[this.length], true);
   }
 
   isNull(row: number): boolean {

@@ -21,6 +21,7 @@ export class UnionColumn extends Column {
   /** For each row, which member holds it, and in which of its rows. Null is a null of the first member. */
   memberOf: Int8Array = new Int8Array(INITIAL_CAPACITY);
   memberRow: Int32Array = new Int32Array(INITIAL_CAPACITY);
+  override mayHaveNulls: boolean = true;
   readonly rowBytes: number = 5;
   private readonly memberTypes: readonly ColumnType[];
   private readonly endedRows: Int32Array;
@@ -47,7 +48,6 @@ export class UnionColumn extends Column {
   }
 
   appendNull(): void {
-    this.mayHaveNulls = true;
     this.members[0].appendNull();
     this.end(0);
   }
@@ -67,7 +67,6 @@ export class UnionColumn extends Column {
     for (const member of this.members) member.clear();
     this.endedRows.fill(0);
     this.length = 0;
-    this.mayHaveNulls = false;
   }
 
   protected appendPlain(value: unknown): void {
