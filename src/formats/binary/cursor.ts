@@ -1,0 +1,152 @@
+import { BadMessage } from '../../core/errors.ts';
+import type { Limits } from '../../core/limits.ts';
+import { Kind, type Slot } from '../../core/slots.ts';
+import { FrameBudget, tooDeep } from '../limits.ts';
+import { isUtf8Span } from '../utf8.ts';
+
+/** The bytes do not follow the schema, as opposed to passing a limit. */
+export class Malformed extends BadMessage {}
+
+const HALVES: Int32Array = new Int32Array(2);
+const SIGNED: BigInt64Array = new BigInt64Array(HALVES.buffer);
+const UNSIGNED: BigUint64Array = new BigUint64Array(HALVES.buffer);
+const HIGH_BITS = 0x80808080 | 0;
+const LONGEST_TEXT_SCANNED = 256;
+
+/** Stores a 64-bit integer that is given as two 32-bit halves. */
+export function setInteger(slot: Slot, low: number, high: number, signed: boolean): void {
+  const value = (signed ? high : high >>> 0) * 2 ** 32 + (low >>> 0);
+  if (Math.abs(value) <= Number.MAX_SAFE_INTEGER) {
+    slot.setNumber(Kind.Integer, value);
+  } else {
+    HALVES[0] = low;
+    HALVES[1] = high;
+    slot.setBig(signed ? SIGNED[0] : UNSIGNED[0]);
+  }
+}
+
+/**
+ * Reads what Avro and Protobuf have in common. A one-byte read may pass `end` unchecked,
+ * so whoever owns a range compares `at` with `end` afterwards.
+ */
+export class Cursor {
+  readonly limits: Limits;
+  readonly budget: FrameBudget;
+  bytes: Buffer = Buffer.alloc(0);
+  view: DataView = new DataView(this.bytes.buffer);
+  at: number = 0;
+  end: number = 0;
+  /** The upper half of the last varint. Halves are small integers to V8, which need no allocation. */
+  high: number = 0;
+  depth: number = 0;
+
+  constructor(limits: Limits) {
+    this.limits = limits;
+    this.budget = new FrameBudget(limits);
+  }
+
+  startMessage(): void {
+    this.depth = 0;
+    this.budget.reset();
+  }
+
+  moveTo(bytes: Buffer, start: number, end: number): void {
+    if (bytes !== this.bytes) {
+      this.bytes = bytes;
+      this.view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+    }
+    this.at = start;
+    this.end = end;
+  }
+
+  /** Goes one level deeper. The caller lowers `depth` again. */
+  descend(): void {
+    if (++this.depth > this.limits.nesting) throw tooDeep(this.limits);
+  }
+
+  /** Gives the lower half, and leaves the upper half in `high`. */
+  varint(): number {
+    const first = this.bytes[this.at];
+    if (!(first < 0x80)) return this.longVarint();
+    this.at++;
+    this.high = 0;
+    return first;
+  }
+
+  private longVarint(): number {
+    const { bytes, end } = this;
+    let at = this.at;
+    let low = 0;
+    let high = 0;
+    for (let shift = 0; shift < 64 && at < end; shift += 7) {
+      const byte = bytes[at++];
+      const bits = byte & 0x7f;
+      if (shift < 28) {
+        low |= bits << shift;
+      } else if (shift === 28) {
+        low |= bits << 28;
+        high = bits >> 4;
+      } else {
+        if (shift === 63 && byte > 1) throw this.malformed('an integer has more than 64 bits');
+        high |= bits << (shift - 32);
+      }
+      if (byte < 0x80) {
+        this.at = at;
+        this.high = high;
+        return low;
+      }
+    }
+    throw this.cutOff();
+  }
+
+  skipVarint(): void {
+    const { bytes, end } = this;
+    let at = this.at;
+    while (at < end && bytes[at] >= 0x80) at++;
+    this.at = at + 1;
+  }
+
+  /** Passes `length` bytes, and gives the place where they start. */
+  take(length: number): number {
+    const start = this.at;
+    if (length > this.end - start) throw this.cutOff();
+    this.at = start + length;
+    return start;
+  }
+
+  readZigzag(slot: Slot): void {
+    const low = this.varint();
+    const sign = -(low & 1);
+    setInteger(slot, ((low >>> 1) | (this.high << 31)) ^ sign, (this.high >>> 1) ^ sign, true);
+  }
+
+  readBytes(slot: Slot, length: number): void {
+    slot.setSpan(Kind.Bytes, this.bytes, this.take(length), this.at);
+  }
+
+  readText(slot: Slot, length: number): void {
+    const start = this.take(length);
+    if (!this.isAscii(start, this.at) && !isUtf8Span(this.bytes, start, this.at)) {
+      throw this.malformed('a string is not valid UTF-8');
+    }
+    slot.setSpan(Kind.Text, this.bytes, start, this.at);
+  }
+
+  /** Looks at four bytes at a time, and gives up on long text, where the platform is faster. */
+  private isAscii(start: number, end: number): boolean {
+    if (end - start < 4 || end - start > LONGEST_TEXT_SCANNED) return false;
+    const view = this.view;
+    let seen = view.getInt32(end - 4, true);
+    for (let at = start; at < end - 4; at += 4) seen |= view.getInt32(at, true);
+    return (seen & HIGH_BITS) === 0;
+  }
+
+  cutOff(): Malformed {
+    return new Malformed('the data ends too early');
+  }
+
+  /** Past the end, the bytes that were read belong to some other message. */
+  malformed(reason: string): Malformed {
+    return this.at > this.end ? this.cutOff() : new Malformed(reason);
+  }
+}

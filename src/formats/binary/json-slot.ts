@@ -1,0 +1,79 @@
+// JSON text for binary formats: the decoder reads the whole value into slots, and those are spelt out.
+import type { Limits } from '../../core/limits.ts';
+import { type Frame, Frames, Kind, type Slot, Want } from '../../core/slots.ts';
+import { jsonText, Meant } from '../values.ts';
+
+/** Wants every member and element, at every depth. It is its own child. */
+export const EVERYTHING: Want = new Want();
+EVERYTHING.each = EVERYTHING;
+EVERYTHING.eachMember = true;
+const NAME_SLOT: number = EVERYTHING.name();
+
+/** Frames grow to fit every shape that they have held, so they are dropped after this much text. */
+const TEXT_PER_SCRATCH: number = 2 ** 20;
+
+export class JsonSlot {
+  private readonly index: number;
+  private readonly limits: Limits;
+  private scratch: Frames = new Frames(EVERYTHING);
+  private written: number = 0;
+
+  constructor(index: number, limits: Limits) {
+    this.index = index;
+    this.limits = limits;
+  }
+
+  /** An empty frame, to be filled as `EVERYTHING` wants. */
+  begin(): Frame {
+    this.scratch.count = 0;
+    return this.scratch.add();
+  }
+
+  /** Puts the text of that frame into this slot of `frame`. */
+  finish(frame: Frame): void {
+    const value = plainValue(this.scratch.at(0)[EVERYTHING.slot]);
+    if (value === null || value === undefined) return;
+    const text = jsonText(value, this.limits);
+    frame[this.index].setText(text);
+    this.written += text.length;
+    if (this.written < TEXT_PER_SCRATCH) return;
+    this.scratch = new Frames(EVERYTHING);
+    this.written = 0;
+  }
+}
+
+function plainValue(slot: Slot): unknown {
+  const value = bareValue(slot);
+  return slot.meaning ? new Meant(value, slot.meaning) : value;
+}
+
+function bareValue(slot: Slot): unknown {
+  switch (slot.kind) {
+    case Kind.Absent:
+      return undefined;
+    case Kind.Null:
+      return null;
+    case Kind.Boolean:
+      return slot.number === 1;
+    case Kind.BigInteger:
+      return slot.big;
+    case Kind.Text:
+      return slot.text();
+    case Kind.Bytes:
+      return slot.bytes.subarray(slot.start, slot.end);
+    case Kind.Array:
+      return mapChildren(slot, (child) => plainValue(child[EVERYTHING.slot]));
+    case Kind.Object:
+      return new Map(
+        mapChildren(slot, (child) => [child[NAME_SLOT].text(), plainValue(child[EVERYTHING.slot])] as const),
+      );
+    default:
+      return slot.number;
+  }
+}
+
+function mapChildren<Result>({ children }: Slot, convert: (child: Frame) => Result): Result[] {
+  const results: Result[] = [];
+  for (let index = 0; children && index < children.count; index++) results.push(convert(children.at(index)));
+  return results;
+}

@@ -1,0 +1,61 @@
+import { BadMessage, NotReady } from '../../core/errors.ts';
+
+const CAPACITY = 1000;
+/** Spares the registry, yet soon finds a schema that had not reached the replica that we asked. */
+const REFUSAL_MS = 10_000;
+
+/** Lets a synchronous decoder use what takes a request to learn. */
+export class SchemaCache<Key, Value> {
+  private readonly load: (key: Key) => Promise<Value>;
+  private readonly values: Map<Key, Value> = new Map();
+  // Apart from the values, so that a run of bad messages cannot push out good schemas.
+  private readonly refusals: Map<Key, { refusal: BadMessage; until: number }> = new Map();
+  private readonly loading: Map<Key, NotReady> = new Map();
+
+  /** `load` rejects with a BadMessage to refuse the key for a while, and with anything else on an outage. */
+  constructor(load: (key: Key) => Promise<Value>) {
+    this.load = load;
+  }
+
+  /** Throws NotReady while the key is being loaded, and its BadMessage while it is refused. */
+  get(key: Key): Value {
+    const value = this.values.get(key);
+    if (value !== undefined) return value;
+    const refused = this.refusals.get(key);
+    if (refused && performance.now() < refused.until) throw refused.refusal;
+    throw this.loading.get(key) ?? this.startLoading(key);
+  }
+
+  clear(): void {
+    this.values.clear();
+  }
+
+  private startLoading(key: Key): NotReady {
+    const ready = this.load(key)
+      .then(
+        (value) => remember(this.values, key, value),
+        (error: unknown) => {
+          if (!(error instanceof BadMessage)) throw error;
+          remember(this.refusals, key, { refusal: error, until: performance.now() + REFUSAL_MS });
+        },
+      )
+      .finally(() => this.loading.delete(key));
+    // A pipeline that is stopping may never wait for it.
+    ready.catch(() => {});
+    const notReady = new NotReady(ready);
+    this.loading.set(key, notReady);
+    return notReady;
+  }
+}
+
+/** Drops the oldest entry of a full map. */
+export function remember<Key, Value>(
+  map: Map<Key, Value>,
+  key: Key,
+  value: Value,
+  capacity: number = CAPACITY,
+): void {
+  map.delete(key);
+  if (map.size >= capacity) map.delete(map.keys().next().value as Key);
+  map.set(key, value);
+}

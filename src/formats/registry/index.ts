@@ -1,0 +1,3 @@
+export { unframeJson } from './framing.ts';
+export type { RegistryOptions } from './options.ts';
+export { registryOptions } from './options.ts';
