@@ -1,0 +1,51 @@
+import { z } from 'zod';
+import type { Decoder, FormatType } from '../core/format.ts';
+import type { Limits } from '../core/limits.ts';
+import { section } from '../core/settings.ts';
+import type { Want } from '../core/slots.ts';
+import { jsonDecoder, jsonOrTextDecoder, ndjsonDecoder } from './json/index.ts';
+import { registryOptions, unframeJson } from './registry/index.ts';
+import { bytesDecoder, textDecoder } from './text.ts';
+
+export { fromValueFormat } from './plugin-format.ts';
+
+const jsonOptions = section({
+  framing: z
+    .enum(['none', 'registry'])
+    .optional()
+    .describe("`registry` drops the schema id that a registry's serializer puts before the JSON."),
+  registry: registryOptions
+    .optional()
+    .describe('Implies `framing: registry`. JSON is read without asking it.'),
+}).refine(
+  (block) => !(block.registry && block.framing === 'none'),
+  'cannot have a registry and framing: none',
+);
+
+const jsonFormat: FormatType<z.output<typeof jsonOptions>> = {
+  format: 'json',
+  options: jsonOptions,
+  create: (options, { limits }) => ({
+    decoder(want): Decoder {
+      const json = jsonDecoder(want, limits);
+      if (options.framing !== 'registry' && !options.registry) return json;
+      return { decode: (payload, records, message) => json.decode(unframeJson(payload), records, message) };
+    },
+  }),
+};
+
+function withoutOptions(format: string, decoder: (want: Want, limits: Limits) => Decoder): FormatType {
+  return {
+    format,
+    options: section({}),
+    create: (_options, { limits }) => ({ decoder: (want) => decoder(want, limits) }),
+  };
+}
+
+export const builtInFormats: FormatType[] = [
+  jsonFormat,
+  withoutOptions('ndjson', ndjsonDecoder),
+  withoutOptions('json_or_text', jsonOrTextDecoder),
+  withoutOptions('text', textDecoder),
+  withoutOptions('bytes', bytesDecoder),
+];

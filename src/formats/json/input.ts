@@ -1,0 +1,63 @@
+import { BadMessage } from '../../core/errors.ts';
+import type { Span } from '../../core/message.ts';
+import { textEnd, textStart } from '../utf8.ts';
+
+const END = -1;
+const SPACE = 0x20;
+const TAB = 0x09;
+const LINE_FEED = 0x0a;
+const CARRIAGE_RETURN = 0x0d;
+const DELETE = 0x7f;
+
+/** The bytes break JSON's grammar, as opposed to a limit. */
+export class NotJson extends BadMessage {}
+
+/** The payload being read. Positions are indexes into `bytes`, which may hold other messages too. */
+export class Input {
+  bytes: Buffer = Buffer.alloc(0);
+  /** The same bytes, for reading several at a time. */
+  view: DataView = new DataView(new ArrayBuffer(0));
+  end: number = 0;
+  private start: number = 0;
+
+  /** Gives the position of the first token. */
+  open(payload: Span): number {
+    const { bytes, start, end } = payload;
+    if (bytes !== this.bytes) {
+      this.bytes = bytes;
+      this.view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+    }
+    this.start = start;
+    this.end = textEnd(bytes, start, end);
+    return this.skipSpace(textStart(bytes, start, this.end));
+  }
+
+  /** Negative at the end of the payload. */
+  byteAt(at: number): number {
+    return at < this.end ? this.bytes[at] : END;
+  }
+
+  skipSpace(from: number): number {
+    let at = from;
+    for (;;) {
+      const byte = this.byteAt(at);
+      if (byte > SPACE) return at;
+      if (byte !== SPACE && byte !== LINE_FEED && byte !== CARRIAGE_RETURN && byte !== TAB) return at;
+      at++;
+    }
+  }
+
+  expected(what: string, at: number): NotJson {
+    return this.problem(`expected ${what} but found ${describeByte(this.byteAt(at))}`, at);
+  }
+
+  problem(what: string, at: number): NotJson {
+    return new NotJson(`invalid JSON at byte ${at - this.start}: ${what}`);
+  }
+}
+
+function describeByte(byte: number): string {
+  if (byte === END) return 'the end of the message';
+  if (byte < SPACE || byte >= DELETE) return `the byte 0x${byte.toString(16).padStart(2, '0')}`;
+  return byte === 0x27 ? 'a single quote' : `'${String.fromCharCode(byte)}'`;
+}

@@ -1,0 +1,118 @@
+import type { Frame, Want } from '../../core/slots.ts';
+import { NameIndex } from './name-index.ts';
+
+// Where names are data, they never repeat, so only so many are remembered.
+const MAX_UNWANTED_MEMBERS = 4096;
+const MAX_LABEL_BYTES = 256;
+const NO_LABEL = 2 ** 30;
+
+/**
+ * A name in an object, and how it was last written. Its label is all that stands between the comma
+ * and the value, such as `\n  "price": `, so one comparison passes indentation, name and colon.
+ */
+export class Member {
+  /** Undefined when the value is not wanted. */
+  readonly plan: Plan | undefined;
+  /** The member that came after this one last time. */
+  next: Member = this;
+  labelLength: number = NO_LABEL;
+  // The label as words. The last may overlap the others.
+  private firstWord: number = 0;
+  private lastWord: number = 0;
+  private readonly middleWords: number[] = [];
+
+  constructor(plan: Plan | undefined) {
+    this.plan = plan;
+  }
+
+  isAt(view: DataView, start: number, end: number): boolean {
+    const last = start + this.labelLength - 4;
+    if (last + 4 > end) return false;
+    if (view.getInt32(start, true) !== this.firstWord || view.getInt32(last, true) !== this.lastWord)
+      return false;
+    for (let at = start + 4, index = 0; at < last; at += 4) {
+      if (view.getInt32(at, true) !== this.middleWords[index++]) return false;
+    }
+    return true;
+  }
+
+  learnLabel(view: DataView, start: number, end: number): void {
+    if (end - start < 4 || end - start > MAX_LABEL_BYTES) return;
+    this.labelLength = end - start;
+    this.firstWord = view.getInt32(start, true);
+    this.lastWord = view.getInt32(end - 4, true);
+    for (let at = start + 4, index = 0; at < end - 4; at += 4)
+      this.middleWords[index++] = view.getInt32(at, true);
+  }
+}
+
+/** A wanted path, laid out for the JSON reader, with what it has learnt about the objects there. */
+export class Plan {
+  readonly slot: number;
+  readonly jsonSlot: number | undefined;
+  readonly hasFields: boolean;
+  readonly elements: ReadonlyMap<number, Plan>;
+  readonly each: Repeat | undefined;
+  /** Stands before the first member. */
+  readonly opening: Member = new Member(undefined);
+  /** This path's slots, and those of the paths under it. */
+  private readonly slots: readonly number[];
+  private readonly names: NameIndex | undefined;
+  private readonly members: Member[] = [];
+  private readonly maxMembers: number;
+  /** Stands for every name that is not remembered. */
+  private readonly stranger: Member = new Member(undefined);
+
+  constructor(want: Want) {
+    this.slot = want.slot;
+    this.jsonSlot = want.jsonSlot;
+    this.hasFields = want.fields.size > 0;
+    this.elements = new Map(Array.from(want.elements, ([index, element]) => [index, new Plan(element)]));
+    this.each = want.each && new Repeat(want.each, want.eachMember);
+    this.slots = slotsUnder(want);
+    this.maxMembers = want.fields.size + MAX_UNWANTED_MEMBERS;
+    this.names = want.fields.size > 0 ? new NameIndex() : undefined;
+    for (const [name, field] of want.fields) {
+      const bytes = new TextEncoder().encode(name);
+      this.names?.add(new DataView(bytes.buffer), 0, bytes.length);
+      this.members.push(new Member(new Plan(field)));
+    }
+  }
+
+  memberNamed(view: DataView, start: number, end: number): Member {
+    const { names } = this;
+    if (names === undefined) return this.stranger;
+    const index = names.find(view, start, end);
+    if (index >= 0) return this.members[index];
+    if (names.size === this.maxMembers || end - start > MAX_LABEL_BYTES) return this.stranger;
+    const member = new Member(undefined);
+    names.add(view, start, end);
+    this.members.push(member);
+    return member;
+  }
+
+  clear(frame: Frame): void {
+    for (const slot of this.slots) frame[slot].clear();
+  }
+}
+
+/** What is wanted of each child of a repeated path. */
+export class Repeat {
+  readonly want: Want;
+  readonly plan: Plan;
+  /** False when only arrays repeat. */
+  readonly members: boolean;
+  /** The names so far in the object being read. */
+  readonly names: NameIndex = new NameIndex();
+
+  constructor(want: Want, members: boolean) {
+    this.want = want;
+    this.plan = new Plan(want);
+    this.members = members;
+  }
+}
+
+function slotsUnder(want: Want): number[] {
+  const own = want.jsonSlot === undefined ? [want.slot] : [want.slot, want.jsonSlot];
+  return [...own, ...[...want.fields.values(), ...want.elements.values()].flatMap(slotsUnder)];
+}

@@ -1,0 +1,211 @@
+import type { Limits } from '../../core/limits.ts';
+import type { Span } from '../../core/message.ts';
+import { type Frame, type Frames, Kind, Slot, type Want } from '../../core/slots.ts';
+import { FrameBudget, tooDeep } from '../limits.ts';
+import { Input } from './input.ts';
+import type { NameIndex } from './name-index.ts';
+import { readNumber } from './numbers.ts';
+import { type Member, Plan, type Repeat } from './plan.ts';
+import { StringReader } from './strings.ts';
+import { readWord } from './words.ts';
+
+const SPACE = 0x20;
+const QUOTE = 0x22;
+const COMMA = 0x2c;
+const NINE = 0x39;
+const COLON = 0x3a;
+const OPEN_BRACKET = 0x5b;
+const CLOSE_BRACKET = 0x5d;
+const OPEN_BRACE = 0x7b;
+const CLOSE_BRACE = 0x7d;
+
+/** Walks JSON into slots. Methods take the position of a token, and give the position after what they read. */
+export class JsonReader {
+  readonly input: Input = new Input();
+  private readonly strings: StringReader = new StringReader(this.input);
+  private readonly name: Slot = new Slot();
+  private readonly root: Plan;
+  private readonly limits: Limits;
+  private readonly budget: FrameBudget;
+  /** Where the value of the member that `findMember` gave begins. */
+  private valueStart: number = 0;
+
+  constructor(want: Want, limits: Limits) {
+    this.root = new Plan(want);
+    this.limits = limits;
+    this.budget = new FrameBudget(limits);
+  }
+
+  open(payload: Span): number {
+    this.strings.reset();
+    this.budget.reset();
+    return this.input.open(payload);
+  }
+
+  readRecord(at: number, records: Frames): number {
+    return this.readValue(at, this.root, this.budget.addTo(records), 0);
+  }
+
+  private readValue(from: number, plan: Plan, frame: Frame, depth: number): number {
+    const { input } = this;
+    const slot = frame[plan.slot];
+    // A name has come twice, and nothing of its earlier value may remain.
+    if (slot.kind !== Kind.Absent) plan.clear(frame);
+    const start = input.byteAt(from) > SPACE ? from : input.skipSpace(from);
+    const byte = input.byteAt(start);
+    let end: number;
+    if (byte === QUOTE) end = this.strings.read(start, slot);
+    else if (byte <= NINE) end = readNumber(input, start, slot, this.limits);
+    else if (byte === OPEN_BRACE) end = this.readObject(start, plan, frame, depth + 1);
+    else if (byte === OPEN_BRACKET) end = this.readArray(start, plan, frame, depth + 1);
+    else end = readWord(input, start, slot);
+    if (plan.jsonSlot !== undefined && slot.kind !== Kind.Null) {
+      this.strings.requireUtf8(start, end);
+      frame[plan.jsonSlot].setSpan(Kind.Text, input.bytes, start, end);
+    }
+    return end;
+  }
+
+  private readObject(brace: number, plan: Plan, frame: Frame, depth: number): number {
+    if (depth > this.limits.nesting) throw tooDeep(this.limits);
+    const slot = frame[plan.slot];
+    slot.kind = Kind.Object;
+    const children = plan.each && slot.resetChildren(plan.each.want);
+    if (children && plan.each?.members) {
+      const afterMembers = this.readEachMember(brace, plan.each, children, depth);
+      if (!plan.hasFields) return afterMembers;
+    }
+    return plan.hasFields ? this.readFields(brace, plan, frame, depth) : this.skipObject(brace, depth);
+  }
+
+  private readFields(brace: number, plan: Plan, frame: Frame, depth: number): number {
+    const { input } = this;
+    const { view, end } = input;
+    let previous = plan.opening;
+    let at = brace;
+    do {
+      let member = previous.next;
+      if (member.isAt(view, ++at, end)) {
+        at += member.labelLength;
+      } else {
+        if (previous === plan.opening && input.byteAt(input.skipSpace(at)) === CLOSE_BRACE) {
+          return input.skipSpace(at) + 1;
+        }
+        member = this.findMember(at, plan);
+        previous.next = member;
+        at = this.valueStart;
+      }
+      previous = member;
+      at =
+        member.plan === undefined ? this.skipValue(at, depth) : this.readValue(at, member.plan, frame, depth);
+      if (input.byteAt(at) !== COMMA) at = input.skipSpace(at);
+    } while (input.byteAt(at) === COMMA);
+    return this.close(at, CLOSE_BRACE);
+  }
+
+  private findMember(labelStart: number, plan: Plan): Member {
+    const { input, name } = this;
+    const quote = input.skipSpace(labelStart);
+    const afterName = this.skipName(quote);
+    const member = plan.memberNamed(this.strings.readName(quote, afterName, name), name.start, name.end);
+    this.valueStart = this.skipColon(afterName);
+    member.learnLabel(input.view, labelStart, this.valueStart);
+    return member;
+  }
+
+  private readEachMember(brace: number, each: Repeat, children: Frames, depth: number): number {
+    const { input } = this;
+    each.names.clear();
+    let at = input.skipSpace(brace + 1);
+    if (input.byteAt(at) === CLOSE_BRACE) return at + 1;
+    for (;;) {
+      const afterName = this.skipName(at);
+      const child = this.childNamed(at, afterName, each.names, children);
+      if (each.want.nameSlot !== undefined) this.strings.read(at, child[each.want.nameSlot]);
+      at = input.skipSpace(this.readValue(this.skipColon(afterName), each.plan, child, depth));
+      if (input.byteAt(at) !== COMMA) return this.close(at, CLOSE_BRACE);
+      at = input.skipSpace(at + 1);
+    }
+  }
+
+  /** A name that comes twice gets its earlier frame again. */
+  private childNamed(quote: number, afterName: number, names: NameIndex, children: Frames): Frame {
+    const { name } = this;
+    const view = this.strings.readName(quote, afterName, name);
+    const earlier = names.find(view, name.start, name.end);
+    if (earlier >= 0) return children.at(earlier);
+    names.add(view, name.start, name.end);
+    return this.budget.addTo(children);
+  }
+
+  private readArray(bracket: number, plan: Plan, frame: Frame, depth: number): number {
+    if (depth > this.limits.nesting) throw tooDeep(this.limits);
+    const { input } = this;
+    const { each, elements } = plan;
+    const slot = frame[plan.slot];
+    slot.kind = Kind.Array;
+    const children = each && slot.resetChildren(each.want);
+    let start = input.skipSpace(bracket + 1);
+    if (input.byteAt(start) === CLOSE_BRACKET) return start + 1;
+    for (let index = 0; ; index++) {
+      const element = elements.size === 0 ? undefined : elements.get(index);
+      let end = start;
+      if (element !== undefined) end = this.readValue(start, element, frame, depth);
+      if (each && children) end = this.readValue(start, each.plan, this.budget.addTo(children), depth);
+      if (end === start) end = this.skipValue(start, depth);
+      end = input.skipSpace(end);
+      if (input.byteAt(end) !== COMMA) return this.close(end, CLOSE_BRACKET);
+      start = end + 1;
+    }
+  }
+
+  private skipValue(from: number, depth: number): number {
+    const { input } = this;
+    const start = input.byteAt(from) > SPACE ? from : input.skipSpace(from);
+    const byte = input.byteAt(start);
+    if (byte === QUOTE) return this.strings.skip(start);
+    if (byte <= NINE) return readNumber(input, start, undefined, this.limits);
+    if (byte !== OPEN_BRACE && byte !== OPEN_BRACKET) return readWord(input, start, undefined);
+    if (depth >= this.limits.nesting) throw tooDeep(this.limits);
+    return byte === OPEN_BRACE ? this.skipObject(start, depth + 1) : this.skipArray(start, depth + 1);
+  }
+
+  private skipObject(brace: number, depth: number): number {
+    const { input } = this;
+    let at = input.skipSpace(brace + 1);
+    if (input.byteAt(at) === CLOSE_BRACE) return at + 1;
+    for (;;) {
+      at = input.skipSpace(this.skipValue(this.skipColon(this.skipName(at)), depth));
+      if (input.byteAt(at) !== COMMA) return this.close(at, CLOSE_BRACE);
+      at = input.skipSpace(at + 1);
+    }
+  }
+
+  private skipArray(bracket: number, depth: number): number {
+    const { input } = this;
+    let at = input.skipSpace(bracket + 1);
+    if (input.byteAt(at) === CLOSE_BRACKET) return at + 1;
+    for (;;) {
+      at = input.skipSpace(this.skipValue(at, depth));
+      if (input.byteAt(at) !== COMMA) return this.close(at, CLOSE_BRACKET);
+      at++;
+    }
+  }
+
+  private skipName(quote: number): number {
+    if (this.input.byteAt(quote) !== QUOTE) throw this.input.expected('a name in double quotes', quote);
+    return this.strings.skip(quote);
+  }
+
+  private skipColon(afterName: number): number {
+    const { input } = this;
+    const colon = input.skipSpace(afterName);
+    if (input.byteAt(colon) !== COLON) throw input.expected("':'", colon);
+    return input.skipSpace(colon + 1);
+  }
+
+  private close(at: number, closer: number): number {
+    if (this.input.byteAt(at) === closer) return at + 1;
+    throw this.input.expected(`',' or '${String.fromCharCode(closer)}'`, at);
+  }
+}

@@ -1,0 +1,190 @@
+import { Kind, type Slot } from '../../core/slots.ts';
+import { isUtf8Span } from '../utf8.ts';
+import type { Input } from './input.ts';
+
+const QUOTE = 0x22;
+const BACKSLASH = 0x5c;
+const SPACE = 0x20;
+const LETTER_U = 0x75;
+const UNICODE_ESCAPE_LENGTH = 6;
+
+// One byte, four times over.
+const QUOTES = 0x22222222;
+const BACKSLASHES = 0x5c5c5c5c;
+const SPACES = 0x20202020;
+const ONES = 0x01010101;
+const HIGH_BITS = 0x80808080 | 0;
+
+/** What the byte after a backslash stands for, or 0. */
+const ESCAPES = new Uint8Array(256);
+for (const letter of '"\\/bfnrt') ESCAPES[letter.charCodeAt(0)] = JSON.parse(`"\\${letter}"`).charCodeAt(0);
+
+const HEX_DIGITS = Int8Array.from({ length: 256 }, (_, byte) => {
+  const digit = Number.parseInt(String.fromCharCode(byte), 16);
+  return Number.isNaN(digit) ? -1 : digit;
+});
+
+/** Each method takes the position of the opening quote, and gives the one after the closing quote. */
+export class StringReader {
+  private readonly input: Input;
+  /** Holds this message's strings that had escapes. */
+  private unescaped: Buffer = Buffer.alloc(0);
+  private unescapedView: DataView = new DataView(new ArrayBuffer(0));
+  private used: number = 0;
+  // What `skip` saw in the last string. `maybeNotAscii` may be set by the three bytes after it, too.
+  private hasEscapes: boolean = false;
+  private maybeNotAscii: boolean = false;
+
+  constructor(input: Input) {
+    this.input = input;
+  }
+
+  reset(): void {
+    this.used = 0;
+  }
+
+  read(quote: number, slot: Slot): number {
+    const next = this.skip(quote);
+    if (this.maybeNotAscii) this.requireUtf8(quote + 1, next - 1);
+    if (this.hasEscapes) this.unescape(quote + 1, next - 1, slot, true);
+    else slot.setSpan(Kind.Text, this.input.bytes, quote + 1, next - 1);
+    return next;
+  }
+
+  /** Reads a name that is only compared, so that it need not be valid text. Gives the view that holds it. */
+  readName(quote: number, next: number, slot: Slot): DataView {
+    if (!this.hasEscapes) {
+      slot.start = quote + 1;
+      slot.end = next - 1;
+      return this.input.view;
+    }
+    this.unescape(quote + 1, next - 1, slot, false);
+    return this.unescapedView;
+  }
+
+  skip(quote: number): number {
+    const { view, end } = this.input;
+    let at = quote + 1;
+    let seen = 0;
+    this.hasEscapes = false;
+    for (;;) {
+      for (; at + 4 <= end; at += 4) {
+        const word = view.getInt32(at, true);
+        seen |= word;
+        const stops = stopsIn(word);
+        if (stops !== 0) {
+          at += (31 - Math.clz32(stops & -stops)) >> 3;
+          break;
+        }
+      }
+      const byte = this.input.byteAt(at);
+      if (byte === QUOTE) break;
+      seen |= byte;
+      at = this.skipCharacter(at, byte);
+    }
+    this.maybeNotAscii = (seen & HIGH_BITS) !== 0;
+    return at + 1;
+  }
+
+  requireUtf8(start: number, end: number): void {
+    if (isUtf8Span(this.input.bytes, start, end)) return;
+    throw this.input.problem('the text that starts here is not UTF-8; send it as UTF-8', start);
+  }
+
+  private skipCharacter(at: number, byte: number): number {
+    const { input } = this;
+    if (byte < 0) throw input.expected('a closing quote', at);
+    if (byte < SPACE) throw input.expected('text, with control characters escaped,', at);
+    if (byte !== BACKSLASH) return at + 1;
+    this.hasEscapes = true;
+    const letter = input.byteAt(at + 1);
+    if (letter > 0 && ESCAPES[letter] !== 0) return at + 2;
+    if (letter !== LETTER_U) throw input.expected('one of " \\ / b f n r t u after a backslash', at + 1);
+    if (at + UNICODE_ESCAPE_LENGTH > input.end || codeUnitAt(input.bytes, at) < 0) {
+      throw input.problem('\\u must be followed by four hexadecimal digits', at);
+    }
+    return at + UNICODE_ESCAPE_LENGTH;
+  }
+
+  /** `skip` has checked the escapes' grammar. */
+  private unescape(start: number, end: number, slot: Slot, refuseHalfPairs: boolean): void {
+    const { bytes, view } = this.input;
+    const target = this.reserve(end - start);
+    const targetView = this.unescapedView;
+    let to = this.used;
+    let at = start;
+    while (at < end) {
+      if (at + 4 <= end && stopsIn(view.getInt32(at, true)) === 0) {
+        targetView.setInt32(to, view.getInt32(at, true), true);
+        at += 4;
+        to += 4;
+        continue;
+      }
+      while (at < end && bytes[at] !== BACKSLASH) target[to++] = bytes[at++];
+      if (at === end) break;
+      if (bytes[at + 1] !== LETTER_U) {
+        target[to++] = ESCAPES[bytes[at + 1]];
+        at += 2;
+        continue;
+      }
+      const codePoint = codePointAt(bytes, at, end);
+      if (refuseHalfPairs && codePoint >= 0xd800 && codePoint <= 0xdfff) {
+        throw this.input.problem('this \\u escape is half of a surrogate pair', at);
+      }
+      at += codePoint > 0xffff ? 2 * UNICODE_ESCAPE_LENGTH : UNICODE_ESCAPE_LENGTH;
+      to = writeUtf8(codePoint, target, to);
+    }
+    slot.setSpan(Kind.Text, target, this.used, to);
+    this.used = to;
+  }
+
+  /** Earlier spans keep the buffer that they were written to. */
+  private reserve(length: number): Buffer {
+    if (this.used + length > this.unescaped.length) {
+      this.unescaped = Buffer.allocUnsafeSlow(Math.max(1024, length, 2 * this.unescaped.length));
+      this.unescapedView = new DataView(this.unescaped.buffer);
+      this.used = 0;
+    }
+    return this.unescaped;
+  }
+}
+
+/**
+ * Sets the high bit of the first of four bytes that is a quote, a backslash or a control character:
+ * only such a byte borrows in one of the subtractions. Bits after the first mean nothing.
+ */
+function stopsIn(word: number): number {
+  return (((word ^ QUOTES) - ONES) | ((word ^ BACKSLASHES) - ONES) | (word - SPACES)) & ~word & HIGH_BITS;
+}
+
+/** Negative if a digit is not hexadecimal. */
+function codeUnitAt(bytes: Buffer, backslash: number): number {
+  return (
+    (HEX_DIGITS[bytes[backslash + 2]] << 12) |
+    (HEX_DIGITS[bytes[backslash + 3]] << 8) |
+    (HEX_DIGITS[bytes[backslash + 4]] << 4) |
+    HEX_DIGITS[bytes[backslash + 5]]
+  );
+}
+
+function codePointAt(bytes: Buffer, backslash: number, end: number): number {
+  const high = codeUnitAt(bytes, backslash);
+  const next = backslash + UNICODE_ESCAPE_LENGTH;
+  if (high < 0xd800 || high > 0xdbff) return high;
+  if (next === end || bytes[next] !== BACKSLASH || bytes[next + 1] !== LETTER_U) return high;
+  const low = codeUnitAt(bytes, next);
+  return low < 0xdc00 || low > 0xdfff ? high : 0x10000 + ((high - 0xd800) << 10) + (low - 0xdc00);
+}
+
+function writeUtf8(codePoint: number, target: Buffer, start: number): number {
+  if (codePoint < 0x80) {
+    target[start] = codePoint;
+    return start + 1;
+  }
+  const tail = codePoint < 0x800 ? 1 : codePoint < 0x10000 ? 2 : 3;
+  target[start] = (0xff80 >> tail) | (codePoint >> (6 * tail));
+  for (let index = 1; index <= tail; index++) {
+    target[start + index] = 0x80 | ((codePoint >> (6 * (tail - index))) & 0x3f);
+  }
+  return start + tail + 1;
+}

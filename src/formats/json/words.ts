@@ -1,0 +1,49 @@
+import { Kind, type Slot } from '../../core/slots.ts';
+import type { Input } from './input.ts';
+
+const MINUS = 0x2d;
+const PLUS = 0x2b;
+const LETTER_F = 0x66;
+const LETTER_E = 0x65;
+const LOWER_CASE = 0x20;
+
+const TRUE = Buffer.from('true').readInt32LE();
+const FALS = Buffer.from('fals').readInt32LE();
+const NULL = Buffer.from('null').readInt32LE();
+
+/** Reads true, false, null, NaN or an infinity, and gives the position after it. */
+export function readWord(input: Input, start: number, slot: Slot | undefined): number {
+  const word = start + 4 <= input.end ? input.view.getInt32(start, true) : 0;
+  if (word === NULL) {
+    if (slot !== undefined) slot.kind = Kind.Null;
+    return start + 4;
+  }
+  if (word === TRUE || (word === FALS && input.byteAt(start + 4) === LETTER_E)) {
+    const isFalse = Number((word & 0xff) === LETTER_F);
+    slot?.setNumber(Kind.Boolean, 1 - isFalse);
+    return start + 4 + isFalse;
+  }
+  return readNonFinite(input, start, slot);
+}
+
+/** JSON has no such numbers, but C's printf, Python and Java write them. */
+function readNonFinite(input: Input, start: number, slot: Slot | undefined): number {
+  const sign = input.byteAt(start);
+  const at = sign === MINUS || sign === PLUS ? start + 1 : start;
+  if (spells(input, at, 'nan')) {
+    slot?.setNumber(Kind.Double, Number.NaN);
+    return at + 'nan'.length;
+  }
+  if (!spells(input, at, 'inf')) {
+    throw sign === MINUS ? input.expected('a digit', at) : input.expected('a value', start);
+  }
+  slot?.setNumber(Kind.Double, sign === MINUS ? Number.NEGATIVE_INFINITY : Number.POSITIVE_INFINITY);
+  return at + (spells(input, at, 'infinity') ? 'infinity' : 'inf').length;
+}
+
+function spells(input: Input, at: number, lowerCase: string): boolean {
+  for (let index = 0; index < lowerCase.length; index++) {
+    if ((input.byteAt(at + index) | LOWER_CASE) !== lowerCase.charCodeAt(index)) return false;
+  }
+  return true;
+}

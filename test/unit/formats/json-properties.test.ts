@@ -1,0 +1,127 @@
+import { isUtf8 } from 'node:buffer';
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { BadMessage } from '../../../src/core/errors.ts';
+import { DEFAULT_LIMITS } from '../../../src/core/limits.ts';
+import { Frames, Kind, Want } from '../../../src/core/slots.ts';
+import { jsonDecoder } from '../../../src/formats/json/index.ts';
+import { isUtf8Span } from '../../../src/formats/utf8.ts';
+import { fillSlots } from '../../../src/formats/values.ts';
+import { documents, expectedOf, foundIn, numberTexts, shapes, wantOf } from './slot-oracle.ts';
+
+const seed = Number(process.env.SEED ?? 20270102);
+const runs = (numRuns) => ({ seed, numRuns });
+
+/** One decoder for several messages, each amid bytes that would complete it if they were read. */
+function decoderOf(want) {
+  const decoder = jsonDecoder(want, DEFAULT_LIMITS);
+  const records = new Frames(want);
+  return (payload) => {
+    const bytes = Buffer.concat([Buffer.from('x{"'), payload, Buffer.from('1"}]}')]);
+    records.count = 0;
+    decoder.decode({ bytes, start: 3, end: 3 + payload.length }, records);
+    return records.at(0);
+  };
+}
+
+test('every wanted path holds what JSON.parse gives, message after message', { timeout: 60_000 }, () => {
+  fc.assert(
+    fc.property(shapes, fc.array(documents, { minLength: 1, maxLength: 4 }), (shape, texts) => {
+      const want = wantOf(shape);
+      const decode = decoderOf(want);
+      for (const text of [...texts, ...texts]) {
+        expect(foundIn(decode(Buffer.from(text)), want)).toEqual(expectedOf(JSON.parse(text), want));
+      }
+    }),
+    runs(400),
+  );
+});
+
+test('plain values fill the same slots as their JSON', { timeout: 60_000 }, () => {
+  fc.assert(
+    fc.property(shapes, documents, (shape, text) => {
+      const want = wantOf(shape);
+      const frame = new Frames(want).add();
+      fillSlots(JSON.parse(text), want, frame, DEFAULT_LIMITS);
+      expect(foundIn(frame, want)).toEqual(expectedOf(JSON.parse(text), want));
+    }),
+    runs(300),
+  );
+});
+
+const mutation = fc.record({
+  at: fc.nat(),
+  remove: fc.constantFrom(0, 1, 1, 2, 1000),
+  insert: fc.array(fc.oneof(fc.constantFrom(...Buffer.from('{}[]",:\\u0-.e ')), fc.nat(255)), {
+    maxLength: 2,
+  }),
+});
+
+function parsed(bytes) {
+  try {
+    return { value: JSON.parse(new TextDecoder().decode(bytes).replace(/\0+$/, '')) };
+  } catch {
+    return undefined;
+  }
+}
+
+test('mutated bytes are refused exactly when JSON.parse refuses them', { timeout: 60_000 }, () => {
+  const outcomes = { accepted: 0, refused: 0 };
+  fc.assert(
+    fc.property(shapes, documents, fc.array(mutation, { minLength: 10 }), (shape, text, mutations) => {
+      const want = wantOf(shape);
+      const decode = decoderOf(want);
+      for (const { at, remove, insert } of mutations) {
+        const bytes = [...Buffer.from(text)];
+        decode(Buffer.from(bytes));
+        bytes.splice(at % bytes.length, remove, ...insert);
+        const mutated = Buffer.from(bytes);
+        const expected = parsed(mutated);
+        let frame = null;
+        try {
+          frame = decode(mutated);
+        } catch (error) {
+          expect(error).toBeInstanceOf(BadMessage);
+          if (expected) expect(error.reason).toMatch(isUtf8(mutated) ? /surrogate/ : /UTF-8|surrogate/);
+          outcomes.refused++;
+          continue;
+        }
+        expect(foundIn(frame, want)).toEqual(expectedOf(expected.value, want));
+        outcomes.accepted++;
+      }
+    }),
+    runs(400),
+  );
+  expect(Math.min(outcomes.accepted, outcomes.refused)).toBeGreaterThan(200);
+});
+
+test('numbers are rounded as the platform rounds them, and keep their digits', { timeout: 60_000 }, () => {
+  const decode = decoderOf(new Want());
+  // Odd integers above 2^53, and their halves, lie exactly between two doubles.
+  const nearTies = fc
+    .tuple(fc.bigInt(2n ** 52n, 2n ** 55n), fc.constantFrom('', '.0', '.5', '.499', '.501', '.25', 'e-7'))
+    .map((parts) => parts.join(''));
+  fc.assert(
+    fc.property(fc.oneof(numberTexts, nearTies), (text) => {
+      const [slot] = decode(Buffer.from(text));
+      if (slot.kind === Kind.Integer)
+        return String(slot.number) === text && Number.isSafeInteger(slot.number);
+      return slot.kind === Kind.Digits && Object.is(slot.number, Number(text)) && slot.text() === text;
+    }),
+    runs(10_000),
+  );
+});
+
+test('short spans are valid UTF-8 exactly when the platform says so', () => {
+  const edges = [
+    0x7f, 0x80, 0x8f, 0x90, 0x9f, 0xa0, 0xbf, 0xc1, 0xc2, 0xdf, 0xe0, 0xed, 0xef, 0xf0, 0xf4, 0xf5,
+  ];
+  const disagreements = [];
+  for (let choice = 0; choice < 16 ** 4; choice++) {
+    const bytes = Buffer.from([0, 4, 8, 12].map((shift) => edges[(choice >> shift) & 15]));
+    for (const end of [3, 4]) {
+      if (isUtf8Span(bytes, 0, end) !== isUtf8(bytes.subarray(0, end))) disagreements.push(bytes);
+    }
+  }
+  expect(disagreements).toEqual([]);
+});
