@@ -73,7 +73,8 @@ export async function produce(kafka: Brokers, topic: string, records: TestRecord
 /** By partition; -1 where the group has committed nothing. */
 export function committedOffsets(kafka: Brokers, group: string, topic: string): Promise<number[]> {
   return withAdmin(kafka, async (admin) => {
-    const [{ partitions }] = await admin.fetchOffsets({ groupId: group, topics: [topic] });
+    // A coordinator that has just started refuses at first.
+    const [{ partitions }] = await eventually(() => admin.fetchOffsets({ groupId: group, topics: [topic] }));
     return partitions.toSorted((a, b) => a.partition - b.partition).map(({ offset }) => Number(offset));
   });
 }

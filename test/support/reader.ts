@@ -5,7 +5,8 @@
  *     await eventually(async () => expect(await reader.rows('orders')).toEqual([{ Id: 1n }]));
  *
  * Values are exact. long: bigint; instant, time and duration: bigint nanoseconds; date: days; decimal: a
- * string with its scale; char: a string; bytes: Buffer; list: array; map: Map; union: its member's value.
+ * string (the server strips trailing zeros as it sends); char: a string; bytes: Buffer; list: array; map: Map;
+ * union: its member's value.
  * A reader survives restarts of its server, and needs no closing.
  */
 import type { Socket } from 'node:net';
