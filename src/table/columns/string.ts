@@ -8,6 +8,7 @@ const MAX_INTERNED_BYTES: number = 128;
 const TRIAL_ENTRIES: number = 32_768;
 /** After a batch without enough repeats, this many times its rows pass before the next try. */
 const PAUSE_FACTOR: number = 16;
+const MIN_JUDGED_ROWS: number = 1024;
 const UNSEEN: number = -2;
 
 /** Holds `string` and `json`. Spans are valid UTF-8. While values repeat, each is stored once. */
@@ -70,7 +71,8 @@ export class StringColumn extends BytesColumn {
 
   override clear(): void {
     if (this.pausedRows > 0) this.pausedRows -= this.length;
-    else if (!this.repeatsValues) this.pausedRows = PAUSE_FACTOR * Math.min(this.length, TRIAL_ENTRIES * 2);
+    else if (this.length >= MIN_JUDGED_ROWS && !this.repeatsValues)
+      this.pausedRows = PAUSE_FACTOR * Math.min(this.length, TRIAL_ENTRIES * 2);
     this.isInterning = this.pausedRows <= 0;
     this.firstRows = trimmed(this.firstRows, this.pool.count);
     this.interner.clear();

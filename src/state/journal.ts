@@ -1,0 +1,214 @@
+import { BridgeError, describeError } from '../core/errors.ts';
+import type { Log } from '../core/log.ts';
+import type { TableHeader } from '../table/header.ts';
+import { compact, isWorthCompacting } from './journal/compaction.ts';
+import { adoptInbox, deliverToInbox } from './journal/inbox.ts';
+import { Layout, type RowChanges } from './journal/layout.ts';
+import { Lock } from './journal/lock.ts';
+import { recoverManifest } from './journal/manifest.ts';
+import { type JournalEntry, joinEntries } from './journal/restore.ts';
+import { Store } from './journal/store.ts';
+import { walkEntries } from './journal/walk.ts';
+
+export type { JournalEntry };
+
+export interface JournalOptions {
+  readonly header: TableHeader;
+  /** Infinity keeps everything. */
+  readonly retentionMs: number;
+  readonly log: Log;
+  readonly segmentBytes?: number;
+}
+
+const SEGMENT_BYTES: number = 16 * 2 ** 20;
+
+function explained(error: unknown, directory: string): BridgeError {
+  if (error instanceof BridgeError) return error;
+  const message = `Cannot use the journal in ${directory}: ${describeError(error)}`;
+  return new BridgeError('JOURNAL_IO', message, { retry: true, cause: error });
+}
+
+function isEmpty({ adds, deletes }: RowChanges): boolean {
+  return adds.length + deletes.length === 0;
+}
+
+/** The rows that a table got from a broker that forgets them, kept to fill the table again. */
+export class Journal {
+  readonly isNew: boolean;
+  private readonly directory: string;
+  private readonly header: TableHeader;
+  private readonly layout: Layout;
+  private readonly lock: Lock;
+  private readonly store: Store;
+  private lastTask: Promise<unknown> = Promise.resolve();
+  private tidying: { readonly stop: AbortController; readonly done: Promise<void> } | undefined = undefined;
+  /** The last finished sequence number that tidying has seen. */
+  private tidiedThrough: number = -1;
+  private readers: number = 0;
+  private isClosed: boolean = false;
+
+  private constructor(directory: string, header: TableHeader, lock: Lock, store: Store, isNew: boolean) {
+    this.directory = directory;
+    this.header = header;
+    this.layout = new Layout(header);
+    this.lock = lock;
+    this.store = store;
+    this.isNew = isNew;
+  }
+
+  /** Throws JOURNAL_LOCKED if a live process has it, and JOURNAL_MISMATCH if its rows do not fit the table. */
+  static async open(directory: string, options: JournalOptions): Promise<Journal> {
+    const { header, retentionMs, log, segmentBytes = SEGMENT_BYTES } = options;
+    let lock: Lock | undefined;
+    try {
+      lock = await Lock.take(directory);
+      const { manifest, isNew } = await recoverManifest(lock.folder, log);
+      const store = new Store(lock, manifest, { retentionMs, segmentBytes, log });
+      const journal = new Journal(directory, header, lock, store, isNew);
+      await adoptInbox(directory, store);
+      await journal.checkLayouts();
+      await store.expire();
+      return journal;
+    } catch (error) {
+      await lock?.release();
+      throw explained(error, directory);
+    }
+  }
+
+  /** Hands rows to the journal's owner, which takes them in before its next `append` or `read`. */
+  static async deliver(directory: string, header: TableHeader, changes: RowChanges): Promise<void> {
+    try {
+      if (!isEmpty(changes)) await deliverToInbox(directory, new Layout(header), changes);
+    } catch (error) {
+      throw explained(error, directory);
+    }
+  }
+
+  get id(): string {
+    return this.store.manifest.id;
+  }
+
+  get lastSequence(): number {
+    return this.store.lastSequence;
+  }
+
+  /** Why the journal is known not to be whole. Damage inside a file shows once it has been read. */
+  get hole(): string | undefined {
+    const { hole, expiredThrough } = this.store.manifest;
+    const wantsExpired = expiredThrough !== undefined && expiredThrough >= this.store.oldestTime;
+    return (
+      hole ??
+      (wantsExpired ? 'an earlier, shorter restore setting has removed rows from the journal' : undefined)
+    );
+  }
+
+  /** The journals of other replicas. */
+  get siblings(): readonly string[] {
+    return this.store.manifest.siblings;
+  }
+
+  /** The first reason stays. */
+  markHole(reason: string): Promise<void> {
+    return this.inTurn(() => this.store.markHole(reason));
+  }
+
+  noteSiblings(ids: Iterable<string>): Promise<void> {
+    const noted = [...ids].filter((id) => id !== this.id);
+    return this.inTurn(async () => {
+      const siblings = [...new Set([...this.siblings, ...noted])];
+      if (siblings.length > this.siblings.length) await this.store.update(() => ({ siblings }));
+    });
+  }
+
+  /** On disk when it resolves. After JOURNAL_LOST, close the journal and open it again. */
+  async append(changes: RowChanges): Promise<number> {
+    const payload = isEmpty(changes) ? undefined : this.layout.encode(changes);
+    return this.inTurn(async () => {
+      if (!payload) return this.lastSequence;
+      await adoptInbox(this.directory, this.store);
+      const sequence = await this.store.append(this.layout, payload);
+      this.startTidying();
+      return sequence;
+    });
+  }
+
+  /** Gives the entries in order, in the table's present columns. Finish an interrupted read before appending. */
+  async *read(afterSequence: number): AsyncGenerator<JournalEntry> {
+    this.readers++;
+    try {
+      await this.stopTidying();
+      await this.inTurn(() => adoptInbox(this.directory, this.store));
+      const entries = walkEntries(this.store, this.store.segments, afterSequence);
+      yield* joinEntries(entries, this.header, (layout) =>
+        layout.checkRestorable(this.layout, this.directory),
+      );
+    } catch (error) {
+      throw explained(error, this.directory);
+    } finally {
+      this.readers--;
+    }
+  }
+
+  /** Resolves when no compaction or expiry is under way. */
+  async tidied(): Promise<void> {
+    await this.tidying?.done;
+  }
+
+  /** Never rejects, since everything that was appended is on disk already. */
+  async close(): Promise<void> {
+    if (this.isClosed) return;
+    this.isClosed = true;
+    await this.lastTask;
+    await this.stopTidying();
+    const warn = (error: unknown): void => this.warn('Could not close the journal cleanly', error);
+    await this.store.finish().catch(warn);
+    await this.lock.release().catch(warn);
+  }
+
+  private async checkLayouts(): Promise<void> {
+    const layouts = new Set<Layout | undefined>();
+    for (const segment of this.store.segments) {
+      if (segment.lastTime >= this.store.oldestTime) layouts.add(await this.store.layoutOf(segment));
+    }
+    for (const layout of layouts) layout?.checkRestorable(this.layout, this.directory);
+  }
+
+  /** Only appends start this, because compaction drops deletes that a half-restored table would still need. */
+  private startTidying(): void {
+    const { store } = this;
+    if (this.tidying || this.readers > 0 || this.tidiedThrough === store.manifest.lastSequence) return;
+    this.tidiedThrough = store.manifest.lastSequence;
+    const stop = new AbortController();
+    const tidy = async (): Promise<void> => {
+      try {
+        await store.expire();
+        if (this.header.kind === 'keyed' && isWorthCompacting(store))
+          await compact(store, this.layout, stop.signal);
+      } catch (error) {
+        if (!stop.signal.aborted) this.warn('Could not remove old rows from the journal', error);
+      }
+      this.tidying = undefined;
+    };
+    this.tidying = { stop, done: tidy() };
+  }
+
+  private stopTidying(): Promise<void> {
+    this.tidying?.stop.abort();
+    return this.tidied();
+  }
+
+  private warn(message: string, error: unknown): void {
+    this.store.options.log.warn(message, { reason: describeError(error) });
+  }
+
+  private inTurn<T>(task: () => Promise<T>): Promise<T> {
+    if (this.isClosed) return Promise.reject(explained(new Error('it is closed'), this.directory));
+    const result = this.lastTask.then(task).catch(async (error) => {
+      // A lost lock shows as a missing file, and is the better explanation.
+      await this.lock.check();
+      throw explained(error, this.directory);
+    });
+    this.lastTask = result.catch(() => {});
+    return result;
+  }
+}

@@ -1,0 +1,217 @@
+import { rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { Log } from '../../core/log.ts';
+import { Layout } from './layout.ts';
+import type { Lock } from './lock.ts';
+import { damageIn, type Manifest, writeManifest } from './manifest.ts';
+import type { JournalRecord } from './records.ts';
+import { peekSegment, readSegment, type Segment, SegmentWriter } from './segment.ts';
+
+export interface StoreOptions {
+  /** Infinity keeps everything. */
+  readonly retentionMs: number;
+  readonly segmentBytes: number;
+  readonly log: Log;
+}
+
+export interface StoredEntries {
+  readonly layout: Layout;
+  readonly entries: readonly JournalRecord[];
+}
+
+/** Rows leave the disk in steps of this share of the retention. */
+const RETENTION_STEPS: number = 16;
+
+/** The segments of a locked journal. It knows nothing of rows. Its changes take place one at a time. */
+export class Store {
+  manifest: Manifest;
+  readonly options: StoreOptions;
+  private readonly lock: Lock;
+  private readonly layouts: Map<string, Layout> = new Map();
+  private writer: SegmentWriter | undefined = undefined;
+  private lastChange: Promise<unknown> = Promise.resolve();
+
+  constructor(lock: Lock, manifest: Manifest, options: StoreOptions) {
+    this.lock = lock;
+    this.manifest = manifest;
+    this.options = options;
+  }
+
+  /** With the one being written, as far as it has got. */
+  get segments(): readonly Segment[] {
+    const { segments, unfinished } = this.manifest;
+    return this.writer && unfinished.length > 0 ? [...segments, this.writer.segment] : segments;
+  }
+
+  get lastSequence(): number {
+    return Math.max(this.manifest.lastSequence, this.writer?.segment.lastSequence ?? 0);
+  }
+
+  /** Entries from before this time are past the retention. */
+  get oldestTime(): number {
+    return Date.now() - this.options.retentionMs;
+  }
+
+  /** Entries of one period may leave the disk together. */
+  periodOf(time: number): number {
+    return Math.floor(time / (this.options.retentionMs / RETENTION_STEPS));
+  }
+
+  append(layout: Layout, payload: Buffer): Promise<number> {
+    return this.inTurn(async () => {
+      const entry = this.nextEntry(payload);
+      const writer = await this.writerFor(layout, entry);
+      await writer.append(entry);
+      await this.lock.check();
+      return entry.sequence;
+    });
+  }
+
+  /** Adds an entry from the inbox, and notes that in the same atomic step. */
+  adopt(inboxName: string, layout: Layout, payload: Buffer): Promise<void> {
+    return this.inTurn(async () => {
+      if (this.manifest.adopted === inboxName) return;
+      await this.finishWriter();
+      const entry = this.nextEntry(payload);
+      const writer = await this.createSegment(entry.sequence, layout);
+      await writer.append(entry).finally(() => writer.close());
+      const segments = [...this.manifest.segments, writer.segment];
+      await this.commit({ segments, lastSequence: entry.sequence, adopted: inboxName });
+    });
+  }
+
+  /** The segment is not part of the journal until `replace` makes it so. */
+  createSegment(firstSequence: number, layout: Layout): Promise<SegmentWriter> {
+    return SegmentWriter.create(this.lock.folder, firstSequence, layout);
+  }
+
+  /** Swaps a run of finished segments for others in one atomic step. */
+  async replace(
+    old: readonly Segment[],
+    fresh: readonly Segment[],
+    notes: Partial<Manifest> = {},
+  ): Promise<void> {
+    await this.update(({ segments }) => ({
+      ...notes,
+      segments: segments.toSpliced(segments.indexOf(old[0]), old.length, ...fresh),
+    }));
+    for (const segment of old) await this.discard(segment);
+  }
+
+  async markCompacted(segment: Segment): Promise<void> {
+    if (segment.isCompacted) return;
+    await this.update(({ segments }) => ({
+      segments: segments.with(segments.indexOf(segment), { ...segment, isCompacted: true }),
+    }));
+  }
+
+  discard({ name }: Segment): Promise<void> {
+    return rm(join(this.lock.folder, name), { force: true });
+  }
+
+  update(change: (manifest: Manifest) => Partial<Manifest>): Promise<void> {
+    return this.inTurn(() => this.commit(change(this.manifest)));
+  }
+
+  async markHole(reason: string): Promise<void> {
+    if (this.manifest.hole === undefined) await this.update(({ hole }) => ({ hole: hole ?? reason }));
+  }
+
+  /** What is sound of a segment. Anything else makes a hole. */
+  async read(segment: Segment): Promise<StoredEntries | undefined> {
+    const { layoutText, entries, soundBytes, hasGap } = await readSegment(
+      join(this.lock.folder, segment.name),
+      segment.bytes,
+    );
+    if (hasGap || soundBytes < segment.bytes) await this.reportDamage(segment);
+    return layoutText === undefined ? undefined : { layout: this.parseLayout(layoutText), entries };
+  }
+
+  /** Cheap, and notices a file that is missing or cut short. */
+  async layoutOf(segment: Segment): Promise<Layout | undefined> {
+    const { layoutText, fileBytes } = await peekSegment(join(this.lock.folder, segment.name));
+    if (layoutText === undefined || fileBytes < segment.bytes) await this.reportDamage(segment);
+    return layoutText === undefined ? undefined : this.parseLayout(layoutText);
+  }
+
+  /** Removes the oldest segments that are wholly past the retention. */
+  async expire(): Promise<void> {
+    const { segments } = this.manifest;
+    const firstKept = segments.findIndex(({ lastTime }) => lastTime >= this.oldestTime);
+    const expired = firstKept < 0 ? segments : segments.slice(0, firstKept);
+    const newest = expired.at(-1);
+    if (newest) await this.replace(expired, [], { expiredThrough: newest.lastTime });
+  }
+
+  finish(): Promise<void> {
+    return this.inTurn(() => this.finishWriter().finally(() => this.writer?.close()));
+  }
+
+  private async reportDamage({ name }: Segment): Promise<void> {
+    // Every file seems to be missing once the lock is lost.
+    await this.lock.check();
+    this.options.log.error('A file of the journal is missing or damaged, so some rows cannot be restored', {
+      file: name,
+    });
+    await this.markHole(damageIn(name));
+  }
+
+  private parseLayout(text: string): Layout {
+    const layout = this.layouts.get(text) ?? Layout.parse(text);
+    this.layouts.set(text, layout);
+    return layout;
+  }
+
+  private nextEntry(payload: Buffer): JournalRecord {
+    // Times never fall, so that entries expire in order even if the clock is set back.
+    const lastTime = Math.max(
+      this.writer?.segment.lastTime ?? 0,
+      this.manifest.segments.at(-1)?.lastTime ?? 0,
+    );
+    return { sequence: this.lastSequence + 1, time: Math.max(Date.now(), lastTime), payload };
+  }
+
+  private async writerFor(layout: Layout, { sequence, time }: JournalRecord): Promise<SegmentWriter> {
+    if (this.writer) {
+      const { segment, firstTime = time } = this.writer;
+      const hasRoom =
+        segment.bytes < this.options.segmentBytes && this.periodOf(firstTime) === this.periodOf(time);
+      if (hasRoom) return this.writer;
+    }
+    await this.finishWriter();
+    const writer = await this.createSegment(sequence, layout);
+    try {
+      await this.commit({ unfinished: [writer.segment.name] });
+    } catch (error) {
+      await writer.close();
+      throw error;
+    }
+    this.writer = writer;
+    return writer;
+  }
+
+  private async finishWriter(): Promise<void> {
+    const { writer, lastSequence, manifest } = this;
+    if (!writer) return;
+    const isEmpty = writer.firstTime === undefined;
+    await this.commit({
+      segments: isEmpty ? manifest.segments : this.segments,
+      unfinished: [],
+      lastSequence,
+    });
+    this.writer = undefined;
+    await writer.close();
+  }
+
+  private async commit(change: Partial<Manifest>): Promise<void> {
+    const manifest = { ...this.manifest, ...change };
+    await writeManifest(this.lock.folder, manifest);
+    this.manifest = manifest;
+  }
+
+  private inTurn<T>(change: () => Promise<T>): Promise<T> {
+    const result = this.lastChange.then(change);
+    this.lastChange = result.catch(() => {});
+    return result;
+  }
+}
