@@ -63,12 +63,12 @@ export class Journal {
     try {
       lock = await Lock.take(directory);
       const { manifest, isNew } = await recoverManifest(lock.folder, log);
-      const store = new Store(lock, manifest, { retentionMs, segmentBytes, log });
-      const journal = new Journal(directory, header, lock, store, isNew);
+      const checkLayout = (layout: Layout): void => layout.checkRestorable(new Layout(header), directory);
+      const store = new Store(lock, manifest, { retentionMs, segmentBytes, log, checkLayout });
       await adoptInbox(directory, store);
-      await journal.checkLayouts();
+      await store.inspect();
       await store.expire();
-      return journal;
+      return new Journal(directory, header, lock, store, isNew);
     } catch (error) {
       await lock?.release();
       throw explained(error, directory);
@@ -138,10 +138,7 @@ export class Journal {
     try {
       await this.stopTidying();
       await this.inTurn(() => adoptInbox(this.directory, this.store));
-      const entries = walkEntries(this.store, this.store.segments, afterSequence);
-      yield* joinEntries(entries, this.header, (layout) =>
-        layout.checkRestorable(this.layout, this.directory),
-      );
+      yield* joinEntries(walkEntries(this.store, this.store.segments, afterSequence), this.header);
     } catch (error) {
       throw explained(error, this.directory);
     } finally {
@@ -163,14 +160,6 @@ export class Journal {
     const warn = (error: unknown): void => this.warn('Could not close the journal cleanly', error);
     await this.store.finish().catch(warn);
     await this.lock.release().catch(warn);
-  }
-
-  private async checkLayouts(): Promise<void> {
-    const layouts = new Set<Layout | undefined>();
-    for (const segment of this.store.segments) {
-      if (segment.lastTime >= this.store.oldestTime) layouts.add(await this.store.layoutOf(segment));
-    }
-    for (const layout of layouts) layout?.checkRestorable(this.layout, this.directory);
   }
 
   /** Only appends start this, because compaction drops deletes that a half-restored table would still need. */

@@ -34,18 +34,15 @@ function joined(batch: Batch, sequence: number): JournalEntry {
 export async function* joinEntries(
   entries: AsyncIterable<DecodedEntry>,
   header: TableHeader,
-  checkLayout: (layout: Layout) => void,
 ): AsyncGenerator<JournalEntry> {
   const fillers = new Map<Layout, AddToBatch>();
   let batch = new Batch(header);
   let sequence = 0;
   for await (const entry of entries) {
     const { layout } = entry;
-    if (!fillers.has(layout)) {
-      checkLayout(layout);
-      fillers.set(layout, batchFiller(layout, header));
-    }
-    fillers.get(layout)?.(batch, entry);
+    const fill = fillers.get(layout) ?? batchFiller(layout, header);
+    fillers.set(layout, fill);
+    fill(batch, entry);
     sequence = entry.sequence;
     if (batch.length < JOINED_ROWS && batch.byteLength < JOINED_BYTES) continue;
     yield joined(batch, sequence);

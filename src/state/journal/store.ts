@@ -12,6 +12,8 @@ export interface StoreOptions {
   readonly retentionMs: number;
   readonly segmentBytes: number;
   readonly log: Log;
+  /** Throws if rows of a layout that is met do not fit the table. */
+  checkLayout(layout: Layout): void;
 }
 
 export interface StoredEntries {
@@ -134,6 +136,12 @@ export class Store {
     return layoutText === undefined ? undefined : this.parseLayout(layoutText);
   }
 
+  /** Finds at once what can be found without reading the rows. */
+  async inspect(): Promise<void> {
+    for (const segment of this.segments)
+      if (segment.lastTime >= this.oldestTime) await this.layoutOf(segment);
+  }
+
   /** Removes the oldest segments that are wholly past the retention. */
   async expire(): Promise<void> {
     const { segments } = this.manifest;
@@ -157,7 +165,10 @@ export class Store {
   }
 
   private parseLayout(text: string): Layout {
-    const layout = this.layouts.get(text) ?? Layout.parse(text);
+    const known = this.layouts.get(text);
+    if (known) return known;
+    const layout = Layout.parse(text);
+    this.options.checkLayout(layout);
     this.layouts.set(text, layout);
     return layout;
   }
