@@ -37,6 +37,17 @@ export class Input {
     return at < this.end ? this.bytes[at] : END;
   }
 
+  /** Four bytes, the first of them lowest. Those past the end of the payload are zero. */
+  wordAt(at: number): number {
+    return at + 4 <= this.end ? this.view.getInt32(at, true) : this.lastWord(at);
+  }
+
+  private lastWord(start: number): number {
+    let word = 0;
+    for (let at = this.end - 1; at >= start; at--) word = (word << 8) | this.bytes[at];
+    return word;
+  }
+
   skipSpace(from: number): number {
     let at = from;
     for (;;) {

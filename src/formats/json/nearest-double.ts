@@ -1,7 +1,3 @@
-const ZERO = 0x30;
-const NINE = 0x39;
-const POINT = 0x2e;
-
 /** Every power of ten that a double holds exactly. */
 const POWERS_OF_TEN = Float64Array.from({ length: 23 }, (_, power) => Number(`1e${power}`));
 const MAX_POWER = POWERS_OF_TEN.length - 1;
@@ -10,52 +6,28 @@ const SPLITTER = 2 ** 27 + 1;
 const DOUBT = 2 ** -40;
 
 /**
- * The double nearest to the unsigned number in `bytes`. Its digits, without the point, come to about
- * `mantissa`, and are to be multiplied by ten to the `power`.
+ * The double nearest to an integer times ten to the `power`, or NaN in the rare cases that need more arithmetic.
+ * `digits` is close to the integer, and `lowBits` is exactly its lowest 32 bits.
  */
-export function nearestDouble(
-  bytes: Buffer,
-  start: number,
-  end: number,
-  mantissa: number,
-  power: number,
-): number {
+export function nearestDouble(digits: number, lowBits: number, power: number): number {
+  if (power < -MAX_POWER || power > MAX_POWER) return Number.NaN;
   // Both operands are exact, so the result is rounded only once.
-  if (mantissa <= Number.MAX_SAFE_INTEGER && power <= 0 && power >= -MAX_POWER) {
-    return mantissa / POWERS_OF_TEN[-power];
+  if (digits <= Number.MAX_SAFE_INTEGER) {
+    return power < 0 ? digits / POWERS_OF_TEN[-power] : digits * POWERS_OF_TEN[power];
   }
-  return fromManyDigits(bytes, start, end, mantissa, power);
+  return digits < 1e20 && power <= 0
+    ? correctedQuotient(digits, lowBits, POWERS_OF_TEN[0 - power])
+    : Number.NaN;
 }
 
-function fromManyDigits(bytes: Buffer, start: number, end: number, mantissa: number, power: number): number {
-  if (mantissa <= Number.MAX_SAFE_INTEGER && power > 0 && power <= MAX_POWER) {
-    return mantissa * POWERS_OF_TEN[power];
-  }
-  if (mantissa < 1e20 && power <= 0 && power >= -MAX_POWER) {
-    const divisor = POWERS_OF_TEN[-power];
-    const quotient = mantissa / divisor;
-    const product = quotient * divisor;
-    const remainder =
-      mantissa -
-      product +
-      roundedAway(bytes, start, end, mantissa) -
-      productError(quotient, divisor, product);
-    const correction = remainder / divisor;
-    const nearest = quotient + correction * (1 + DOUBT);
-    if (nearest === quotient + correction * (1 - DOUBT)) return nearest;
-  }
-  return Number(bytes.toString('latin1', start, end));
-}
-
-/** What `mantissa` lost to rounding. That is far less than 2^31, so the lowest 32 bits tell it. */
-function roundedAway(bytes: Buffer, start: number, end: number, mantissa: number): number {
-  let lowBits = 0;
-  for (let at = start; at < end; at++) {
-    const byte = bytes[at];
-    if (byte > NINE) break;
-    if (byte !== POINT) lowBits = (Math.imul(lowBits, 10) + byte - ZERO) | 0;
-  }
-  return (lowBits - (mantissa | 0)) | 0;
+function correctedQuotient(digits: number, lowBits: number, divisor: number): number {
+  // Rounding took far less than 2^31 from `digits`, so the lowest bits tell how much.
+  const roundedAway = (lowBits - (digits | 0)) | 0;
+  const quotient = digits / divisor;
+  const product = quotient * divisor;
+  const correction = (digits - product + roundedAway - productError(quotient, divisor, product)) / divisor;
+  const nearest = quotient + correction * (1 + DOUBT);
+  return nearest === quotient + correction * (1 - DOUBT) ? nearest : Number.NaN;
 }
 
 /** Exactly `a * b - product`, by Dekker's method. */

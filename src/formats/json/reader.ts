@@ -4,7 +4,7 @@ import { type Frame, type Frames, Kind, Slot, type Want } from '../../core/slots
 import { FrameBudget, tooDeep } from '../limits.ts';
 import { Input } from './input.ts';
 import type { NameIndex } from './name-index.ts';
-import { readNumber } from './numbers.ts';
+import { NumberReader } from './numbers.ts';
 import { type Member, Plan, type Repeat } from './plan.ts';
 import { StringReader } from './strings.ts';
 import { readWord } from './words.ts';
@@ -23,6 +23,7 @@ const CLOSE_BRACE = 0x7d;
 export class JsonReader {
   readonly input: Input = new Input();
   private readonly strings: StringReader = new StringReader(this.input);
+  private readonly numbers: NumberReader;
   private readonly name: Slot = new Slot();
   private readonly root: Plan;
   private readonly limits: Limits;
@@ -32,6 +33,7 @@ export class JsonReader {
 
   constructor(want: Want, limits: Limits) {
     this.root = new Plan(want);
+    this.numbers = new NumberReader(this.input, limits);
     this.limits = limits;
     this.budget = new FrameBudget(limits);
   }
@@ -55,7 +57,7 @@ export class JsonReader {
     const byte = input.byteAt(start);
     let end: number;
     if (byte === QUOTE) end = this.strings.read(start, slot);
-    else if (byte <= NINE) end = readNumber(input, start, slot, this.limits);
+    else if (byte <= NINE) end = this.numbers.read(start, slot);
     else if (byte === OPEN_BRACE) end = this.readObject(start, plan, frame, depth + 1);
     else if (byte === OPEN_BRACKET) end = this.readArray(start, plan, frame, depth + 1);
     else end = readWord(input, start, slot);
@@ -164,7 +166,7 @@ export class JsonReader {
     const start = input.byteAt(from) > SPACE ? from : input.skipSpace(from);
     const byte = input.byteAt(start);
     if (byte === QUOTE) return this.strings.skip(start);
-    if (byte <= NINE) return readNumber(input, start, undefined, this.limits);
+    if (byte <= NINE) return this.numbers.read(start, undefined);
     if (byte !== OPEN_BRACE && byte !== OPEN_BRACKET) return readWord(input, start, undefined);
     if (depth >= this.limits.nesting) throw tooDeep(this.limits);
     return byte === OPEN_BRACE ? this.skipObject(start, depth + 1) : this.skipArray(start, depth + 1);

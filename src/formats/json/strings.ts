@@ -4,7 +4,6 @@ import type { Input } from './input.ts';
 
 const QUOTE = 0x22;
 const BACKSLASH = 0x5c;
-const SPACE = 0x20;
 const LETTER_U = 0x75;
 const UNICODE_ESCAPE_LENGTH = 6;
 
@@ -63,24 +62,22 @@ export class StringReader {
   }
 
   skip(quote: number): number {
-    const { view, end } = this.input;
+    const { input } = this;
     let at = quote + 1;
     let seen = 0;
     this.hasEscapes = false;
     for (;;) {
-      for (; at + 4 <= end; at += 4) {
-        const word = view.getInt32(at, true);
-        seen |= word;
-        const stops = stopsIn(word);
-        if (stops !== 0) {
-          at += (31 - Math.clz32(stops & -stops)) >> 3;
-          break;
-        }
+      const word = input.wordAt(at);
+      const stops = stopsIn(word);
+      seen |= word;
+      if (stops === 0) {
+        at += 4;
+        continue;
       }
-      const byte = this.input.byteAt(at);
-      if (byte === QUOTE) break;
-      seen |= byte;
-      at = this.skipCharacter(at, byte);
+      const bitsBefore = 24 - Math.clz32(stops & -stops);
+      at += bitsBefore >> 3;
+      if (((word >> bitsBefore) & 0xff) === QUOTE) break;
+      at = this.skipEscape(at);
     }
     this.maybeNotAscii = (seen & HIGH_BITS) !== 0;
     return at + 1;
@@ -91,11 +88,11 @@ export class StringReader {
     throw this.input.problem('the text that starts here is not UTF-8; send it as UTF-8', start);
   }
 
-  private skipCharacter(at: number, byte: number): number {
+  private skipEscape(at: number): number {
     const { input } = this;
+    const byte = input.byteAt(at);
     if (byte < 0) throw input.expected('a closing quote', at);
-    if (byte < SPACE) throw input.expected('text, with control characters escaped,', at);
-    if (byte !== BACKSLASH) return at + 1;
+    if (byte !== BACKSLASH) throw input.expected('text, with control characters escaped,', at);
     this.hasEscapes = true;
     const letter = input.byteAt(at + 1);
     if (letter > 0 && ESCAPES[letter] !== 0) return at + 2;

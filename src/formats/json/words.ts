@@ -13,7 +13,7 @@ const NULL = Buffer.from('null').readInt32LE();
 
 /** Reads true, false, null, NaN or an infinity, and gives the position after it. */
 export function readWord(input: Input, start: number, slot: Slot | undefined): number {
-  const word = start + 4 <= input.end ? input.view.getInt32(start, true) : 0;
+  const word = input.wordAt(start);
   if (word === NULL) {
     if (slot !== undefined) slot.kind = Kind.Null;
     return start + 4;
