@@ -1,0 +1,87 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import protobuf from 'protobufjs';
+import type { IpcMessage } from '../table/arrow/index.ts';
+import { RowsDecoder } from '../table/arrow/index.ts';
+import type { ColumnHeader } from '../table/header.ts';
+import type { Rows } from '../table/rows.ts';
+import { method, type RequestOf, type Ticket } from './protocol.ts';
+import type { Export, Session } from './session.ts';
+
+/** FlightData's field 1000, length-delimited. The server wants it last. */
+const BODY_TAG = (1000 << 3) | 2;
+const MAX_SPARE_BYTES = 16 * 2 ** 20;
+
+/** One for the process is enough, since the rare upload that finds it taken makes another. */
+let spare: Buffer | undefined;
+
+/** Joins the pieces of each FlightData in one reused buffer, where protobufjs would copy them twice. */
+class FlightEncoder {
+  private buffer: Buffer = spare ?? Buffer.alloc(0);
+
+  constructor() {
+    spare = undefined;
+  }
+
+  /** The result is valid until the next call. */
+  encode(head: RequestOf<'DoPut'>, body: readonly Uint8Array[]): Buffer {
+    const bodyBytes = body.reduce((sum, piece) => sum + piece.length, 0);
+    const pieces: Uint8Array[] = [method('DoPut').encode(head)];
+    pieces.push(protobuf.Writer.create().uint32(BODY_TAG).uint32(bodyBytes).finish());
+    const length = pieces[0].length + pieces[1].length + bodyBytes;
+    if (length > this.buffer.length) this.buffer = Buffer.allocUnsafeSlow(Math.ceil(length * 1.25));
+    let end = 0;
+    for (const piece of pieces.concat(body)) {
+      this.buffer.set(piece, end);
+      end += piece.length;
+    }
+    return this.buffer.subarray(0, end);
+  }
+
+  recycle(): void {
+    if (this.buffer.length <= MAX_SPARE_BYTES && this.buffer.length > (spare?.length ?? 0))
+      spare = this.buffer;
+  }
+}
+
+/** Resolves once the server holds the messages as the table `target`. */
+export async function doPut(target: Export, messages: Iterable<IpcMessage>): Promise<void> {
+  const { stream, finished, touch } = target.session.put();
+  const encoder = new FlightEncoder();
+  let descriptor: RequestOf<'DoPut'>['descriptor'] = { type: 1, path: ['export', String(target.id)] };
+  let written: Promise<unknown> | undefined;
+  try {
+    // Each message is worked out while the one before it is on its way.
+    for (const { header, body } of messages) {
+      if (written) await Promise.race([written, finished]);
+      touch();
+      const bytes = encoder.encode({ descriptor, header }, body);
+      descriptor = undefined;
+      written = new Promise((resolve) => stream.write(bytes, resolve));
+      if (bytes.length > 2 ** 16) await nextTurn();
+    }
+    stream.end();
+    await Promise.race([written, finished]);
+    encoder.recycle();
+    await finished;
+  } catch (error) {
+    stream.cancel();
+    throw error;
+  }
+}
+
+export async function* doGet(
+  session: Session,
+  table: Ticket,
+  columns: readonly ColumnHeader[],
+): AsyncGenerator<Rows> {
+  const letGo = session.hold();
+  try {
+    const decoder = new RowsDecoder(columns);
+    for await (const message of session.stream('DoGet', table)) {
+      const rows = decoder.push(message);
+      if (rows) yield rows;
+    }
+  } finally {
+    letGo();
+  }
+}

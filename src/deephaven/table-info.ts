@@ -1,0 +1,47 @@
+import type { TableKind } from '../core/types.ts';
+import { decodeSchema } from '../table/arrow/index.ts';
+import type { TableDescription } from './protocol.ts';
+
+export interface ColumnInfo {
+  readonly name: string;
+  readonly javaType: string;
+  /** As subscribers receive it. */
+  readonly arrowType: string;
+}
+
+export interface TableInfo {
+  /** Undefined unless it is an input table. */
+  readonly kind: TableKind | undefined;
+  readonly keys: readonly string[];
+  /** Those that a write fills, which leaves out what a view has added. */
+  readonly columns: readonly ColumnInfo[];
+  readonly size: number;
+}
+
+/** Undefined for the table without columns that stands in for a deleted variable. */
+export function tableInfo({ schema, size }: TableDescription): TableInfo | undefined {
+  const { metadata, fields } = decodeSchema(schema);
+  if (fields.length === 0) return undefined;
+  const marked = (role: string): typeof fields =>
+    fields.filter((field) => field.metadata.get(`deephaven:inputtable.${role}`) === 'true');
+  const keys = marked('isKey');
+  const isWritable = new Set([...keys, ...marked('isValue')]);
+  return {
+    kind: kindOf(metadata, keys.length),
+    keys: keys.map(({ name }) => name),
+    columns: fields
+      .filter((field) => isWritable.has(field))
+      .map(({ name, metadata, arrowType }) => ({
+        name,
+        javaType: metadata.get('deephaven:type') ?? '',
+        arrowType,
+      })),
+    size,
+  };
+}
+
+function kindOf(metadata: ReadonlyMap<string, string>, keyCount: number): TableKind | undefined {
+  if (!metadata.has('deephaven:unsent.attribute.InputTable')) return undefined;
+  if (metadata.get('deephaven:attribute.BlinkTable') === 'true') return 'blink';
+  return keyCount > 0 ? 'keyed' : 'append';
+}

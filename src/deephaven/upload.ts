@@ -1,0 +1,48 @@
+import { status } from '@grpc/grpc-js';
+import type { Log } from '../core/log.ts';
+import { encodeRows } from '../table/arrow/index.ts';
+import type { Encoding } from '../table/header.ts';
+import { type Rows, rowsFromObjects } from '../table/rows.ts';
+import { hasStatus } from './errors.ts';
+import { doPut } from './flight.ts';
+import type { Export, Session } from './session.ts';
+
+/** Rows that wait on the server for their Add or Delete. */
+export interface Upload extends Export {
+  readonly length: number;
+}
+
+/** What a server accepts beside plain columns. */
+export interface Encodings {
+  readonly dictionary: boolean;
+  readonly runEnd: boolean;
+}
+
+export async function upload(session: Session, rows: Rows, accepted: Encodings, log?: Log): Promise<Upload> {
+  const { length } = rows;
+  const exported = await session.export((target) => doPut(target, encodeRows(rows, { ...accepted, log })));
+  return { ...exported, length };
+}
+
+/** Tries each encoding, because the version does not tell. */
+export async function probeEncodings(session: Session): Promise<Encodings> {
+  const accepts = async (encoding: Encoding): Promise<boolean> => {
+    const column = { name: 'Probe', type: { name: 'string' }, encoding } as const;
+    const rows = rowsFromObjects([column], [{ Probe: 'a' }, { Probe: 'a' }]);
+    try {
+      const accepted = { dictionary: encoding.name === 'dictionary', runEnd: encoding.name === 'run_end' };
+      void (await upload(session, rows, accepted)).release();
+      return true;
+    } catch (error) {
+      const { INVALID_ARGUMENT, FAILED_PRECONDITION, UNIMPLEMENTED, INTERNAL, UNKNOWN } = status;
+      if (hasStatus(error, INVALID_ARGUMENT, FAILED_PRECONDITION, UNIMPLEMENTED, INTERNAL, UNKNOWN))
+        return false;
+      throw error;
+    }
+  };
+  const [dictionary, runEnd] = await Promise.all([
+    accepts({ name: 'dictionary' }),
+    accepts({ name: 'run_end' }),
+  ]);
+  return { dictionary, runEnd };
+}
