@@ -1,6 +1,7 @@
 import type { DoubleColumn } from '../../table/columns.ts';
 import type { ColumnHeader } from '../../table/header.ts';
-import { KeyedMemory, keyColumns, NO_ROW } from '../../table/keyed/memory.ts';
+import { keyColumns } from '../../table/keyed/key-columns.ts';
+import { KeyedMemory, NO_ROW } from '../../table/keyed/memory.ts';
 import { Rows } from '../../table/rows.ts';
 import { rowsCopier } from '../../table/widen.ts';
 import type { Layout } from './layout.ts';

@@ -13,7 +13,7 @@ export interface EncodeOptions extends Accepted {
   readonly log?: Log;
 }
 
-const BATCH_ROWS: number = Number(process.env.BATCH_ROWS ?? 65_536);
+const BATCH_ROWS: number = 65_536;
 const BATCH_BYTES: number = 4 * 2 ** 20;
 
 /** Most uploads repeat the last one's schema, which is costly to write for a wide table. */

@@ -1,9 +1,9 @@
 import { Type } from 'apache-arrow/fb/type';
-import type { ColumnType } from '../../core/types.ts';
+import { type ColumnType, typeText } from '../../core/types.ts';
 import { type Column, createColumn, type RepeatedColumn, type UnionColumn } from '../columns.ts';
 import { type BodyReader, isNullIn } from './body-reader.ts';
 import { plainField, type WireField } from './fields.ts';
-import { readScalars } from './read-plain.ts';
+import { readBinaryAsLists, readScalars } from './read-plain.ts';
 
 /** Appends the body's next array to the column. */
 export type ReadColumn = (body: BodyReader, column: Column) => void;
@@ -87,6 +87,7 @@ export class ColumnReaders {
       const read = this.compile(children[1], type);
       return read && runEndReader(read, type, children[0].bits);
     }
+    if (field.type === Type.Binary && typeText(type) === 'byte[]') return readBinaryAsLists as ReadColumn;
     if (!fits(field, type)) return undefined;
     switch (type.name) {
       case 'array': {

@@ -1,5 +1,12 @@
 import { Type } from 'apache-arrow/fb/type';
-import { BooleanColumn, BytesColumn, type Column, LongColumn, type NumberColumn } from '../columns.ts';
+import {
+  BooleanColumn,
+  BytesColumn,
+  type Column,
+  type ListColumn,
+  LongColumn,
+  type NumberColumn,
+} from '../columns.ts';
 import { type ArrayNode, type BodyReader, isBitSet, isNullIn } from './body-reader.ts';
 import type { WireField } from './fields.ts';
 
@@ -36,6 +43,19 @@ function readBytes(body: BodyReader, node: ArrayNode, column: BytesColumn): void
   for (let index = 0; index < node.length; index++) {
     if (isNullIn(node, index)) column.appendNull();
     else column.append(bytes, offsets[index], offsets[index + 1]);
+  }
+}
+
+/** Java has one type for `bytes` and `byte[]`, and Deephaven sends it as binary. */
+export function readBinaryAsLists(body: BodyReader, column: ListColumn): void {
+  const node = body.nextNode();
+  const offsets = body.nextIntegers(node.length + 1);
+  const bytes = body.nextBuffer();
+  const element = column.element as NumberColumn;
+  element.mayHaveNulls = true;
+  for (let index = 0; index < node.length; index++) {
+    for (let at = offsets[index]; at < offsets[index + 1]; at++) element.append(bytes.readInt8(at));
+    column.endAt(element.length, isNullIn(node, index));
   }
 }
 

@@ -1,4 +1,4 @@
-import { copyBytes } from './buffers.ts';
+import { copyBytes, mixHash } from './buffers.ts';
 import { BytesColumn } from './bytes.ts';
 
 const SCALE_BYTES: number = 4;
@@ -60,6 +60,23 @@ export class DecimalColumn extends BytesColumn {
     if (scale < 0 || scale > MAX_PLAIN_SCALE) return `${unscaled}E${scale < 0 ? '+' : ''}${-scale}`;
     const digits = String(unscaled < 0n ? -unscaled : unscaled).padStart(scale + 1, '0');
     return `${unscaled < 0n ? '-' : ''}${digits.slice(0, -scale)}.${digits.slice(-scale)}`;
+  }
+
+  /** A hash that ignores trailing zeros. */
+  hashOfValue(row: number): number {
+    const { bytes, offsets } = this.pool;
+    const start = offsets[this.codes[row]];
+    const size = offsets[this.codes[row] + 1] - start - SCALE_BYTES;
+    let scale = bytes.readInt32LE(start);
+    // Up to 48 bits need no BigInt.
+    if (size <= 6) {
+      let digits = bytes.readIntBE(start + SCALE_BYTES, size);
+      for (; digits !== 0 && digits % 10 === 0; scale--) digits /= 10;
+      return digits === 0 ? 0 : mixHash(digits | 0, scale << 24);
+    }
+    let digits = this.partsAt(row).unscaled;
+    for (; digits !== 0n && digits % 10n === 0n; scale--) digits /= 10n;
+    return mixHash(Number(BigInt.asIntN(32, digits)), scale << 24);
   }
 
   private partsAt(row: number): { unscaled: bigint; scale: number } {

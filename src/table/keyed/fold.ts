@@ -3,9 +3,10 @@ import { NULL_CODE } from '../columns/bytes.ts';
 import { type Column, type ScalarColumn, StringColumn } from '../columns.ts';
 import type { TableHeader } from '../header.ts';
 import { Rows } from '../rows.ts';
+import { type KeyColumn, keyColumns } from './key-columns.ts';
 import { KeyIndex } from './key-index.ts';
 import { type Marks, Operation } from './marks.ts';
-import { type KeyedMemory, keyColumns, NO_ROW } from './memory.ts';
+import { type KeyedMemory, NO_ROW } from './memory.ts';
 
 /** What a batch does to its table. No key is in both parts. */
 export interface Changes {
@@ -24,7 +25,7 @@ export class Fold {
   private readonly raw: Rows;
   private readonly marks: Marks;
   private readonly rawKeys: Rows;
-  private readonly keys: readonly ScalarColumn[];
+  private readonly keys: readonly KeyColumn[];
   private readonly index: KeyIndex;
   private readonly adds: Rows;
   private readonly deletes: Rows;

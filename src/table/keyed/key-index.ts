@@ -1,9 +1,9 @@
 import { grown, INITIAL_CAPACITY, mixHash, trimmed } from '../columns/buffers.ts';
-import type { ScalarColumn } from '../columns.ts';
+import type { KeyColumn } from './key-columns.ts';
 
 export const NO_KEY: number = -1;
 
-function hashKey(columns: readonly ScalarColumn[], row: number): number {
+function hashKey(columns: readonly KeyColumn[], row: number): number {
   let hash = 0;
   for (let index = 0; index < columns.length; index++) hash = mixHash(hash, columns[index].hash(row));
   return hash;
@@ -14,11 +14,11 @@ export class KeyIndex {
   count: number = 0;
   /** For each key, the row that added it. */
   rows: Int32Array = new Int32Array(INITIAL_CAPACITY);
-  private readonly columns: readonly ScalarColumn[];
+  private readonly columns: readonly KeyColumn[];
   /** Open addressing, in pairs: a key's hash, and its number plus one. */
   private slots: Int32Array = new Int32Array(INITIAL_CAPACITY);
 
-  constructor(columns: readonly ScalarColumn[]) {
+  constructor(columns: readonly KeyColumn[]) {
     this.columns = columns;
   }
 
@@ -37,7 +37,7 @@ export class KeyIndex {
   }
 
   /** Looks up a row of other columns of the same types. */
-  find(columns: readonly ScalarColumn[], row: number): number {
+  find(columns: readonly KeyColumn[], row: number): number {
     return this.slots[this.slotOf(columns, row, hashKey(columns, row)) + 1] - 1;
   }
 
@@ -47,7 +47,7 @@ export class KeyIndex {
     this.count = 0;
   }
 
-  private slotOf(columns: readonly ScalarColumn[], row: number, hash: number): number {
+  private slotOf(columns: readonly KeyColumn[], row: number, hash: number): number {
     const { slots } = this;
     const mask = slots.length - 2;
     let slot = hash & mask;
@@ -58,7 +58,7 @@ export class KeyIndex {
     return slot;
   }
 
-  private matches(ownRow: number, columns: readonly ScalarColumn[], row: number): boolean {
+  private matches(ownRow: number, columns: readonly KeyColumn[], row: number): boolean {
     for (let index = 0; index < columns.length; index++) {
       if (!this.columns[index].equals(ownRow, columns[index], row)) return false;
     }

@@ -1,7 +1,7 @@
 import { grown, INITIAL_CAPACITY } from '../columns/buffers.ts';
-import type { ScalarColumn } from '../columns.ts';
 import type { ColumnHeader, TableHeader } from '../header.ts';
 import { Rows } from '../rows.ts';
+import { type KeyColumn, keyColumns } from './key-columns.ts';
 import { KeyIndex, NO_KEY } from './key-index.ts';
 
 export const NO_ROW: number = -1;
@@ -12,10 +12,6 @@ export interface MemoryOptions {
   readonly version?: string;
   /** False if no batch keeps values, so that only keys and versions need remembering. */
   readonly keepsValues?: boolean;
-}
-
-export function keyColumns(rows: Rows, keys: readonly string[]): readonly ScalarColumn[] {
-  return rows.select(keys).columns as readonly ScalarColumn[];
 }
 
 /** The bridge's copy of a keyed table, for what depends on a key's previous row. */
@@ -61,7 +57,7 @@ export class KeyedMemory {
   }
 
   /** Where in `rows` the key of that row is, or NO_ROW. Valid until the next `load`. */
-  find(keys: readonly ScalarColumn[], row: number): number {
+  find(keys: readonly KeyColumn[], row: number): number {
     const key = this.index.find(keys, row);
     return key === NO_KEY ? NO_ROW : this.rowOfKey[key];
   }
