@@ -5,6 +5,9 @@ import { didYouMean } from '../core/suggest.ts';
 import { type ColumnType, Numeral } from '../core/types.ts';
 import type { ColumnHeader, Encoding } from '../table/header.ts';
 import { type Path, parsePath } from './path.ts';
+import { TimePattern } from './time/pattern.ts';
+import { NAMED_FORMATS } from './time/reader.ts';
+import { zoneNamed } from './time/zone.ts';
 import { parseType } from './type-syntax.ts';
 
 export type Literal = string | number | boolean | null | Numeral;
@@ -107,6 +110,22 @@ const type = z
   })
   .transform((written, context): ColumnType => attempt(context, () => parseType(written)));
 
+const format = text.superRefine((written, context) => {
+  if (!NAMED_FORMATS.includes(written)) attempt(context, () => checkPattern(written));
+});
+
+function checkPattern(written: string): void {
+  if (/^(iso|rfc[-_ ]?3339)/i.test(written)) throw new SyntaxError('ISO 8601 needs no format; leave it out');
+  if (/^(unix|epoch|base|hex|milli|micro|nano|sec)|^[mun]?s$/i.test(written)) {
+    throw new SyntaxError(
+      `must be ${NAMED_FORMATS.join(', ')} or a time pattern${didYouMean(written, NAMED_FORMATS)}`,
+    );
+  }
+  new TimePattern(written);
+}
+
+const zone = text.superRefine((written, context) => void attempt(context, () => zoneNamed(written)));
+
 const literal = z
   .unknown()
   .refine(
@@ -156,10 +175,10 @@ const columnBlock = section({
   default: z.unknown().optional().describe('The value of an absent field. An explicit null stays null.'),
   required: flag.optional().describe('A message with no value here becomes a dead letter.'),
   null_if: list(literal).optional().describe('Values that stand for null.'),
-  format: text
+  format: format
     .optional()
-    .describe('unix, unix_ms, unix_us, unix_ns, base64, or a pattern such as dd/MM/yyyy HH:mm.'),
-  zone: text.optional().describe('The time zone of times that name none, such as Europe/Berlin or UTC.'),
+    .describe('unix, unix_ms, unix_us, unix_ns, unix_days, base64, or a pattern such as dd/MM/yyyy HH:mm.'),
+  zone: zone.optional().describe('The time zone of times that name none, such as Europe/Berlin or UTC.'),
   scale: integer(0, 1000).optional().describe("A decimal's number of fraction digits."),
   when: conditionOptions.optional().describe('The column is set only by messages that meet this condition.'),
   encoding: oneOf([...ENCODINGS.keys()])

@@ -1,0 +1,24 @@
+import type { Limits } from '../../core/limits.ts';
+import type { Slot } from '../../core/slots.ts';
+import type { Column } from '../../table/columns.ts';
+import type { ColumnOptions } from '../options.ts';
+
+/**
+ * Why a value is refused, as a phrase that follows "which", or undefined if it is not.
+ * Problems are returned and not thrown, since one throw costs as much as mapping ten messages.
+ */
+export type Problem = string | undefined;
+
+/** The one conversion to a type. */
+export interface Converter<Target extends Column = Column> {
+  /** The slot is neither absent nor null. After a problem, the column may hold half a list. */
+  append(slot: Slot, column: Target): Problem;
+}
+
+/** What a column's converters need to know, at every depth of its type. */
+export interface ConversionSettings extends Pick<ColumnOptions, 'format' | 'zone' | 'scale' | 'null_if'> {
+  readonly isKey: boolean;
+  /** The message comes from Kafka Connect or Debezium, whose conventions then apply. */
+  readonly fromConnect: boolean;
+  readonly limits: Limits;
+}

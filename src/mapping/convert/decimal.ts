@@ -1,0 +1,78 @@
+import { Kind, type Meaning, Slot } from '../../core/slots.ts';
+import type { Column, DecimalColumn } from '../../table/columns.ts';
+import type { Place } from '../scope.ts';
+import { decodeBase64 } from './bytes.ts';
+import type { ConversionSettings, Converter, Problem } from './converter.ts';
+import { ExactNumber, NOT_A_NUMBER, SAFE_DIGITS } from './exact-number.ts';
+import { withNumberHint } from './numbers.ts';
+
+const BASE64_HINT = `${NOT_A_NUMBER}; if it is a decimal in base64, set format: base64 and its scale`;
+
+export class DecimalConverter implements Converter<DecimalColumn> {
+  private readonly settings: ConversionSettings;
+  private readonly exact: ExactNumber;
+  private readonly unscaled: Slot = new Slot();
+
+  constructor(settings: ConversionSettings) {
+    this.settings = settings;
+    this.exact = new ExactNumber(settings.limits.numberLength);
+    if (settings.scale !== undefined) this.unscaled.meaning = { is: 'decimal', scale: settings.scale };
+  }
+
+  append(given: Slot, column: DecimalColumn): Problem {
+    const { exact, settings } = this;
+    let slot = given;
+    if (slot.kind === Kind.Bytes && slot.meaning === undefined) {
+      if (settings.scale === undefined) return 'can be read as a decimal only with a scale; set scale';
+      slot = this.unscaled;
+      slot.setSpan(Kind.Bytes, given.bytes, given.start, given.end);
+    }
+    const problem = exact.read(slot);
+    if (problem !== undefined) return this.explain(problem, slot);
+
+    // To Deephaven the keys 1.0 and 1.00 differ, so a key is given one spelling.
+    const scale =
+      settings.scale ?? (settings.isKey ? exact.fractionDigits() : Math.max(0 - exact.exponent, 0));
+    if (scale < -exact.exponent && scale < exact.fractionDigits()) {
+      return `has more than ${scale} fraction digits; raise scale, or leave it out`;
+    }
+    if (exact.magnitude + scale <= SAFE_DIGITS)
+      column.appendDecimal(exact.part(-scale, exact.magnitude), scale);
+    else column.appendBigDecimal(exact.bigPart(-scale), scale);
+    return undefined;
+  }
+
+  private explain(problem: string, slot: Slot): string {
+    const mayBeBase64 = slot.kind === Kind.Text && (this.settings.fromConnect || slot.text().endsWith('='));
+    return problem === NOT_A_NUMBER && mayBeBase64 ? BASE64_HINT : withNumberHint(problem, slot);
+  }
+}
+
+/** Debezium sends a decimal of no fixed scale as a record, `{scale, value}`. */
+export class VariableScaleConverter implements Converter {
+  private readonly inner: Converter;
+  private readonly scale: Place;
+  private readonly value: Place;
+  private readonly meaning: Meaning & { scale: number } = { is: 'decimal', scale: 0 };
+  private readonly decimal: Slot = new Slot();
+
+  constructor(inner: Converter, place: Place) {
+    this.inner = inner;
+    this.scale = place.at('scale');
+    this.value = place.at('value');
+    this.decimal.meaning = this.meaning;
+  }
+
+  append(slot: Slot, column: Column): Problem {
+    return this.inner.append(slot.kind === Kind.Object && this.readRecord() ? this.decimal : slot, column);
+  }
+
+  private readRecord(): boolean {
+    const value = this.value.slot;
+    if (this.scale.slot.kind !== Kind.Integer) return false;
+    this.meaning.scale = this.scale.slot.number;
+    if (value.kind !== Kind.Bytes) return value.kind === Kind.Text && decodeBase64(value, this.decimal);
+    this.decimal.setSpan(Kind.Bytes, value.bytes, value.start, value.end);
+    return true;
+  }
+}

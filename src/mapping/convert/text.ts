@@ -1,0 +1,103 @@
+import { Kind, type Slot } from '../../core/slots.ts';
+import { isUtf8Span } from '../../formats/utf8.ts';
+import type { BooleanColumn, CharColumn, StringColumn } from '../../table/columns.ts';
+import type { Place } from '../scope.ts';
+import type { ConversionSettings, Converter, Problem } from './converter.ts';
+import { ExactNumber } from './exact-number.ts';
+import { isNumeric, TextBuffer, textOf, Words } from './spelling.ts';
+
+const spelled: TextBuffer = new TextBuffer();
+
+export class StringConverter implements Converter<StringColumn> {
+  private readonly exact: ExactNumber;
+
+  constructor(settings: ConversionSettings) {
+    this.exact = new ExactNumber(settings.limits.numberLength);
+  }
+
+  append(slot: Slot, column: StringColumn): Problem {
+    if (slot.kind !== Kind.Text) return this.appendSpelled(slot, column);
+    column.append(slot.bytes, slot.start, slot.end);
+    return undefined;
+  }
+
+  private appendSpelled(slot: Slot, column: StringColumn): Problem {
+    if (slot.kind >= Kind.Object) return 'is not text; use type: json, or a path to one of its parts';
+    // Reading a decimal checks that it is short enough to spell.
+    const problem = slot.meaning?.is === 'decimal' ? this.exact.read(slot) : undefined;
+    if (problem !== undefined) return problem;
+    const isVerbatim = (slot.kind === Kind.Digits || slot.kind === Kind.Bytes) && slot.meaning === undefined;
+    const { bytes, start, end } = isVerbatim ? slot : spelled.fill(textOf(slot));
+    if (!isUtf8Span(bytes, start, end)) return 'is not UTF-8 text; use type: bytes';
+    column.append(bytes, start, end);
+    return undefined;
+  }
+}
+
+export class JsonConverter implements Converter<StringColumn> {
+  private readonly json: Place;
+
+  constructor(place: Place) {
+    this.json = place.json();
+  }
+
+  append(slot: Slot, column: StringColumn): Problem {
+    // No decoder spells topics, headers and metadata.
+    const { bytes, start, end } = this.json.slot.kind === Kind.Absent ? spellAsJson(slot) : this.json.slot;
+    column.append(bytes, start, end);
+    return undefined;
+  }
+}
+
+function spellAsJson(slot: Slot): Slot {
+  if (slot.kind === Kind.Bytes)
+    return spelled.fill(`"${slot.bytes.toString('base64', slot.start, slot.end)}"`);
+  return spelled.fill(isNumeric(slot) && !slot.meaning ? textOf(slot) : JSON.stringify(textOf(slot)));
+}
+
+const NULL_CHAR = 0xffff;
+const MAX_CHAR_BYTES = 3;
+const NOT_A_CHAR = 'is not one character of 16 bits; use type: string';
+
+export class CharConverter implements Converter<CharColumn> {
+  append(slot: Slot, column: CharColumn): Problem {
+    const isShortText = slot.kind === Kind.Text && slot.end - slot.start <= MAX_CHAR_BYTES;
+    if (!isShortText && (slot.kind !== Kind.Integer || slot.meaning)) return NOT_A_CHAR;
+    let code = slot.bytes[slot.start];
+    if (!isShortText || slot.end - slot.start !== 1) {
+      const text = textOf(slot);
+      if (text.length !== 1) return NOT_A_CHAR;
+      code = text.charCodeAt(0);
+    }
+    if (code === NULL_CHAR) return "is Deephaven's null marker for char; use type: string";
+    column.append(code);
+    return undefined;
+  }
+}
+
+const SWITCH_WORDS: Words = new Words({ true: 1, false: 0, on: 1, off: 0, yes: 1, no: 0, 1: 1, 0: 0 });
+
+/** 1 for true, 0 for false, and undefined for anything else. */
+export function truthOf(slot: Slot, exact: ExactNumber): number | undefined {
+  if (slot.kind === Kind.Boolean) return slot.number;
+  if (slot.kind === Kind.Text) return SWITCH_WORDS.find(slot.bytes, slot.start, slot.end);
+  if (exact.read(slot) !== undefined || exact.fractionDigits() > 0) return undefined;
+  const value = exact.toDouble();
+  return value === 0 || value === 1 ? Math.abs(value) : undefined;
+}
+
+export class BooleanConverter implements Converter<BooleanColumn> {
+  private readonly exact: ExactNumber;
+
+  constructor(settings: ConversionSettings) {
+    this.exact = new ExactNumber(settings.limits.numberLength);
+  }
+
+  append(slot: Slot, column: BooleanColumn): Problem {
+    const truth = truthOf(slot, this.exact);
+    if (truth === undefined)
+      return 'is not true/false, on/off, yes/no or 1/0; list it in null_if, or use type: string';
+    column.append(truth);
+    return undefined;
+  }
+}

@@ -1,0 +1,29 @@
+import { Kind } from '../../core/slots.ts';
+import type { Column } from '../../table/columns.ts';
+import type { LiteralSet } from '../literals.ts';
+import type { Place } from '../scope.ts';
+import type { Converter, Problem } from './converter.ts';
+
+/** A place, read as a type. */
+export class Value {
+  readonly place: Place;
+  readonly converter: Converter;
+  private readonly nullIf: LiteralSet | undefined;
+
+  constructor(place: Place, converter: Converter, nullIf: LiteralSet | undefined) {
+    this.place = place;
+    this.converter = converter;
+    this.nullIf = nullIf;
+  }
+
+  isNull(): boolean {
+    const slot = this.place.slot;
+    return slot.kind <= Kind.Null || this.nullIf?.has(slot) === true;
+  }
+
+  appendTo(column: Column): Problem {
+    if (!this.isNull()) return this.converter.append(this.place.slot, column);
+    column.appendNull();
+    return undefined;
+  }
+}

@@ -1,0 +1,110 @@
+// JSON has no decimals, times or bytes, so Kafka Connect says what its values mean in a schema beside them.
+import { BadMessage } from '../../core/errors.ts';
+import { bytesOf } from '../../core/message.ts';
+import { type Frame, Kind, type Meaning, type Slot, type Want } from '../../core/slots.ts';
+import { decodeBase64 } from '../convert/bytes.ts';
+import { isNumeric } from '../convert/spelling.ts';
+
+const MAX_SCHEMAS = 256;
+
+const DECIMAL = 'org.apache.kafka.connect.data.Decimal';
+const MEANINGS: ReadonlyMap<unknown, Meaning> = new Map<unknown, Meaning>([
+  ['org.apache.kafka.connect.data.Date', { is: 'date' }],
+  ['org.apache.kafka.connect.data.Time', { is: 'time', unit: 'ms' }],
+  ['org.apache.kafka.connect.data.Timestamp', { is: 'instant', unit: 'ms' }],
+  ['io.debezium.time.Date', { is: 'date' }],
+  ['io.debezium.time.Time', { is: 'time', unit: 'ms' }],
+  ['io.debezium.time.MicroTime', { is: 'time', unit: 'us' }],
+  ['io.debezium.time.NanoTime', { is: 'time', unit: 'ns' }],
+  ['io.debezium.time.Timestamp', { is: 'local-instant', unit: 'ms' }],
+  ['io.debezium.time.MicroTimestamp', { is: 'local-instant', unit: 'us' }],
+  ['io.debezium.time.NanoTimestamp', { is: 'local-instant', unit: 'ns' }],
+  ['io.debezium.time.MicroDuration', { is: 'duration', unit: 'us' }],
+  ['io.debezium.time.NanoDuration', { is: 'duration', unit: 'ns' }],
+]);
+
+/** As it comes in a message, so any part may be missing or of another type. */
+type Schema = Readonly<Record<string, unknown>> | null | undefined;
+
+/** Marks the slots of one frame. */
+type Mark = (frame: Frame) => void;
+
+/** Remembers recent schemas by their bytes, so that each is parsed once. */
+export class ConnectSchemas {
+  private readonly payload: Want;
+  private readonly known: { readonly text: Buffer; readonly marks: readonly Mark[] }[] = [];
+
+  constructor(payload: Want) {
+    this.payload = payload;
+  }
+
+  apply(schemaJson: Slot, frame: Frame): void {
+    for (const mark of this.marksOf(schemaJson)) mark(frame);
+  }
+
+  private marksOf(json: Slot): readonly Mark[] {
+    for (const { text, marks } of this.known) {
+      if (text.length === json.end - json.start && text.compare(json.bytes, json.start, json.end) === 0)
+        return marks;
+    }
+    const marks = marksFor(this.payload, parse(json.text()));
+    this.known.unshift({ text: Buffer.from(bytesOf(json)), marks });
+    this.known.splice(MAX_SCHEMAS);
+    return marks;
+  }
+}
+
+function parse(text: string): Schema {
+  try {
+    return JSON.parse(text);
+  } catch {
+    throw new BadMessage('the schema beside the payload is not valid JSON');
+  }
+}
+
+function marksFor(want: Want, schema: Schema): Mark[] {
+  if (!schema) return [];
+  const fields = new Map(
+    (Array.isArray(schema.fields) ? schema.fields : []).map((field) => [field?.field, field]),
+  );
+  const child = (schema.items ?? schema.values) as Schema;
+  return [
+    ...ownMarks(want.slot, schema),
+    ...[...want.fields].flatMap(([name, member]) => marksFor(member, fields.get(name) ?? child)),
+    ...[...want.elements.values()].flatMap((element) => marksFor(element, child)),
+    ...(want.each ? childMarks(want.slot, want.each, child ? [child] : [...fields.values()]) : []),
+  ];
+}
+
+function ownMarks(index: number, schema: NonNullable<Schema>): Mark[] {
+  if (schema.type === 'bytes') {
+    const scale = Number((schema.parameters as Schema)?.scale);
+    const meaning: Meaning | undefined =
+      schema.name === DECIMAL && Number.isInteger(scale) ? { is: 'decimal', scale } : undefined;
+    // With decimal.format=NUMERIC a decimal is a number, and already scaled.
+    const markBytes: Mark = (frame) => {
+      const slot = frame[index];
+      if (slot.kind === Kind.Text && decodeBase64(slot, slot)) slot.meaning = meaning;
+    };
+    return [markBytes];
+  }
+  const meaning = MEANINGS.get(schema.name);
+  const markNumber: Mark = (frame) => {
+    if (isNumeric(frame[index])) frame[index].meaning = meaning;
+  };
+  return meaning ? [markNumber] : [];
+}
+
+/** The children of an array or a map share one schema. Connect writes all of a struct's members, in its order. */
+function childMarks(index: number, each: Want, schemas: readonly Schema[]): Mark[] {
+  const marksByChild = schemas.map((schema) => marksFor(each, schema));
+  const markChildren: Mark = (frame) => {
+    const { kind, children } = frame[index];
+    if (kind < Kind.Object || children === undefined) return;
+    if (schemas.length > 1 && children.count !== schemas.length) return;
+    for (let child = 0; child < children.count; child++) {
+      for (const mark of marksByChild[child % schemas.length]) mark(children.at(child));
+    }
+  };
+  return marksByChild.some((marks) => marks.length > 0) ? [markChildren] : [];
+}

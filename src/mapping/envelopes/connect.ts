@@ -1,0 +1,36 @@
+import { type Frame, Kind, type Want } from '../../core/slots.ts';
+import { type Place, Scope } from '../scope.ts';
+import { ConnectSchemas } from './connect-schema.ts';
+import { Change, type Envelope } from './envelope.ts';
+
+const BARE = 0;
+const WRAPPED = 1;
+
+/** Kafka Connect's JSON, which is `{schema, payload}` or, with schemas turned off, the payload alone. */
+export class ConnectEnvelope implements Envelope {
+  readonly value: Scope;
+  readonly outer: Scope;
+  private readonly schema: Place;
+  private readonly schemaJson: Place;
+  private readonly payload: Place;
+  private readonly schemas: ConnectSchemas;
+
+  constructor(root: Want) {
+    this.outer = new Scope([root]);
+    this.value = new Scope([root, root.child('payload')]);
+    this.schema = this.outer.root.at('schema');
+    this.schemaJson = this.schema.json();
+    this.payload = this.outer.root.at('payload');
+    this.schemas = new ConnectSchemas(root.child('payload'));
+  }
+
+  open(frame: Frame): Change {
+    this.outer.bind(frame, 0);
+    const schemaKind = this.schema.slot.kind;
+    const isWrapped =
+      this.payload.slot.kind !== Kind.Absent && (schemaKind === Kind.Object || schemaKind === Kind.Null);
+    if (isWrapped && schemaKind === Kind.Object) this.schemas.apply(this.schemaJson.slot, frame);
+    this.value.bind(frame, isWrapped ? WRAPPED : BARE);
+    return this.value.root.slot.kind === Kind.Null ? Change.Tombstone : Change.Row;
+  }
+}

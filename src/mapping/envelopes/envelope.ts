@@ -1,0 +1,32 @@
+import type { Message } from '../../core/message.ts';
+import type { Frame, Want } from '../../core/slots.ts';
+import { Scope } from '../scope.ts';
+
+/** What a record asks of the table. */
+export const Change = { Row: 0, Update: 1, Delete: 2, Tombstone: 3, Truncate: 4, None: 5 } as const;
+export type Change = (typeof Change)[keyof typeof Change];
+
+/** Finds the record within what a decoder gives. */
+export interface Envelope {
+  /** What paths call `value`. */
+  readonly value: Scope;
+  /** What paths call `envelope`. */
+  readonly outer: Scope;
+  /** Binds both scopes. May throw BadMessage. */
+  open(frame: Frame, message: Message): Change;
+}
+
+export class NoEnvelope implements Envelope {
+  readonly value: Scope;
+  readonly outer: Scope;
+
+  constructor(root: Want) {
+    this.value = new Scope([root]);
+    this.outer = this.value;
+  }
+
+  open(frame: Frame): Change {
+    this.value.bind(frame, 0);
+    return Change.Row;
+  }
+}

@@ -1,0 +1,91 @@
+// What paths can read without decoding: the topic, its captures, headers and metadata.
+import type { Message } from '../core/message.ts';
+import { Kind, type Meaning, type Slot } from '../core/slots.ts';
+import { isUtf8Span } from '../formats/utf8.ts';
+import { copyBytes } from '../table/columns/buffers.ts';
+import { TextBuffer } from './convert/spelling.ts';
+import { type Path, pathText } from './path.ts';
+import { loosePlace, type Place } from './scope.ts';
+
+const EPOCH_MILLISECONDS: Meaning = { is: 'instant', unit: 'ms' };
+
+/** Keeps a copy of a header, since the message may reuse its bytes for the next one. */
+export class HeaderReader {
+  private readonly name: string;
+  private bytes: Buffer = Buffer.allocUnsafeSlow(64);
+
+  constructor(name: string) {
+    this.name = name;
+  }
+
+  read(message: Message, slot: Slot): void {
+    const header = message.header(this.name);
+    if (header === undefined) {
+      slot.kind = Kind.Absent;
+      return;
+    }
+    const length = header.end - header.start;
+    if (length > this.bytes.length) this.bytes = Buffer.allocUnsafeSlow(2 * length);
+    copyBytes(header.bytes, header.start, header.end, this.bytes, 0);
+    slot.setSpan(isUtf8Span(this.bytes, 0, length) ? Kind.Text : Kind.Bytes, this.bytes, 0, length);
+  }
+}
+
+function setInteger(slot: Slot | undefined, value: number | undefined): void {
+  if (slot === undefined) return;
+  if (value === undefined) slot.kind = Kind.Absent;
+  else slot.setNumber(Kind.Integer, value);
+}
+
+/** Fills, for each message, only the facts that a path has asked for. */
+export class Facts {
+  private readonly places: Map<string, Place> = new Map();
+  private readonly topicText: TextBuffer = new TextBuffer();
+  private topic: Slot | undefined = undefined;
+  private partition: Slot | undefined = undefined;
+  private offset: Slot | undefined = undefined;
+  private timestamp: Slot | undefined = undefined;
+  private received: Slot | undefined = undefined;
+  private readonly captures: { readonly name: string; readonly slot: Slot; readonly text: TextBuffer }[] = [];
+  private readonly headers: { readonly reader: HeaderReader; readonly slot: Slot }[] = [];
+
+  placeOf(path: Path): Place {
+    const known = this.places.get(pathText(path));
+    if (known) return known;
+    const place = loosePlace();
+    this.places.set(pathText(path), place);
+    this.want(path, place.slot);
+    return place;
+  }
+
+  read(message: Message): void {
+    if (this.topic !== undefined) this.topicText.fill(message.topic, this.topic);
+    setInteger(this.partition, message.partition);
+    setInteger(this.offset, message.position);
+    if (this.timestamp !== undefined) setInteger(this.timestamp, message.timestamp);
+    if (this.received !== undefined) setInteger(this.received, message.received);
+    if (this.captures.length > 0) this.readCaptures(message.captures);
+    if (this.headers.length > 0) for (const { reader, slot } of this.headers) reader.read(message, slot);
+  }
+
+  private readCaptures(captures: Message['captures']): void {
+    for (const { name, slot, text } of this.captures) {
+      // A capture named like a member of Object.prototype may find a function there.
+      const captured: unknown = captures[name];
+      if (typeof captured === 'string') text.fill(captured, slot);
+      else slot.kind = Kind.Absent;
+    }
+  }
+
+  private want({ root, steps }: Path, slot: Slot): void {
+    const name = String(steps[0]);
+    if (root === 'headers') this.headers.push({ reader: new HeaderReader(name), slot });
+    else if (root === 'topic' && steps.length === 0) this.topic = slot;
+    else if (root === 'topic') this.captures.push({ name, slot, text: new TextBuffer() });
+    else if (name === 'partition' || name === 'offset') this[name] = slot;
+    else if (name === 'timestamp' || name === 'received') {
+      this[name] = slot;
+      slot.meaning = EPOCH_MILLISECONDS;
+    }
+  }
+}

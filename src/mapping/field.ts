@@ -1,0 +1,130 @@
+import { BadMessage } from '../core/errors.ts';
+import { Kind } from '../core/slots.ts';
+import type { Batch } from '../table/batch.ts';
+import { Condition } from './condition.ts';
+import type { ConversionSettings } from './convert/converter.ts';
+import { constantValue, valueAt } from './convert/index.ts';
+import { describeSlot } from './convert/spelling.ts';
+import type { Value } from './convert/value.ts';
+import { isUnavailable } from './envelopes/debezium.ts';
+import { comesFromConnect } from './envelopes/index.ts';
+import type { ColumnOptions } from './options.ts';
+import { type Path, pathText } from './path.ts';
+import { type Sources, Stage, stageOf } from './sources.ts';
+import type { MappingSpec } from './spec.ts';
+
+export function settingsOf(column: ColumnOptions, spec: MappingSpec): ConversionSettings {
+  const isKey = spec.table.keys.includes(column.name);
+  return { ...column, isKey, fromConnect: comesFromConnect(spec.envelope), limits: spec.limits };
+}
+
+/** Whether the path reads the record itself, as opposed to what surrounds it. */
+export function readsRecord({ root }: Path): boolean {
+  return root === 'value' || root === 'item';
+}
+
+/** One column of the mapping. */
+export class Field {
+  readonly name: string;
+  readonly index: number;
+  readonly isKey: boolean;
+  readonly paths: readonly Path[];
+  /** One for each path. */
+  readonly values: readonly Value[];
+  /** The `const` or the `default`. */
+  readonly fallback: Value | undefined;
+  readonly when: Condition | undefined;
+  /** Whether `when` holds for the row under way. */
+  isActive: boolean = true;
+  /** Nothing but its conversion stands between the first value, if it is there, and the column. */
+  readonly isDirect: boolean;
+  /** Why it must have a value, if it must. */
+  private readonly need: string | undefined;
+  private readonly keepsAbsent: boolean;
+  private readonly keepsUnavailable: boolean;
+  private readonly sources: Sources;
+
+  constructor(column: ColumnOptions, index: number, sources: Sources, spec: MappingSpec) {
+    const settings = settingsOf(column, spec);
+    const constant = column.from.length === 0 ? column.const : column.default;
+    this.name = column.name;
+    this.index = index;
+    this.isKey = settings.isKey;
+    this.paths = column.from;
+    this.values = column.from.map((path) => valueAt(sources.placeOf(path), column.type, settings));
+    this.fallback = constant === undefined ? undefined : constantValue(constant, column.type, settings);
+    this.when = column.when && Condition.compile(column.when, sources, spec.limits);
+    this.need = needOf(column, spec);
+    this.keepsAbsent = spec.table.update === 'merge';
+    this.keepsUnavailable = spec.envelope === 'debezium' && spec.table.kind === 'keyed' && !this.isKey;
+    this.isDirect = this.values.length > 0 && !this.when && !column.null_if && !this.keepsUnavailable;
+    this.sources = sources;
+  }
+
+  /** Appends the column's value for this row. */
+  write(batch: Batch): BadMessage | undefined {
+    const value = this.isActive ? (this.firstPresent(Stage.Item) ?? this.fallback) : undefined;
+    if (value !== undefined) return this.append(value, batch);
+    if (this.isActive && this.need !== undefined) return this.missing();
+    if (this.keepsAbsent) batch.keep(this.index);
+    else batch.columns[this.index].appendNull();
+    return undefined;
+  }
+
+  /** Of the paths that are known by this stage. An explicit null is present. */
+  firstPresent(stage: Stage): Value | undefined {
+    const { values } = this;
+    for (let index = 0; index < values.length; index++) {
+      if (stage !== Stage.Item && stageOf(this.paths[index]) > stage) continue;
+      if (values[index].place.slot.kind !== Kind.Absent) return values[index];
+    }
+    return undefined;
+  }
+
+  append(value: Value, batch: Batch): BadMessage | undefined {
+    const { slot } = value.place;
+    let problem: string | undefined;
+    if (value.isNull()) {
+      if (this.need !== undefined)
+        return this.refuse(
+          value,
+          `${slot.kind === Kind.Null ? '' : ', which null_if makes null'}, but ${this.need}`,
+        );
+      batch.columns[this.index].appendNull();
+    } else if (this.keepsUnavailable && isUnavailable(slot)) {
+      batch.keep(this.index);
+    } else {
+      problem = value.converter.append(slot, batch.columns[this.index]);
+    }
+    return problem === undefined ? undefined : this.refuse(value, `, which ${problem}`);
+  }
+
+  /** `rest` follows the path and its value. */
+  refuse(value: Value, rest: string): BadMessage {
+    const path = this.paths[this.values.indexOf(value)];
+    return new BadMessage(
+      `${path ? pathText(path) : 'the default'} is ${describeSlot(value.place.slot)}${rest}`,
+      this.name,
+    );
+  }
+
+  missing(): BadMessage {
+    const readsInsideKey = this.paths.some(({ root, steps }) => root === 'key' && steps.length > 0);
+    const isKeyText = this.sources.key?.envelope.value.root.slot.kind === Kind.Text;
+    const hint =
+      readsInsideKey && isKeyText
+        ? 'if the key is JSON, set key.format: json'
+        : 'correct from, or set a default';
+    return new BadMessage(
+      `${this.paths.map(pathText).join(' or ')} is absent, but ${this.need}; ${hint}`,
+      this.name,
+    );
+  }
+}
+
+function needOf({ name, required }: ColumnOptions, { table }: MappingSpec): string | undefined {
+  if (table.keys.includes(name)) return 'a key needs a value';
+  if (name === table.version && required !== false)
+    return 'the version needs a value unless it has required: false';
+  return required ? 'the column is required' : undefined;
+}

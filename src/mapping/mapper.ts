@@ -1,0 +1,79 @@
+import { BadMessage } from '../core/errors.ts';
+import type { Decoder } from '../core/format.ts';
+import type { Message } from '../core/message.ts';
+import { Frames } from '../core/slots.ts';
+import type { Batch } from '../table/batch.ts';
+import { Condition } from './condition.ts';
+import { KeyReader } from './key-reader.ts';
+import { Payloads } from './payload.ts';
+import { RecordMapper } from './record-mapper.ts';
+import { RowWriter } from './row-writer.ts';
+import { Sources, Stage } from './sources.ts';
+import type { MappingSpec } from './spec.ts';
+
+/** Turns messages into rows. It reads no more of a message than it needs to decide that it is skipped. */
+export class Mapper {
+  private readonly sources: Sources;
+  private readonly rows: RowWriter;
+  private readonly records: RecordMapper;
+  private readonly whereMessage: Condition | undefined;
+  private readonly whereKey: Condition | undefined;
+  private readonly key: KeyReader | undefined;
+  private readonly payloads: Payloads;
+  private readonly decoder: Decoder;
+  private readonly frames: Frames;
+
+  /** The spec has passed `checkMapping`. */
+  constructor(spec: MappingSpec) {
+    const sources = new Sources(spec);
+    const where = Condition.compile(spec.where, sources, spec.limits);
+    this.sources = sources;
+    this.rows = new RowWriter(spec, sources);
+    this.records = new RecordMapper(spec, sources, this.rows, where);
+    this.whereMessage = where.within(Stage.Message);
+    this.whereKey = where.within(Stage.Key);
+    this.payloads = new Payloads(spec.limits);
+    // Only now is every path known.
+    this.key = sources.key && new KeyReader(spec, sources.key.want, sources.key.envelope);
+    this.decoder = spec.value.decoder(sources.valueWant);
+    this.frames = new Frames(sources.valueWant);
+  }
+
+  /** Appends the message's rows, if it has any. On BadMessage or NotReady the batch is left as it was. */
+  map(message: Message, batch: Batch): void {
+    const { value } = message;
+    if (value === null && !this.records.takesTombstones) return;
+    this.sources.facts.read(message);
+    if (this.whereMessage !== undefined && !this.whereMessage.holds()) return;
+    this.key?.read(message);
+    if ((this.whereKey !== undefined && !this.whereKey.holds()) || this.rows.relevance.rulesOut()) return;
+
+    // Decoding appends nothing, so what it throws need not be caught and thrown again.
+    this.frames.count = 0;
+    if (value !== null) this.decoder.decode(this.payloads.open(value, message), this.frames, message);
+    const start = batch.length;
+    const refusal = value === null ? this.rows.writeTombstone(batch) : this.mapRecords(message, batch);
+    if (refusal === undefined) return;
+    batch.truncate(start);
+    throw refusal;
+  }
+
+  private mapRecords(message: Message, batch: Batch): unknown {
+    const { frames, records } = this;
+    records.begin(batch);
+    try {
+      for (let index = 0; index < frames.count; index++) {
+        const refusal =
+          records.map(frames.at(index), message, batch) ??
+          (index > 0 ? records.checkGrowth(batch) : undefined);
+        if (refusal === undefined) continue;
+        return frames.count === 1
+          ? refusal
+          : new BadMessage(`in record ${index + 1}, ${refusal.reason}`, refusal.column);
+      }
+      return undefined;
+    } catch (error) {
+      return error;
+    }
+  }
+}

@@ -1,0 +1,130 @@
+import { BadMessage } from '../core/errors.ts';
+import type { Limits } from '../core/limits.ts';
+import type { Message } from '../core/message.ts';
+import type { Frame } from '../core/slots.ts';
+import type { Batch } from '../table/batch.ts';
+import { Condition } from './condition.ts';
+import { DebeziumEnvelope } from './envelopes/debezium.ts';
+import { Change, type Envelope } from './envelopes/envelope.ts';
+import type { Explode } from './explode.ts';
+import type { RowWriter } from './row-writer.ts';
+import { type Sources, Stage } from './sources.ts';
+import type { MappingSpec } from './spec.ts';
+
+const TRUNCATE =
+  'the source table was truncated, which the bridge does not repeat; rebuild the table with dh-bridge reset, or skip truncates with where: { envelope.op: { not: t } }';
+
+/** Decides what one decoded record does to the table: nothing, rows or deletes. */
+export class RecordMapper {
+  /** Debezium's tombstones only repeat the delete before them. */
+  readonly takesTombstones: boolean;
+  private readonly isKeyed: boolean;
+  private readonly envelope: Envelope;
+  private readonly explode: Explode | undefined;
+  private readonly rows: RowWriter;
+  private readonly whereRecord: Condition | undefined;
+  private readonly whereItem: Condition | undefined;
+  private readonly deleteWhen: Condition | undefined;
+  /** Whether a delete has to look at each item. If not, it needs no array. */
+  private readonly deletesByItem: boolean;
+  private readonly limits: Limits;
+  private startLength: number = 0;
+  private startBytes: number = 0;
+
+  constructor(spec: MappingSpec, sources: Sources, rows: RowWriter, where: Condition) {
+    this.isKeyed = spec.table.kind === 'keyed';
+    this.takesTombstones = this.isKeyed && spec.envelope !== 'debezium';
+    this.envelope = sources.envelope;
+    this.explode = sources.explode;
+    this.rows = rows;
+    this.whereRecord = where.within(Stage.Record);
+    this.whereItem = where.within(Stage.Item);
+    this.deleteWhen = spec.deleteWhen && Condition.compile(spec.deleteWhen, sources, spec.limits);
+    this.deletesByItem = rows.hasItemKeys || this.deleteWhen?.within(Stage.Item) !== undefined;
+    this.limits = spec.limits;
+  }
+
+  /** Marks where a message's rows begin. */
+  begin(batch: Batch): void {
+    this.startLength = batch.length;
+    this.startBytes = batch.byteLength;
+  }
+
+  /** Rows repeat what surrounds their item, so a small message can ask for any amount of memory. */
+  checkGrowth(batch: Batch): BadMessage | undefined {
+    const { rowsPerMessage, decompressedBytes } = this.limits;
+    if (batch.length - this.startLength > rowsPerMessage) {
+      return new BadMessage(`the message gives more than ${rowsPerMessage} rows (limits.rows_per_message)`);
+    }
+    if (batch.byteLength - this.startBytes <= decompressedBytes) return undefined;
+    return new BadMessage(
+      `the message's rows take more than ${decompressedBytes} bytes (limits.decompressed_size)`,
+    );
+  }
+
+  map(frame: Frame, message: Message, batch: Batch): BadMessage | undefined {
+    const change = this.envelope.open(frame, message);
+    return change === Change.Row ? this.mapRow(batch) : this.mapChange(change, batch);
+  }
+
+  private mapChange(change: Change, batch: Batch): BadMessage | undefined {
+    switch (change) {
+      case Change.Update:
+        return this.deleteOldKey(batch) ?? this.mapRow(batch);
+      case Change.Delete:
+        return this.isKeyed ? this.mapDelete(batch) : this.mapRow(batch);
+      case Change.Tombstone:
+        return this.takesTombstones ? this.rows.writeTombstone(batch) : undefined;
+      case Change.Truncate:
+        return this.whereRecord?.mayHoldForDeleted() === false ? undefined : new BadMessage(TRUNCATE);
+      default:
+        return undefined;
+    }
+  }
+
+  private mapRow(batch: Batch): BadMessage | undefined {
+    if (this.whereRecord !== undefined && !this.whereRecord.holds()) return undefined;
+    if (!this.deletesByItem && this.deleteWhen?.holds())
+      return this.rows.writeDelete(batch, Stage.Record, true);
+    return this.explode === undefined ? this.rows.writeRow(batch) : this.mapItems(this.explode, false, batch);
+  }
+
+  /** The version in a deleted row is that of its last update or a placeholder, and cannot order the delete. */
+  private mapDelete(batch: Batch): BadMessage | undefined {
+    if (this.whereRecord?.mayHoldForDeleted() === false) return undefined;
+    if (this.explode !== undefined && this.rows.hasItemKeys) return this.mapItems(this.explode, true, batch);
+    return this.rows.writeDelete(batch, Stage.Record, false);
+  }
+
+  /** Debezium sends a delete when the primary key changes, but the table may be keyed by other columns. */
+  private deleteOldKey(batch: Batch): BadMessage | undefined {
+    const { envelope } = this;
+    if (!(envelope instanceof DebeziumEnvelope) || !envelope.hasChanged(this.rows.keysInValue))
+      return undefined;
+    envelope.show('Before');
+    const refusal = this.mapDelete(batch);
+    envelope.show('After');
+    return refusal;
+  }
+
+  private mapItems(explode: Explode, deletesAll: boolean, batch: Batch): BadMessage | undefined {
+    const misfit = explode.check();
+    if (misfit !== undefined) return misfit;
+    for (const branch of explode.branches) {
+      const count = explode.enter(branch);
+      for (let index = 0; index < count; index++) {
+        explode.select(index);
+        if (this.whereItem !== undefined && !this.whereItem.holds()) continue;
+        const deletes = deletesAll || (this.deletesByItem && this.deleteWhen?.holds() === true);
+        const refusal = deletes
+          ? this.rows.writeDelete(batch, Stage.Item, !deletesAll)
+          : this.rows.writeRow(batch);
+        if (refusal !== undefined)
+          return new BadMessage(`in ${explode.describe()}, ${refusal.reason}`, refusal.column);
+        const excess = this.checkGrowth(batch);
+        if (excess !== undefined) return excess;
+      }
+    }
+    return undefined;
+  }
+}

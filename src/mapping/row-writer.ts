@@ -1,0 +1,106 @@
+import { BadMessage } from '../core/errors.ts';
+import { Kind } from '../core/slots.ts';
+import type { Batch } from '../table/batch.ts';
+import { Field, readsRecord } from './field.ts';
+import { pathText } from './path.ts';
+import { Relevance } from './relevance.ts';
+import type { Place } from './scope.ts';
+import { type Sources, Stage, stageOf } from './sources.ts';
+import type { MappingSpec } from './spec.ts';
+
+/** Appends one operation to a batch, from the places as they are bound. A refusal leaves half a row there. */
+export class RowWriter {
+  readonly relevance: Relevance;
+  /** The places in `value` that keys come from. */
+  readonly keysInValue: readonly Place[];
+  /** Whether each item has a key of its own. */
+  readonly hasItemKeys: boolean;
+  private readonly fields: readonly Field[];
+  private readonly version: Field | undefined;
+  private readonly merges: boolean;
+
+  constructor(spec: MappingSpec, sources: Sources) {
+    this.fields = spec.columns.map((column, index) => new Field(column, index, sources, spec));
+    this.version = this.fields.find(({ name }) => name === spec.table.version);
+    this.merges = spec.table.update === 'merge';
+    this.relevance = new Relevance(this.fields, sources, spec.table.version);
+    const keyPaths = this.fields.flatMap((field) => (field.isKey ? field.paths : []));
+    this.keysInValue = keyPaths.filter(({ root }) => root === 'value').map((path) => sources.placeOf(path));
+    this.hasItemKeys = keyPaths.some((path) => stageOf(path) === Stage.Item);
+  }
+
+  writeRow(batch: Batch): BadMessage | undefined {
+    if (!this.relevance.activate()) return undefined;
+    const refusal = this.relevance.check() ?? this.writeFields(batch);
+    if (refusal === undefined) batch.endRow();
+    return refusal;
+  }
+
+  private writeFields(batch: Batch): BadMessage | undefined {
+    const { fields } = this;
+    const { columns } = batch;
+    for (let index = 0; index < fields.length; index++) {
+      const field = fields[index];
+      const value = field.values[0];
+      if (field.isDirect && value.place.slot.kind > Kind.Null) {
+        const problem = value.converter.append(value.place.slot, columns[index]);
+        if (problem !== undefined) return field.refuse(value, `, which ${problem}`);
+      } else {
+        const refusal = field.write(batch);
+        if (refusal !== undefined) return refusal;
+      }
+    }
+    return undefined;
+  }
+
+  /** `stage` is how far the message was read. The version counts only if `versionInRecord` or from elsewhere. */
+  writeDelete(batch: Batch, stage: Stage, versionInRecord: boolean): BadMessage | undefined {
+    for (const field of this.fields) {
+      if (field.isKey) {
+        const refusal = this.writeKey(field, batch, stage);
+        if (refusal !== undefined) return refusal;
+      } else if (field !== this.version || !this.writeVersion(field, batch, stage, versionInRecord)) {
+        batch.columns[field.index].appendNull();
+      }
+    }
+    batch.endDelete();
+    return undefined;
+  }
+
+  /** A message with no value deletes its key or, in a merge, clears the columns whose `when` names it. */
+  writeTombstone(batch: Batch): BadMessage | undefined {
+    if (!this.merges || !this.relevance.activateEarly()) return this.writeDelete(batch, Stage.Key, false);
+    for (const field of this.fields) {
+      if (field.isKey) {
+        const refusal = this.writeKey(field, batch, Stage.Key);
+        if (refusal !== undefined) return refusal;
+      } else if (field.when !== undefined && field.isActive) {
+        batch.columns[field.index].appendNull();
+      } else if (field !== this.version || !this.writeVersion(field, batch, Stage.Key, false)) {
+        batch.keep(field.index);
+      }
+    }
+    batch.clearOnly();
+    batch.endRow();
+    return undefined;
+  }
+
+  private writeKey(field: Field, batch: Batch, stage: Stage): BadMessage | undefined {
+    const value = field.firstPresent(stage);
+    if (value !== undefined) return field.append(value, batch);
+    const unread = field.paths.find((path) => stageOf(path) > stage);
+    if (unread === undefined) return field.fallback ? field.append(field.fallback, batch) : field.missing();
+    return new BadMessage(
+      `a message with no value asks for a delete, but the key comes from ${pathText(unread)}; take it from key or topic`,
+      field.name,
+    );
+  }
+
+  /** A delete needs only its keys, so it goes ahead without a version. */
+  private writeVersion(field: Field, batch: Batch, stage: Stage, versionInRecord: boolean): boolean {
+    const value = field.firstPresent(stage);
+    if (value === undefined || (!versionInRecord && readsRecord(field.paths[field.values.indexOf(value)])))
+      return false;
+    return field.append(value, batch) === undefined;
+  }
+}
