@@ -1,0 +1,121 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { BridgeError, type LogId } from '../../../src/plugin.ts';
+import { type Address, addressText } from '../options.ts';
+import { explainRefusal, isFatal } from './diagnosis.ts';
+import { errorName, errorOfCode } from './kafkajs.ts';
+import { Link, type LinkSettings } from './link.ts';
+import { type Metadata, requestMetadata, type Topic } from './metadata.ts';
+import { logName } from './wire.ts';
+
+/** A broker answers one request at a time on a connection, so those that wait get their own. */
+type Purpose = 'seed' | 'query' | 'group' | 'fetch';
+
+const FIRST_RETRY_MS = 20;
+const LONGEST_RETRY_MS = 500;
+
+/** The connections to a cluster, and what was last heard of its brokers and topics. */
+export class Cluster {
+  /** No broker answered when one was last needed. */
+  isDown = false;
+  private readonly seeds: readonly Address[];
+  private readonly settings: LinkSettings;
+  private readonly links = new Map<string, Link>();
+  private readonly closing = new AbortController();
+  private readonly topics = new Map<string, Topic>();
+  private brokers: Metadata['brokers'] = [];
+  private contact: Link | undefined;
+
+  constructor(seeds: readonly Address[], settings: LinkSettings) {
+    this.seeds = seeds;
+    this.settings = settings;
+  }
+
+  link(address: Address, purpose: Purpose): Link {
+    this.closing.signal.throwIfAborted();
+    const key = `${purpose} ${addressText(address)}`;
+    let link = this.links.get(key);
+    if (!link || link.isClosed) {
+      link = new Link(address, purpose !== 'seed', this.settings);
+      this.links.set(key, link);
+    }
+    return link;
+  }
+
+  /** A link to whichever broker answers first. */
+  async anyBroker(): Promise<Link> {
+    if (this.contact && !this.contact.isClosed) return this.contact;
+    const candidates = [
+      ...this.seeds.map((address) => this.link(address, 'seed')),
+      ...this.brokers.map((address) => this.link(address, 'query')),
+    ];
+    try {
+      this.contact = await Promise.any(candidates.map((link) => link.ready.then(() => link)));
+      this.isDown = false;
+      return this.contact;
+    } catch (error) {
+      this.isDown = true;
+      const { errors } = error as AggregateError;
+      throw errors.find(isFatal) ?? errors[0];
+    }
+  }
+
+  /** Asks afresh, and gives those of the topics that exist. */
+  async lookUp(names: readonly string[] | 'all'): Promise<Topic[]> {
+    const { brokers, topics } = await requestMetadata(await this.anyBroker(), names);
+    this.brokers = brokers;
+    for (const name of names === 'all' ? [...this.topics.keys()] : names) this.topics.delete(name);
+    const existing = topics.filter((topic) => topic.errorCode === 0);
+    for (const topic of existing) this.topics.set(topic.name, topic);
+    for (const { name, errorCode } of topics.filter((topic) => topic.errorCode !== 0)) {
+      const error = errorOfCode(errorCode);
+      if (errorName(error) !== 'UNKNOWN_TOPIC_OR_PARTITION') throw explainRefusal(error, name);
+    }
+    return existing;
+  }
+
+  async refresh(logs: readonly LogId[]): Promise<void> {
+    if (logs.length > 0) await this.lookUp([...new Set(logs.map((log) => log.topic))]);
+  }
+
+  topic(name: string): Topic | undefined {
+    return this.topics.get(name);
+  }
+
+  /** As last heard. */
+  leaderOf({ topic, partition }: LogId): Metadata['brokers'][number] | undefined {
+    const leader = this.topics.get(topic)?.leaders[partition];
+    return this.brokers.find((broker) => broker.nodeId === leader);
+  }
+
+  noLeader(log: LogId): BridgeError {
+    const cause = this.topics.has(log.topic) ? 'has no leader; its brokers may be down' : 'does not exist';
+    return new BridgeError('KAFKA_NO_LEADER', `Kafka partition ${logName(log)} ${cause}`, { retry: true });
+  }
+
+  /** Tries again for a while, which rides out a leader or a coordinator that is moving. */
+  async persist<Result>(
+    patienceMs: number,
+    attempt: () => Promise<Result>,
+    mayPass: (error: unknown) => boolean = (error) => !isFatal(error),
+  ): Promise<Result> {
+    const deadline = performance.now() + patienceMs;
+    for (let failures = 0; ; failures++) {
+      try {
+        return await attempt();
+      } catch (error) {
+        if (!mayPass(error) || performance.now() > deadline) throw error;
+        await sleep(retryDelay(failures), undefined, { signal: this.closing.signal });
+      }
+    }
+  }
+
+  /** Calls under way reject at once. */
+  close(): void {
+    this.closing.abort();
+    for (const link of this.links.values()) link.close();
+  }
+}
+
+export function retryDelay(failures: number): number {
+  return Math.min(FIRST_RETRY_MS * 2 ** failures, LONGEST_RETRY_MS);
+}

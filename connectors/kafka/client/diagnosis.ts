@@ -1,0 +1,96 @@
+// Turns what went wrong into one line that names the cause and the fix.
+import { BridgeError, describeError } from '../../../src/plugin.ts';
+import { type Address, addressText } from '../options.ts';
+import { errorName } from './kafkajs.ts';
+
+export type Stage = 'connecting' | 'greeting' | 'login' | 'first request' | 'working';
+
+export interface LinkFailure {
+  readonly cause: unknown;
+  /** The broker's answer to a login, if it refused one. */
+  readonly refusal: Error | undefined;
+  readonly stage: Stage;
+  readonly greeting: string;
+  readonly address: Address;
+  readonly advertised: boolean;
+  readonly settings: { readonly tls: unknown; readonly sasl: { readonly mechanism: string } | undefined };
+}
+
+const TLS_ALERT = '\x15\x03';
+
+export function explainLinkFailure(failure: LinkFailure): BridgeError {
+  const { cause, refusal } = failure;
+  if (cause instanceof BridgeError) return cause;
+  if (refusal) {
+    return new BridgeError('KAFKA_LOGIN_REFUSED', loginProblem(failure), { retry: false, cause: refusal });
+  }
+  return new BridgeError('KAFKA_UNREACHABLE', connectionProblem(failure), { retry: true, cause });
+}
+
+function loginProblem({ refusal, address, settings }: LinkFailure): string {
+  const broker = `Kafka at ${addressText(address)}`;
+  const mechanism = settings.sasl?.mechanism;
+  switch (errorName(refusal)) {
+    case 'ILLEGAL_SASL_STATE':
+      return `${broker} takes no SASL login on this port; remove source.sasl, or use the port of a SASL listener`;
+    case 'UNSUPPORTED_SASL_MECHANISM':
+      return `${broker} does not offer ${mechanism}; set source.sasl.mechanism to one of its sasl.enabled.mechanisms`;
+    default:
+      return `${broker} refused the ${mechanism} login; check the user name and password in source.sasl`;
+  }
+}
+
+function connectionProblem({ cause, stage, greeting, address, advertised, settings }: LinkFailure): string {
+  const where = addressText(address);
+  const code = (cause as NodeJS.ErrnoException).code ?? '';
+  const detail = (cause as { reason?: string }).reason ?? describeError(cause);
+  if (/ALERT_(BAD|UNKNOWN|CERTIFICATE|HANDSHAKE)/.test(code)) {
+    return `Kafka at ${where} refused the TLS handshake (${detail}); give a client certificate that it trusts in source.tls.cert_file and key_file`;
+  }
+  if (code === 'ERR_TLS_CERT_ALTNAME_INVALID') {
+    return `The certificate of Kafka at ${where} is for another name (${detail}); set source.tls.server_name`;
+  }
+  if (/CERT|SIGNATURE/.test(code)) {
+    return `The certificate of Kafka at ${where} is not trusted (${detail}); name its authority in source.tls.ca_file`;
+  }
+  if (stage === 'connecting' && settings.tls && /^(ECONNRESET|EPROTO|ERR_SSL)/.test(code)) {
+    return `${where} does not speak TLS (${detail}); remove source.tls, or use the port of a TLS listener`;
+  }
+  if (greeting.startsWith(TLS_ALERT))
+    return `${where} expects TLS; add source.tls, or use the port of a plain listener`;
+  if (stage === 'connecting' && advertised) {
+    return `Cannot reach the Kafka broker that the cluster advertises as ${where} (${detail}); if it is running, its advertised.listeners must give an address that works from here`;
+  }
+  if (stage === 'connecting') {
+    return `Cannot reach Kafka at ${where} (${detail}); check that it is running, and the host and port in source.brokers`;
+  }
+  if (stage === 'greeting') {
+    const answer = greeting === 'HTTP' ? 'it is a web server' : detail;
+    return `${where} did not answer as a Kafka broker (${answer}); check the port in source.brokers, and whether it needs source.tls`;
+  }
+  if (stage === 'first request' && !settings.sasl) {
+    return `Kafka at ${where} hung up at the first request (${detail}); if this port needs a login, add source.sasl`;
+  }
+  return `Lost the connection to Kafka at ${where}: ${detail}`;
+}
+
+const LASTING_REFUSALS: Readonly<Record<string, string>> = {
+  GROUP_AUTHORIZATION_FAILED: 'Kafka denies this user the consumer group; grant it Read on source.group',
+  TOPIC_AUTHORIZATION_FAILED: 'Kafka denies this user a topic; grant it Read on every topic of the source',
+  INVALID_SESSION_TIMEOUT:
+    "Kafka refuses source.session_timeout; keep it between the brokers' group.min.session.timeout.ms and group.max.session.timeout.ms",
+  OFFSET_METADATA_TOO_LARGE:
+    "Kafka refuses the commit's metadata; restore the brokers' offset.metadata.max.bytes",
+};
+
+/** Error codes that a person must mend become fatal. The rest stay as they are, for callers to act on. */
+export function explainRefusal(error: unknown, subject?: string): unknown {
+  const problem = LASTING_REFUSALS[errorName(error) ?? ''];
+  if (!problem) return error;
+  const message = subject ? `${problem} (${subject})` : problem;
+  return new BridgeError('KAFKA_REFUSED', message, { retry: false, cause: error });
+}
+
+export function isFatal(error: unknown): boolean {
+  return error instanceof BridgeError && !error.retry;
+}

@@ -1,0 +1,60 @@
+import type { LogId, Position } from '../../../src/plugin.ts';
+import type { Cluster } from './cluster.ts';
+import { READ_COMMITTED } from './requests.ts';
+import { byTopic, groupBy, logName } from './wire.ts';
+
+const EARLIEST = -2;
+const LATEST = -1;
+const PATIENCE_MS = 5000;
+
+export function earliestOffsets(cluster: Cluster, logs: readonly LogId[]): Promise<Position[]> {
+  return listOffsets(cluster, logs, EARLIEST);
+}
+
+/** An open transaction holds the end back, for its records may yet be committed. */
+export function endOffsets(cluster: Cluster, logs: readonly LogId[]): Promise<Position[]> {
+  return listOffsets(cluster, logs, LATEST);
+}
+
+/** The first offsets at or after a time, or the ends. */
+export async function offsetsAt(
+  cluster: Cluster,
+  logs: readonly LogId[],
+  epochMs: number,
+): Promise<Position[]> {
+  // The ends come first, or a message that arrived between the two answers would be passed over.
+  const ends = await endOffsets(cluster, logs);
+  const found = await listOffsets(cluster, logs, Math.max(0, Math.ceil(epochMs)));
+  return found.map((offset, index) => (offset < 0 ? ends[index] : offset));
+}
+
+/** Puts the partitions of responses into the order of `logs`. */
+export function inOrderOf<Partition extends { partition: number }>(
+  logs: readonly LogId[],
+  topics: readonly { topic: string; partitions: readonly Partition[] }[],
+): Partition[] {
+  const answers = new Map(
+    topics.flatMap(({ topic, partitions }) =>
+      partitions.map((answer) => [logName({ topic, partition: answer.partition }), answer] as const),
+    ),
+  );
+  return logs.map((log) => {
+    const answer = answers.get(logName(log));
+    if (!answer) throw new Error(`Kafka left ${logName(log)} out of its answer`);
+    return answer;
+  });
+}
+
+function listOffsets(cluster: Cluster, logs: readonly LogId[], timestamp: number): Promise<Position[]> {
+  let attempts = 0;
+  return cluster.persist(PATIENCE_MS, async () => {
+    if (attempts++ > 0) await cluster.refresh(logs);
+    const requests = [...groupBy(logs, (log) => cluster.leaderOf(log))].map(async ([leader, led]) => {
+      if (!leader) throw cluster.noLeader(led[0]);
+      const topics = byTopic(led.map(({ topic, partition }) => ({ topic, partition, timestamp })));
+      return cluster.link(leader, 'query').send('ListOffsets', { isolationLevel: READ_COMMITTED, topics });
+    });
+    const answers = (await Promise.all(requests)).flatMap(({ responses }) => responses);
+    return inOrderOf(logs, answers).map(({ offset }) => Number(offset));
+  });
+}

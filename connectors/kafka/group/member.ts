@@ -1,0 +1,91 @@
+import { BridgeError } from '../../../src/plugin.ts';
+import { explainRefusal } from '../client/diagnosis.ts';
+import { errorName, errorOfCode } from '../client/kafkajs.ts';
+import {
+  type Application,
+  decodeApplication,
+  decodeShare,
+  divide,
+  encodeApplication,
+  encodeShare,
+  PROTOCOL,
+} from './assignor.ts';
+import type { Coordinator } from './coordinator.ts';
+import { Generation } from './generation.ts';
+
+/** How long the group waits for a member that is alive but has not joined again. */
+const REBALANCE_TIMEOUT_MS = 30_000;
+const JOIN_AGAIN = ['MEMBER_ID_REQUIRED', 'UNKNOWN_MEMBER_ID', 'REBALANCE_IN_PROGRESS', 'ILLEGAL_GENERATION'];
+
+/** This process in the group. It outlives connections, so that it never has to wait for its own ghost to expire. */
+export class Member {
+  private readonly sessionTimeoutMs: number;
+  private id = '';
+
+  constructor(sessionTimeoutMs: number) {
+    this.sessionTimeoutMs = sessionTimeoutMs;
+  }
+
+  async join(coordinator: Coordinator, apply: () => Application, signal: AbortSignal): Promise<Generation> {
+    for (;;) {
+      try {
+        return await this.tryToJoin(coordinator, apply(), signal);
+      } catch (cause) {
+        const name = errorName(cause) ?? '';
+        if (name === 'UNKNOWN_MEMBER_ID') this.id = '';
+        if (name === 'INCONSISTENT_GROUP_PROTOCOL') {
+          const problem = `Another kind of consumer is active in Kafka group "${coordinator.groupId}"; stop it, or give source.group a name of its own`;
+          throw new BridgeError('KAFKA_GROUP_IN_USE', problem, { retry: true, cause });
+        }
+        if (!JOIN_AGAIN.includes(name)) throw cause;
+      }
+    }
+  }
+
+  /** Lets the others take over at once. Failing that, they do when the session has run out. */
+  async leave(coordinator: Coordinator): Promise<void> {
+    const memberId = this.id;
+    if (!memberId) return;
+    coordinator.hangUp();
+    await coordinator.ask((link) => link.send('LeaveGroup', { groupId: coordinator.groupId, memberId }), 0);
+    this.id = '';
+  }
+
+  private async tryToJoin(
+    coordinator: Coordinator,
+    application: Application,
+    signal: AbortSignal,
+  ): Promise<Generation> {
+    const { groupId } = coordinator;
+    const waitMs = Math.max(REBALANCE_TIMEOUT_MS, this.sessionTimeoutMs);
+    const { generationId, memberId, members } = await coordinator.ask(async (link) => {
+      signal.throwIfAborted();
+      const joined = await link.send(
+        'JoinGroup',
+        {
+          groupId,
+          memberId: this.id,
+          sessionTimeout: this.sessionTimeoutMs,
+          rebalanceTimeout: REBALANCE_TIMEOUT_MS,
+          protocolType: 'consumer',
+          groupProtocols: [{ name: PROTOCOL, metadata: encodeApplication(application) }],
+        },
+        { unchecked: true, waitMs },
+      );
+      this.id = joined.memberId || this.id;
+      if (joined.errorCode !== 0) throw explainRefusal(errorOfCode(joined.errorCode));
+      return joined;
+    });
+    // The same order each time moves fewer partitions.
+    members.sort((a, b) => a.memberId.localeCompare(b.memberId));
+    const groupAssignment = divide(
+      members.map(({ memberMetadata }) => decodeApplication(memberMetadata)),
+    ).map((share, index) => ({ memberId: members[index].memberId, memberAssignment: encodeShare(share) }));
+    const { memberAssignment } = await coordinator.ask((link) =>
+      link.send('SyncGroup', { groupId, generationId, memberId, groupAssignment }, { waitMs }),
+    );
+    signal.throwIfAborted();
+    const seat = { groupId, memberId, groupGenerationId: generationId };
+    return new Generation(coordinator, seat, decodeShare(memberAssignment), this.sessionTimeoutMs);
+  }
+}

@@ -1,0 +1,151 @@
+import {
+  BridgeError,
+  DecompressionError,
+  type LogId,
+  type LogStream,
+  type Position,
+} from '../../../src/plugin.ts';
+import { int64At, logName } from '../client/wire.ts';
+import { Batches, type Flaw } from './batches.ts';
+import { expandRecords } from './compression.ts';
+import * as layout from './layout.ts';
+import { RecordView } from './record.ts';
+import { AbortedProducers, type AbortedTransaction } from './transactions.ts';
+
+/** About how much is read before the caller gets a chance to yield. */
+const BYTES_PER_TURN = 64 * 1024;
+
+/** One partition's part of a fetch. */
+export interface Fetched {
+  readonly log: LogId;
+  /** The offset that was asked for. The first batch may begin before it. */
+  readonly from: Position;
+  readonly batches: Batches;
+  readonly aborted: readonly AbortedTransaction[];
+  readonly received: number;
+}
+
+/** After `refused` or `more`, `read` goes on from the very record at which it stopped. */
+export type Outcome = 'done' | 'refused' | 'more';
+
+/** Offers the committed records of fetched batches to a stream. */
+export class RecordReader {
+  private readonly maxBatchBytes: number;
+  private readonly record = new RecordView();
+  private batches = new Batches(Buffer.alloc(0));
+  private aborted = new AbortedProducers([]);
+  private from: Position = 0;
+  private batch = 0;
+  private recordsLeft = 0;
+  private at = 0;
+  private end = 0;
+
+  constructor(maxBatchBytes: number) {
+    this.maxBatchBytes = maxBatchBytes;
+  }
+
+  begin({ log, from, batches, aborted, received }: Fetched): void {
+    const { record } = this;
+    record.topic = log.topic;
+    record.partition = log.partition;
+    record.received = received;
+    record.batchView = batches.view;
+    this.batches = batches;
+    this.aborted = new AbortedProducers(aborted);
+    this.from = from;
+    this.batch = -1;
+    this.recordsLeft = this.at = this.end = 0;
+    if (batches.count === 0 && batches.flaw) throw flawError(batches.flaw, log, from);
+  }
+
+  read(stream: LogStream): Outcome {
+    const { record, batches, from } = this;
+    for (let bytesRead = 0; bytesRead < BYTES_PER_TURN; ) {
+      if (this.recordsLeft <= 0) {
+        if (this.at !== this.end) throw this.damaged('its records do not fill it');
+        if (this.batch + 1 === batches.count) return this.finish(stream);
+        this.openNextBatch();
+        continue;
+      }
+      const end = record.show(this.at, batches.baseOffsets[this.batch]);
+      if (end > this.end) throw this.damaged('a record overruns it');
+      if (record.position >= from && !stream.offer(record)) return 'refused';
+      bytesRead += end - this.at;
+      this.at = end;
+      this.recordsLeft--;
+    }
+    return 'more';
+  }
+
+  private openNextBatch(): void {
+    const { batches, record } = this;
+    const { view } = batches;
+    const batch = ++this.batch;
+    const start = batches.starts[batch];
+    const attributes = view.getInt16(start + layout.ATTRIBUTES);
+    const isControl = (attributes & layout.CONTROL) !== 0;
+    if (attributes & layout.TRANSACTIONAL) {
+      const producerId = int64At(view, start + layout.PRODUCER_ID);
+      if (this.aborted.isAborted(producerId, batches.offsetAfter(batch), isControl)) return;
+    }
+    const count = view.getInt32(start + layout.RECORD_COUNT);
+    if (isControl || count === 0) return;
+    record.batchAt = start;
+    this.recordsLeft = count;
+    this.at = start + layout.RECORDS;
+    this.end = batches.starts[batch + 1];
+    const compression = attributes & layout.COMPRESSION;
+    record.readFrom(compression === 0 ? batches.bytes : this.expand(compression));
+  }
+
+  private expand(compression: number): Buffer {
+    try {
+      const bytes = expandRecords(
+        compression,
+        this.batches.bytes.subarray(this.at, this.end),
+        this.maxBatchBytes,
+      );
+      this.at = 0;
+      this.end = bytes.length;
+      return bytes;
+    } catch (cause) {
+      if (!(cause instanceof DecompressionError)) throw cause;
+      if (cause.problem === 'corrupt') throw this.damaged(cause.message);
+      const problem = `${this.batchName()} expands to more than ${this.maxBatchBytes} bytes; raise source.max_batch_bytes`;
+      throw new BridgeError('KAFKA_BATCH_TOO_LARGE', problem, { retry: false });
+    }
+  }
+
+  private finish(stream: LogStream): Outcome {
+    if (this.batch < 0) return 'done';
+    const next = this.batches.offsetAfter(this.batch);
+    return stream.next >= next || stream.advance(next) ? 'done' : 'refused';
+  }
+
+  /** The checksum held, so the batch was written this way and reading it again would not help. */
+  private damaged(how: string): BridgeError {
+    return new BridgeError('KAFKA_BATCH_DAMAGED', `${this.batchName()} is damaged: ${how}; ${WAY_PAST}`, {
+      retry: false,
+    });
+  }
+
+  private batchName(): string {
+    return batchName(this.record, this.batches.baseOffsets[this.batch]);
+  }
+}
+
+const WAY_PAST = 'to go on without it, delete the records up to its end with kafka-delete-records';
+
+function batchName(log: LogId, offset: Position): string {
+  return `The record batch at offset ${offset} of Kafka partition ${logName(log)}`;
+}
+
+function flawError(flaw: Flaw, log: LogId, offset: Position): BridgeError {
+  if (flaw === 'old format') {
+    const problem = `${batchName(log, offset)} is in the format of Kafka 0.10 or older; set source.start to a later time`;
+    return new BridgeError('KAFKA_OLD_FORMAT', problem, { retry: false });
+  }
+  // The damage may have happened on the way, or on one replica only.
+  const problem = `${batchName(log, offset)} fails its checksum; if that lasts, make another replica the leader or, ${WAY_PAST}`;
+  return new BridgeError('KAFKA_BATCH_DAMAGED', problem, { retry: true });
+}
