@@ -56,7 +56,7 @@ class StreamCodec {
   }
 
   private messagesOf(rows: Rows): IpcMessage[] {
-    return [...encodeRows(rows, { dictionary: true, runEnd: true })];
+    return [...encodeRows(rows, { dictionary: true, runEnd: true, nullMarkers: false })];
   }
 }
 

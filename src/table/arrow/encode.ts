@@ -13,7 +13,8 @@ export interface EncodeOptions extends Accepted {
   readonly log?: Log;
 }
 
-const BATCH_ROWS: number = 65_536;
+/** The server's cost for each row is lowest from about 16,000 to 64,000 rows. */
+const BATCH_ROWS: number = 32_768;
 const BATCH_BYTES: number = 4 * 2 ** 20;
 
 /** Most uploads repeat the last one's schema, which is costly to write for a wide table. */

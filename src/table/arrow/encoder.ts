@@ -2,7 +2,7 @@ import type { Column } from '../columns.ts';
 import type { BodyWriter } from './body-writer.ts';
 import type { WireField } from './fields.ts';
 import type { IpcMessage } from './message.ts';
-import { plainSize, writePlain } from './write-plain.ts';
+import { plainSize, writePlain, writeValues } from './write-plain.ts';
 
 /** Writes one column of one upload, a record batch at a time. */
 export interface Encoder {
@@ -19,7 +19,7 @@ export interface Encoder {
 
 export class PlainEncoder implements Encoder {
   readonly label: string = 'plain';
-  private readonly column: Column;
+  protected readonly column: Column;
 
   constructor(column: Column) {
     this.column = column;
@@ -39,6 +39,15 @@ export class PlainEncoder implements Encoder {
 
   write(body: BodyWriter, start: number, end: number): undefined {
     writePlain(body, this.column, start, end);
+  }
+}
+
+/** Leaves nulls as the markers that both the column and Deephaven use, which spares each side a bitmap. */
+export class MarkedNullsEncoder extends PlainEncoder {
+  override write(body: BodyWriter, start: number, end: number): undefined {
+    body.addNode(end - start, 0);
+    body.addEmptyBuffer();
+    writeValues(body, this.column, start, end);
   }
 }
 

@@ -28,6 +28,8 @@ function readFixedWidth(body: BodyReader, node: ArrayNode, column: NumberColumn 
     }
   }
   column.length = first + node.length;
+  // Nulls may also arrive as markers.
+  column.mayHaveNulls = true;
 }
 
 function readNumbers(node: ArrayNode, column: NumberColumn, valueAt: (index: number) => number): void {

@@ -119,6 +119,11 @@ export function writePlain(body: BodyWriter, column: Column, start: number, end:
     return;
   }
   writeNode(body, column, start, end);
+  writeValues(body, column, start, end);
+}
+
+/** Writes what follows the validity bitmap. */
+export function writeValues(body: BodyWriter, column: Column, start: number, end: number): void {
   if (column instanceof BooleanColumn) writeBooleans(body, column, start, end);
   else if (column instanceof NumberColumn) body.addBuffer(column.values.subarray(start, end));
   else if (column instanceof LongColumn) body.addBuffer(column.words.subarray(2 * start, 2 * end));

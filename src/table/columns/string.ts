@@ -5,9 +5,10 @@ import { Interner } from './interner.ts';
 /** Longer strings are rarely repeated, and are compared only with the one before. */
 const MAX_INTERNED_BYTES: number = 128;
 /** A column with this many values, most of them used once, stops looking for repeats. */
-const TRIAL_ENTRIES: number = 32_768;
+const TRIAL_ENTRIES: number = 65_536;
 /** After a batch without enough repeats, this many times its rows pass before the next try. */
 const PAUSE_FACTOR: number = 16;
+const MAX_DISTINCT_SHARE: number = 0.7;
 const MIN_JUDGED_ROWS: number = 1024;
 const UNSEEN: number = -2;
 
@@ -22,7 +23,7 @@ export class StringColumn extends BytesColumn {
   private lastTextCode: number = NULL_CODE;
 
   get repeatsValues(): boolean {
-    return 2 * this.pool.count <= this.length;
+    return this.pool.count <= MAX_DISTINCT_SHARE * this.length;
   }
 
   override append(bytes: Buffer, start: number, end: number): void {
@@ -72,7 +73,7 @@ export class StringColumn extends BytesColumn {
   override clear(): void {
     if (this.pausedRows > 0) this.pausedRows -= this.length;
     else if (this.length >= MIN_JUDGED_ROWS && !this.repeatsValues)
-      this.pausedRows = PAUSE_FACTOR * Math.min(this.length, TRIAL_ENTRIES * 2);
+      this.pausedRows = PAUSE_FACTOR * Math.min(this.length, TRIAL_ENTRIES);
     this.isInterning = this.pausedRows <= 0;
     this.firstRows = trimmed(this.firstRows, this.pool.count);
     this.interner.clear();
