@@ -10,15 +10,10 @@ import { eventually } from '../../support/eventually.ts';
 test('a server and its folder go when their parent is killed', async () => {
   const services = fileURLToPath(new URL('../../services', import.meta.url));
   const script = `
-    const { startMosquitto } = await import(${JSON.stringify(join(services, 'mosquitto.ts'))});
-    const { port, folder } = await startMosquitto();
-    console.log(JSON.stringify({ port, folder }));`;
-  const parent = spawnOwned(process.execPath, [
-    '--import=jiti/register',
-    '--input-type=module',
-    '-e',
-    script,
-  ]);
+    const jiti = require('jiti').createJiti(process.cwd());
+    const { startMosquitto } = jiti(${JSON.stringify(join(services, 'mosquitto.ts'))});
+    startMosquitto().then(({ port, folder }) => console.log(JSON.stringify({ port, folder })));`;
+  const parent = spawnOwned(process.execPath, ['-e', script], { stdio: ['ignore', 'pipe', 'inherit'] });
   const { port, folder } = JSON.parse(await once(parent.stdout, 'data'));
   expect(await isListening(port)).toBe(true);
 
