@@ -142,7 +142,7 @@ export class Caller {
     });
     // A stream may fail before its owner gets round to waiting for it.
     finished.catch(() => {});
-    return { finished, touch: () => timer?.refresh() };
+    return { finished, touch: (): unknown => timer?.refresh() };
   }
 
   private failure(name: MethodName, code: status, details: string): CallError {

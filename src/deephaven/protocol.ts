@@ -8,6 +8,7 @@ export interface Ticket {
 
 export interface TableDescription {
   readonly schema: Uint8Array;
+  readonly isStatic: boolean;
   readonly size: number;
 }
 

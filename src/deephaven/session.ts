@@ -39,7 +39,7 @@ export class Session extends Caller {
   /** Keeps the session from being replaced until the returned function is called, once. */
   hold(): () => void {
     this.holds++;
-    return () => {
+    return (): void => {
       if (--this.holds === 0) this.onIdle?.();
     };
   }

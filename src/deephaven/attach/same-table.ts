@@ -15,11 +15,8 @@ export async function sharedSize(client: Deephaven, one: string, other: string):
   for (let round = 0; round < ROUNDS; round++) {
     const [first, second] = await Promise.all([client.scope.lookUp(one), client.scope.lookUp(other)]);
     if (typeof first === 'string' || typeof second === 'string') return undefined;
-    // Without a console, an empty table with another schema stands in for a deleted variable.
-    if (first.size === 0 && Buffer.compare(first.schema, second.schema) !== 0) {
-      const found = await Promise.all([client.scope.find(one), client.scope.find(other)]);
-      if (!found.every((info) => info?.kind)) return undefined;
-    }
+    // No input table is static, but the stand-in for a deleted variable is.
+    if (first.isStatic || second.isStatic) return undefined;
     ones.push(first.size);
     others.push(second.size);
     if (Math.max(...ones) >= Math.min(...others) && Math.max(...others) >= Math.min(...ones)) {
