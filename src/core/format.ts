@@ -36,7 +36,13 @@ export interface Decoder {
 
 /** A leaf has a `type`, and a nested record has `fields`. */
 export type SchemaField =
-  | { readonly name: string; readonly type: ColumnType; readonly needsZone?: boolean }
+  | {
+      readonly name: string;
+      readonly type: ColumnType;
+      readonly needsZone?: boolean;
+      /** What `explode` finds in an array or, with `areNamed`, in a map. */
+      readonly items?: { readonly field: SchemaField; readonly areNamed: boolean };
+    }
   | { readonly name: string; readonly fields: readonly SchemaField[] };
 
 /** A plug-in's format, which returns plain values. */

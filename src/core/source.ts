@@ -21,6 +21,8 @@ export interface SourceContext {
   readonly windowMessages: number;
   /** The source's share of the memory budget, for buffers of its own. */
   readonly bufferBytes: number;
+  /** A folder for whatever the source must remember. It may not exist yet. */
+  readonly stateDirectory: string;
   readonly log: Log;
 }
 
@@ -29,6 +31,8 @@ export interface Source {
   readonly claims?: readonly string[];
   /** The names that `topic.<capture>` may use. */
   readonly captures?: readonly string[];
+  /** What a message on this topic would capture, for `preview --input`. Undefined if it would not arrive. */
+  capturesOf?(topic: string): Readonly<Record<string, string>> | undefined;
   /** The topics that are known by name, which lead to their subjects in a schema registry. */
   readonly topics?: readonly string[];
   /** Set by sources that call `assign`. `Kafka` gives KafkaTopic, KafkaPartition and KafkaOffset. */
