@@ -2,7 +2,7 @@
 import type { Message } from '../core/message.ts';
 import { Kind, type Meaning, type Slot } from '../core/slots.ts';
 import { isUtf8Span } from '../formats/utf8.ts';
-import { copyBytes } from '../table/columns/buffers.ts';
+
 import { TextBuffer } from './convert/spelling.ts';
 import { type Path, pathText } from './path.ts';
 import { loosePlace, type Place } from './scope.ts';
@@ -26,7 +26,7 @@ export class HeaderReader {
     }
     const length = header.end - header.start;
     if (length > this.bytes.length) this.bytes = Buffer.allocUnsafeSlow(2 * length);
-    copyBytes(header.bytes, header.start, header.end, this.bytes, 0);
+    header.bytes.copy(this.bytes, 0, header.start, header.end);
     slot.setSpan(isUtf8Span(this.bytes, 0, length) ? Kind.Text : Kind.Bytes, this.bytes, 0, length);
   }
 }

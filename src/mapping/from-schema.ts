@@ -81,27 +81,28 @@ function itemCandidates(record: readonly SchemaField[], spec: MappingSpec): Cand
       (parent, step) => (parent && 'fields' in parent ? fieldNamed(parent.fields, step) : undefined),
       path.root === 'value' ? { name: 'value', fields: record } : undefined,
     );
-    const own =
-      field && 'type' in field ? candidatesWithin(field, name ? 'item' : field.name, spec) : undefined;
+    const own = candidatesWithin(field, name ? 'item' : String(path.steps.at(-1)), spec);
     if (!own) throw needsColumns(`${pathText(path)} is not an array or a map in the schema`);
     return name ? [metaCandidate('branch'), ...own] : own;
   });
   return [...new Map(candidates.map((candidate) => [pathText(candidate.from[0]), candidate])).values()];
 }
 
-/** A collection of records is described as `json`. Without the fields of its `items`, each item stays JSON too. */
+/** A record gives a column for each of its fields, and any other item one column with this name. */
 function candidatesWithin(
-  collection: Leaf & { readonly items?: readonly SchemaField[] },
+  collection: SchemaField | undefined,
   name: string,
   spec: MappingSpec,
 ): Candidate[] | undefined {
-  const type = typeOf(collection, spec);
+  const items = collection && 'type' in collection ? collection.items : undefined;
+  if (!items) return undefined;
+  const { field, areNamed } = items;
   const item: Path = { root: 'item', steps: [] };
-  if (type.name === 'array') return [{ name, type: type.element, from: [item] }];
-  if (type.name === 'map') return [metaCandidate('item_key'), { name, type: type.value, from: [item] }];
-  if (type.name !== 'json') return undefined;
-  const own = collection.items ? flatten(collection.items, item, [], spec) : [{ name, type, from: [item] }];
-  return [metaCandidate('item_key'), ...own];
+  const own =
+    'fields' in field
+      ? flatten(field.fields, item, [], spec)
+      : [{ name, type: typeOf(field, spec), from: [item] }];
+  return areNamed ? [metaCandidate('item_key'), ...own] : own;
 }
 
 function metaCandidate(name: MetaName): Candidate {

@@ -2,7 +2,7 @@
 import type { Limits } from '../core/limits.ts';
 import { Kind, Slot } from '../core/slots.ts';
 import { Numeral } from '../core/types.ts';
-import { hashBytes } from '../table/columns/byte-pool.ts';
+
 import { ExactNumber } from './convert/exact-number.ts';
 import { NON_FINITE_WORDS } from './convert/numbers.ts';
 import { isNumeric, spanEquals, textOf } from './convert/spelling.ts';
@@ -86,36 +86,29 @@ function nonFiniteOf(slot: Slot): number | undefined {
   return slot.kind === Kind.Text ? NON_FINITE_WORDS.find(slot.bytes, slot.start, slot.end) : undefined;
 }
 
-/** From this many words on, they are found by hash. */
-const MANY_WORDS = 8;
+/** From this many words on, making a string to look up is quicker than comparing with each. */
+const MANY_WORDS = 16;
 
 /** A list of values from the config. */
 export class LiteralSet {
   private readonly listed: readonly Comparand[];
-  private readonly hashed: ReadonlyMap<number, readonly Comparand[]> | undefined;
+  private readonly words: ReadonlySet<string> | undefined;
 
   constructor(literals: readonly Literal[], limits: Limits) {
     const all = literals.map((literal) => new Comparand(literal, limits));
     const words = all.filter((comparand) => comparand.isOnlyText);
-    const hashed = new Map<number, Comparand[]>();
-    for (const word of words) hashed.set(hashOf(word.text), [...(hashed.get(hashOf(word.text)) ?? []), word]);
-    this.hashed = words.length >= MANY_WORDS ? hashed : undefined;
-    this.listed = this.hashed ? all.filter((comparand) => !comparand.isOnlyText) : all;
+    this.words = words.length >= MANY_WORDS ? new Set(words.map(({ text }) => wordOf(text))) : undefined;
+    this.listed = this.words ? all.filter((comparand) => !comparand.isOnlyText) : all;
   }
 
   has(slot: Slot): boolean {
-    if (includes(this.listed, slot)) return true;
-    const candidates = this.hashed !== undefined && isText(slot) ? this.hashed.get(hashOf(slot)) : undefined;
-    return candidates !== undefined && includes(candidates, slot);
+    const { listed, words } = this;
+    for (let index = 0; index < listed.length; index++) if (listed[index].equals(slot)) return true;
+    return words !== undefined && isText(slot) && words.has(wordOf(slot));
   }
 }
 
-function includes(comparands: readonly Comparand[], slot: Slot): boolean {
-  for (const comparand of comparands) if (comparand.equals(slot)) return true;
-  return false;
-}
-
-/** Cut to a small integer, which a Map holds without boxing. */
-function hashOf({ bytes, start, end }: Slot): number {
-  return hashBytes(bytes, start, end) >> 2;
+/** One character for each byte, which needs no decoding. */
+function wordOf({ bytes, start, end }: Slot): string {
+  return bytes.toString('latin1', start, end);
 }

@@ -19,6 +19,11 @@ const SAFE_BYTES = 6;
 
 const spelled: TextBuffer = new TextBuffer();
 
+/** Such a float counts in full. Any other stands for its shortest spelling, as 0.1 does. */
+function isLongSized(value: number): boolean {
+  return Number.isInteger(value) && value !== 0 && Math.abs(value) <= 2 ** 64;
+}
+
 /** A reused decimal of any length, `digits * 10^exponent`, which lets every conversion see what it would lose. */
 export class ExactNumber {
   isNegative: boolean = false;
@@ -118,7 +123,7 @@ export class ExactNumber {
       case Kind.BigInteger:
         return this.scan(spelled.fill(String(slot.big)));
       case Kind.Double:
-        return this.scan(spelled.fill(textOf(slot)));
+        return this.scan(spelled.fill(isLongSized(slot.number) ? String(BigInt(slot.number)) : textOf(slot)));
       case Kind.Bytes:
         return slot.meaning?.is === 'decimal' ? this.readTwosComplement(slot) : NOT_A_NUMBER;
       default:
