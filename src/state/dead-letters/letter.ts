@@ -1,0 +1,129 @@
+// The body of a record: five doubles, then fields that each have their length in front.
+import { type Message, PlainMessage, type Span } from '../../core/message.ts';
+
+export interface DeadLetter {
+  /** Unique within the pipeline: `orders/3@1207`. */
+  readonly position: string;
+  readonly message: Message;
+  readonly column?: string;
+  readonly reason: string;
+  /** Epoch milliseconds. */
+  readonly time: number;
+}
+
+const NUMBERS_BYTES = 5 * 8;
+const MISSING = -1;
+const MAX_UTF8_BYTES_PER_UNIT = 3;
+
+/** Appends letters to one growing buffer. */
+export class LetterWriter {
+  bytes: Buffer = Buffer.allocUnsafe(4096);
+  length: number = 0;
+
+  write(letter: DeadLetter): void {
+    const { message } = letter;
+    this.number(letter.time);
+    this.number(message.position);
+    this.number(message.partition);
+    this.number(message.timestamp);
+    this.number(message.received);
+    this.text(letter.position);
+    this.text(letter.reason);
+    this.text(letter.column);
+    this.text(message.topic);
+    this.span(message.key);
+    this.span(message.value);
+    for (const [name, value] of Object.entries(message.captures)) {
+      this.text(name);
+      this.text(value);
+    }
+    this.integer(MISSING);
+    for (const name of message.headerNames()) {
+      this.text(name);
+      this.span(message.header(name));
+    }
+    this.integer(MISSING);
+  }
+
+  /** Leaves room that the caller fills later. */
+  skip(length: number): void {
+    this.reserve(length);
+    this.length += length;
+  }
+
+  private number(value: number | undefined): void {
+    this.reserve(8);
+    this.length = this.bytes.writeDoubleLE(value ?? Number.NaN, this.length);
+  }
+
+  private integer(value: number): void {
+    this.reserve(4);
+    this.length = this.bytes.writeInt32LE(value, this.length);
+  }
+
+  private text(text: string | undefined): void {
+    this.reserve(4 + (text?.length ?? 0) * MAX_UTF8_BYTES_PER_UNIT);
+    this.endField(text === undefined ? MISSING : this.bytes.write(text, this.length + 4));
+  }
+
+  private span(span: Span | null | undefined): void {
+    this.reserve(4 + (span ? span.end - span.start : 0));
+    this.endField(span ? span.bytes.copy(this.bytes, this.length + 4, span.start, span.end) : MISSING);
+  }
+
+  private endField(length: number): void {
+    this.integer(length);
+    this.length += Math.max(length, 0);
+  }
+
+  private reserve(length: number): void {
+    if (this.length + length <= this.bytes.length) return;
+    const larger = Buffer.allocUnsafe(Math.max(this.length + length, 2 * this.bytes.length));
+    this.bytes.copy(larger, 0, 0, this.length);
+    this.bytes = larger;
+  }
+}
+
+export function readPosition(bytes: Buffer, body: number): string {
+  const start = body + NUMBERS_BYTES + 4;
+  return bytes.toString('utf8', start, start + bytes.readInt32LE(start - 4));
+}
+
+/** The letter owns its bytes, so that keeping it does not keep a whole file in memory. */
+export function readLetter(bytes: Buffer, body: number): DeadLetter {
+  let at = body;
+  function number(): number | undefined {
+    at += 8;
+    const value = bytes.readDoubleLE(at - 8);
+    return Number.isNaN(value) ? undefined : value;
+  }
+  function field<T>(convert: (start: number, end: number) => T): T | undefined {
+    const length = bytes.readInt32LE(at);
+    at += 4 + Math.max(length, 0);
+    return length === MISSING ? undefined : convert(at - length, at);
+  }
+  function pairs<T>(readValue: () => T | undefined): [string, T][] {
+    const found: [string, T][] = [];
+    for (let name = text(); name !== undefined; name = text()) {
+      const value = readValue();
+      if (value !== undefined) found.push([name, value]);
+    }
+    return found;
+  }
+  const text = (): string | undefined => field((start, end) => bytes.toString('utf8', start, end));
+  const copy = (): Buffer | undefined => field((start, end) => Buffer.from(bytes.subarray(start, end)));
+
+  const [time = 0, offset = 0, partition, timestamp, received] = [
+    number(),
+    number(),
+    number(),
+    number(),
+    number(),
+  ];
+  const [position = '', reason = '', column, topic = ''] = [text(), text(), text(), text()];
+  const [key, value] = [copy(), copy()];
+  const captures = Object.fromEntries(pairs(text));
+  const headers = new Map(pairs(copy));
+  const parts = { position: offset, topic, partition, timestamp, received, key, captures, headers };
+  return { position, message: new PlainMessage({ ...parts, value: value ?? null }), column, reason, time };
+}
