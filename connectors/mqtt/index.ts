@@ -1,0 +1,11 @@
+import type { Source, SourceType } from '../../src/plugin.ts';
+import { type MqttOptions, mqttOptions } from './options.ts';
+import { MqttSource } from './source.ts';
+import { optionsFromUrl } from './url.ts';
+
+export const mqttSource: SourceType<MqttOptions> = {
+  type: 'mqtt',
+  options: mqttOptions,
+  create: (options, context): Source => new MqttSource(options, context),
+  optionsFromUrl,
+};

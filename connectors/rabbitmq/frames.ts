@@ -1,0 +1,43 @@
+// The one place that reaches inside amqplib, which is pinned for that reason.
+import type { ChannelModel, MessageProperties } from 'amqplib';
+
+const HEADER_FRAME = 2;
+
+/** A message's properties, with bytes that begin with the frame they were read from. */
+export type FramedProperties = Partial<MessageProperties> & { frame: Buffer };
+
+interface Internals {
+  readonly unparsed: { readonly bytes: Buffer };
+  readonly stream: NodeJS.EventEmitter;
+  recvFrame(): { fields?: { frame?: Buffer } } | false;
+}
+
+/** Adds what amqplib lacks: a way to stop reading, and headers as they were sent. It rounds 64-bit values. */
+export class Frames {
+  private readonly internals: Internals;
+  private paused: boolean = false;
+
+  constructor(model: ChannelModel) {
+    const internals = model.connection as unknown as Internals;
+    const receive = internals.recvFrame.bind(internals);
+    this.internals = internals;
+    internals.recvFrame = (): ReturnType<Internals['recvFrame']> => {
+      if (this.paused) return false;
+      const { bytes } = internals.unparsed;
+      const frame = receive();
+      // After reading more it calls itself, and then the inner call has seen the whole frame.
+      if (frame !== false && frame.fields && bytes[0] === HEADER_FRAME) frame.fields.frame ??= bytes;
+      return frame;
+    };
+  }
+
+  pause(): void {
+    this.paused = true;
+  }
+
+  resume(): void {
+    if (!this.paused) return;
+    this.paused = false;
+    this.internals.stream.emit('readable');
+  }
+}

@@ -1,0 +1,61 @@
+import { BridgeError, type Message } from '../../src/plugin.ts';
+import { Samples } from '../common/samples.ts';
+import type { TopicMatcher } from '../common/topic-matcher.ts';
+import type { Connection } from './connection.ts';
+import { RabbitMqMessage } from './message.ts';
+import type { RabbitMqOptions } from './options.ts';
+import { Queue } from './queue.ts';
+
+const CLASSIC_PREFETCH = 1000;
+
+/**
+ * AMQP cannot look without taking. Where that does no harm, messages are taken once and go back when the
+ * connection closes. Elsewhere a temporary queue with the same bindings gets copies of new ones.
+ */
+export async function* peek(
+  connection: Connection,
+  options: RabbitMqOptions,
+  matcher: TopicMatcher,
+  prefetch: number,
+): AsyncGenerator<Message> {
+  const queue = new Queue(connection, options);
+  const samples = new Samples();
+  const channel = await connection.channel();
+  const watch = async (name: string, count: number): Promise<void> => {
+    await channel.prefetch(count);
+    await channel.consume(
+      name,
+      (delivery) => delivery && samples.add(new RabbitMqMessage(delivery, matcher)),
+    );
+  };
+
+  const exists = !options.declare || (await queue.exists());
+  const isBusy = exists && (await queue.counts()).consumerCount > 0;
+  const facts = exists && !isBusy ? await queue.examine() : undefined;
+  if (facts && !facts.mayLimitDeliveries) {
+    // A quorum queue puts what is handed back behind what was handed back before, so take all of that.
+    await watch(queue.name, facts.isQuorum ? prefetch : CLASSIC_PREFETCH);
+  } else if (options.bindings) {
+    const limits = { 'x-queue-type': 'classic', 'x-max-length': CLASSIC_PREFETCH };
+    const copies = await channel.assertQueue('', { exclusive: true, durable: false, arguments: limits });
+    for (const binding of options.bindings) {
+      if (!binding.exchange_type || (await queue.hasExchange(binding.exchange)))
+        await queue.bind(binding, copies.queue);
+    }
+    await watch(copies.queue, CLASSIC_PREFETCH);
+  } else if (exists) {
+    throw cannotLook(
+      queue.name,
+      isBusy ? 'take messages from its consumer' : 'count against its delivery limit',
+    );
+  } else {
+    return;
+  }
+  yield* samples.until(connection.ended);
+  connection.ended.throwIfAborted();
+}
+
+function cannotLook(queue: string, harm: string): BridgeError {
+  const message = `Looking into the queue "${queue}" would ${harm}. Name its exchange (bindings in the config, &exchange=NAME in a URL) to see copies of new messages, or use a file of samples.`;
+  return new BridgeError('RABBITMQ_CANNOT_PEEK', message, { retry: false });
+}
