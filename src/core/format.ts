@@ -40,8 +40,8 @@ export type SchemaField =
       readonly name: string;
       readonly type: ColumnType;
       readonly needsZone?: boolean;
-      /** The fields of each record in an array or a map, for `explode`. */
-      readonly items?: readonly SchemaField[];
+      /** What `explode` finds in an array or, with `areNamed`, in a map. */
+      readonly items?: { readonly field: SchemaField; readonly areNamed: boolean };
     }
   | { readonly name: string; readonly fields: readonly SchemaField[] };
 
