@@ -22,3 +22,11 @@ export function legalName(name: string): string {
   if (/^\d/.test(joined)) return `_${joined}`;
   return RESERVED.has(joined) ? `${joined}_` : joined;
 }
+
+/** The name, or else the name with a number, that is not yet taken. Afterwards it is. */
+export function takeName(base: string, taken: Set<string>): string {
+  let name = base;
+  for (let number = 2; taken.has(name); number++) name = `${base}_${number}`;
+  taken.add(name);
+  return name;
+}

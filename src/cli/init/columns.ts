@@ -1,0 +1,97 @@
+// Guesses columns from sample records.
+import { Numeral } from '../../core/types.ts';
+import { Meant } from '../../formats/values.ts';
+import type { Path } from '../../mapping/path.ts';
+import { legalName } from '../../table/names.ts';
+import type { DraftColumn, Typing } from './draft.ts';
+import { isFields, member, schemaOf } from './records.ts';
+
+const STRING: Typing = { type: 'string' };
+const JSON_TEXT: Typing = { type: 'json' };
+const TIME_NAME = /(^|_)(ts|time|timestamp|date|datetime|epoch|at|created|updated|seen)(_?[mun]?s)?$/;
+/** Each unit has its own range for the years 2001 to 2099, so the size of a number tells its unit. */
+const EPOCH_UNITS: readonly string[] = ['unix', 'unix_ms', 'unix_us', 'unix_ns'];
+const [EARLIEST_SECONDS, LATEST_SECONDS] = [1e9, 4.1e9];
+const CONNECT_TYPES: readonly (readonly [RegExp, string])[] = [
+  [/Decimal$/, 'decimal'],
+  [/Timestamp$/, 'instant'],
+  [/\.Date$/, 'date'],
+  [/\.(Micro|Nano)?Time$/, 'time'],
+  [/^(float|double)/, 'double'],
+  [/^int/, 'long'],
+  [/^boolean$/, 'boolean'],
+  [/^bytes$/, 'bytes'],
+];
+
+/** A column for each leaf, with nested objects flattened. Names may still repeat. */
+export function guessColumns(samples: readonly unknown[], path: Path, schema?: unknown): DraftColumn[] {
+  const values = samples.filter((value) => value !== null && value !== undefined);
+  const records = values.filter(isFields);
+  const names = new Set(records.flatMap((record) => [...record.keys()]));
+  // A stray sample at the top is a bad message, but inside a record it is a field of mixed type.
+  const isRecord =
+    records.length === values.length || (path.steps.length === 0 && records.length > 0.9 * values.length);
+  const declared = declaredTyping(schema);
+  if (isRecord && names.size > 0 && !declared) {
+    const fields = member(schema, 'fields') ?? schema;
+    return [...names].flatMap((name) =>
+      guessColumns(
+        records.map((record) => record.get(name)),
+        { root: path.root, steps: [...path.steps, name] },
+        schemaOf(fields, name),
+      ),
+    );
+  }
+  const name = legalName(path.steps.join('_') || path.root);
+  const typings = [...(declared ? [declared] : []), ...guessTypings(values, name), JSON_TEXT];
+  return [{ name, from: [path], typings }];
+}
+
+function declaredTyping(schema: unknown): Typing | undefined {
+  const declared = String(member(schema, 'name') ?? member(schema, 'type'));
+  const type = CONNECT_TYPES.find(([pattern]) => pattern.test(declared))?.[1];
+  return type === undefined ? undefined : { type };
+}
+
+function guessTypings(values: readonly unknown[], name: string): Typing[] {
+  const all = (test: (value: unknown) => boolean): boolean => values.every(test);
+  const [first] = values;
+  if (first === undefined) return [{ ...STRING, remark: 'null in every sample' }];
+  if (first instanceof Meant)
+    return [{ type: first.meaning.is.replace('float32', 'float').replace('local-instant', 'string') }];
+  if (all((value) => typeof value === 'boolean')) return [{ type: 'boolean' }];
+  if (all((value) => typeof value === 'bigint'))
+    return [...epochTypings(values, name), { type: 'long' }, { type: 'decimal' }];
+  if (all((value) => typeof value === 'bigint' || value instanceof Numeral)) {
+    return [...epochTypings(values, name), { type: 'double' }, { type: 'decimal' }];
+  }
+  if (all(Buffer.isBuffer)) return [{ type: 'bytes' }];
+  if (all(Array.isArray)) return listTypings(values.flat().filter((element) => element !== null));
+  if (values.some((value) => isFields(value) || Array.isArray(value))) return [];
+  if (all((value) => /^\d{4}-\d\d-\d\d$/.test(String(value)))) return [{ type: 'date' }, STRING];
+  if (!all((value) => /^\d{4}-\d\d-\d\d[T ]\d\d:/.test(String(value)))) return [STRING];
+  return [
+    { type: 'instant' },
+    { ...STRING, remark: 'a time with no zone; to use it, set type: instant and a zone' },
+  ];
+}
+
+function listTypings(elements: readonly unknown[]): Typing[] {
+  if (elements.length === 0 || elements.some((element) => isFields(element) || Array.isArray(element))) {
+    return [{ ...JSON_TEXT, remark: 'a list; explode gives a row for each element' }];
+  }
+  return guessTypings(elements, '').map(({ type }) => ({ type: `${type}[]` }));
+}
+
+function epochTypings(values: readonly unknown[], name: string): Typing[] {
+  if (!TIME_NAME.test(name.replace(/([a-z])([A-Z])/g, '$1_$2').toLowerCase())) return [];
+  const numbers = values.map((value) => Number(value instanceof Numeral ? value.text : value));
+  const format = EPOCH_UNITS.find((_, index) =>
+    numbers.every(
+      (number) => number / 1000 ** index >= EARLIEST_SECONDS && number / 1000 ** index <= LATEST_SECONDS,
+    ),
+  );
+  return format
+    ? [{ type: 'instant', format, remark: 'the unit is judged from the size of the samples' }]
+    : [];
+}

@@ -1,0 +1,83 @@
+// Messages for `init` and `preview`, from a broker or from files.
+import { isUtf8 } from 'node:buffer';
+import { readdir, readFile, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { BadMessage } from '../core/errors.ts';
+import { DEFAULT_LIMITS } from '../core/limits.ts';
+import { lengthOf, type Message, PlainMessage, spanOf } from '../core/message.ts';
+import { Frames, Kind, Want } from '../core/slots.ts';
+import type { Source } from '../core/source.ts';
+import { ndjsonDecoder } from '../formats/json/index.ts';
+
+/** Once messages have come, this long is spent on collecting more. */
+const COLLECT_MS = 2000;
+const MOST_BYTES = 64 * 2 ** 20;
+
+export async function peekSamples(source: Source, count: number, waitMs: number): Promise<Message[]> {
+  if (!source.peek)
+    throw new Error('this source cannot show messages without consuming them; use a file of samples');
+  const enough = new AbortController();
+  let timer = setTimeout(() => enough.abort(), waitMs);
+  const messages: Message[] = [];
+  let bytes = 0;
+  try {
+    for await (const message of source.peek(enough.signal)) {
+      if (messages.push(message) === 1) {
+        clearTimeout(timer);
+        timer = setTimeout(() => enough.abort(), COLLECT_MS);
+      }
+      bytes += lengthOf(message.value);
+      if (messages.length === count || bytes > MOST_BYTES) break;
+    }
+  } finally {
+    clearTimeout(timer);
+    enough.abort();
+  }
+  return messages;
+}
+
+/**
+ * Each file of a folder is a message, and so is a binary file. A text file holds JSON values one after
+ * another, or an array of them, or else a message on each line.
+ */
+export async function readSamples(path: string, options: { splitArray: boolean }): Promise<Buffer[]> {
+  if ((await stat(path)).isDirectory()) {
+    const names = (await readdir(path, { withFileTypes: true }))
+      .filter((entry) => entry.isFile() && !entry.name.startsWith('.'))
+      .map(({ name }) => name);
+    names.sort(new Intl.Collator('en', { numeric: true }).compare);
+    return Promise.all(names.map((name) => readFile(join(path, name))));
+  }
+  const bytes = await readFile(path);
+  if (!isUtf8(bytes) || bytes.includes(0)) return [bytes];
+  const lines = (): string[] => new TextDecoder().decode(bytes).split(/\r\n?|\n/);
+  return (jsonValues(bytes, options.splitArray) ?? lines().filter((line) => line.trim() !== '')).map((text) =>
+    Buffer.from(text),
+  );
+}
+
+/** Uses the bridge's own decoder, since JSON.parse would round large numbers. */
+function jsonValues(bytes: Buffer, splitArray: boolean): string[] | undefined {
+  const want = new Want();
+  const element = want.repeat({ members: false });
+  const [wholeSlot, elementSlot] = [want.json(), element.json()];
+  const records = new Frames(want);
+  const payload = spanOf(bytes);
+  try {
+    const limits = { ...DEFAULT_LIMITS, rowsPerMessage: Number.MAX_SAFE_INTEGER };
+    ndjsonDecoder(want, limits).decode(
+      payload,
+      records,
+      new PlainMessage({ position: 0, topic: '', value: bytes }),
+    );
+  } catch (error) {
+    if (error instanceof BadMessage) return undefined;
+    throw error;
+  }
+  const { kind, children } = records.at(0)[want.slot];
+  const isList = splitArray && records.count === 1 && kind === Kind.Array;
+  const [frames, slot] = isList && children ? [children, elementSlot] : [records, wholeSlot];
+  return Array.from({ length: frames.count }, (_, index) => frames.at(index)[slot]).map((json) =>
+    json.kind === Kind.Absent ? 'null' : json.text(),
+  );
+}

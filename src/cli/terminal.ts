@@ -1,0 +1,48 @@
+import { createInterface } from 'node:readline/promises';
+import { jsonText } from '../formats/values.ts';
+import { printable, redact } from '../telemetry/safe-text.ts';
+
+/** What commands print through, so that no secret shows and a message's text cannot steer the terminal. */
+export class Terminal {
+  readonly secrets: Set<string> = new Set();
+
+  constructor() {
+    // A reader such as `head` has seen enough.
+    process.stdout.on('error', (error: NodeJS.ErrnoException) =>
+      process.exit(error.code === 'EPIPE' ? 0 : 1),
+    );
+  }
+
+  /** A line of the command's result. */
+  print(line: string): void {
+    process.stdout.write(`${this.safe(line)}\n`);
+  }
+
+  /** Data is printed unchanged. JSON escapes keep it harmless. */
+  printJson(value: unknown): void {
+    const escaped = (character: string): string =>
+      `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+    process.stdout.write(`${jsonText(value).replace(/[\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g, escaped)}\n`);
+  }
+
+  /** A remark or an error, which stays out of a redirected result. */
+  note(line: string): void {
+    process.stderr.write(`${this.safe(line)}\n`);
+  }
+
+  async confirm(question: string): Promise<boolean> {
+    process.stderr.write(`${this.safe(question)} [y/N] `);
+    for await (const answer of createInterface({ input: process.stdin }))
+      return /^\s*y(es)?\s*$/i.test(answer);
+    return false;
+  }
+
+  async flush(): Promise<void> {
+    for (const stream of [process.stdout, process.stderr])
+      await new Promise((resolve) => stream.write('', resolve));
+  }
+
+  private safe(line: string): string {
+    return printable(redact(line, this.secrets));
+  }
+}

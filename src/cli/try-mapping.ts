@@ -1,0 +1,39 @@
+import { BadMessage, NotReady } from '../core/errors.ts';
+import type { Message } from '../core/message.ts';
+import { Mapper } from '../mapping/mapper.ts';
+import { type MappingSpec, tableHeader } from '../mapping/spec.ts';
+import { Batch } from '../table/batch.ts';
+import { KeyedMemory } from '../table/keyed/memory.ts';
+import { type PlainRow, rowsToObjects } from '../table/rows.ts';
+
+/** What one message would do to its table. */
+export interface Outcome {
+  readonly message: Message;
+  readonly adds: readonly PlainRow[];
+  readonly deletes: readonly PlainRow[];
+  readonly rejection?: BadMessage;
+}
+
+/** Maps messages in order as if into an empty table, and writes nothing. */
+export async function tryMapping(spec: MappingSpec, messages: readonly Message[]): Promise<Outcome[]> {
+  const header = tableHeader(spec);
+  const mapper = new Mapper(spec);
+  const batch = new Batch(header);
+  const memory =
+    header.kind === 'keyed' ? new KeyedMemory(header, { version: spec.table.version }) : undefined;
+  const outcomeOf = async (message: Message): Promise<Outcome> => {
+    batch.clear();
+    try {
+      mapper.map(message, batch);
+    } catch (error) {
+      if (error instanceof NotReady) return error.ready.then(() => outcomeOf(message));
+      if (error instanceof BadMessage) return { message, adds: [], deletes: [], rejection: error };
+      throw error;
+    }
+    const { adds, deletes } = batch.reduce(memory);
+    return { message, adds: rowsToObjects(adds), deletes: rowsToObjects(deletes) };
+  };
+  const outcomes: Outcome[] = [];
+  for (const message of messages) outcomes.push(await outcomeOf(message));
+  return outcomes;
+}

@@ -1,0 +1,43 @@
+import type { Log } from '../core/log.ts';
+import type { Source } from '../core/source.ts';
+import type { DeephavenOptions } from '../deephaven/options.ts';
+import { bookkeepingColumn, type ColumnOptions } from '../mapping/options.ts';
+import type { MappingSpec } from '../mapping/spec.ts';
+
+/** One pipeline, with every default filled in and its source and formats made. Nothing is connected yet. */
+export interface Plan {
+  readonly name: string;
+  readonly log: Log;
+  readonly deephaven: DeephavenOptions;
+  readonly source: Source;
+  readonly mapping: MappingSpec;
+  readonly table: {
+    readonly create: boolean;
+    readonly setup: string | undefined;
+    /** 0 for `none`, and Infinity for `all`. */
+    readonly restoreMs: number;
+    readonly exactlyOnce: boolean;
+    readonly maxRows: number | undefined;
+  };
+  readonly batch: { readonly maxRows: number; readonly maxBytes: number; readonly intervalMs: number };
+  /** The most that a queue's unacknowledged messages may take. */
+  readonly heldBytes: number;
+  readonly journalDirectory: string;
+  readonly deadLetters: { readonly directory: string; readonly maxBytes: number };
+}
+
+/** The columns that make an append or blink table hold its own position in a log. */
+export function positionColumnsOf({ source, mapping, table }: Plan): ColumnOptions[] {
+  const prefix = source.positionColumnPrefix;
+  if (prefix === undefined || mapping.table.kind === 'keyed' || !table.exactlyOnce) return [];
+  return [
+    bookkeepingColumn(`${prefix}Topic`, 'string', 'topic'),
+    bookkeepingColumn(`${prefix}Partition`, 'int', 'meta.partition'),
+    bookkeepingColumn(`${prefix}Offset`, 'long', 'meta.offset'),
+  ];
+}
+
+/** A log is read again to restore a table. Any other source needs the journal. */
+export function readsLog({ source }: Plan): boolean {
+  return source.positionColumnPrefix !== undefined;
+}

@@ -1,0 +1,28 @@
+import { BridgeError } from '../core/errors.ts';
+
+export type Environment = Readonly<Record<string, string | undefined>>;
+
+const REFERENCE = /\$\$\{|\$\{(?:([A-Za-z_]\w*)(?::([-?])([^}]*))?\})?/g;
+
+/** Replaces `${X}`, `${X:-default}` and `${X:?why}`. `$${` gives a literal `${`. */
+export function substitute(written: string, environment: Environment): string {
+  return written.replace(REFERENCE, (whole, name?: string, operator?: string, argument?: string) => {
+    if (whole === '$${') return '${';
+    if (name === undefined) {
+      throw unusable(
+        `has a malformed variable; write \${NAME}, \${NAME:-default}, or $\${ for a literal \${`,
+      );
+    }
+    const value = environment[name];
+    if (operator === '-') return value || (argument ?? '');
+    if (value === undefined || (operator === '?' && value === '')) {
+      const fix = argument || `set it, or give a default as \${${name}:-default}`;
+      throw unusable(`needs the environment variable ${name}: ${fix}`);
+    }
+    return value;
+  });
+}
+
+function unusable(message: string): BridgeError {
+  return new BridgeError('CONFIG_VARIABLE', message, { retry: false });
+}

@@ -1,0 +1,67 @@
+import { BridgeError } from '../core/errors.ts';
+import type { Rows } from '../table/rows.ts';
+import { type Context, overcome } from './context.ts';
+import type { Target } from './target.ts';
+
+const PRIMITIVE_TYPES = /^(boolean|byte|short|int|long|float|double|char|instant)$/;
+/** What the server spends beside a value's own bytes: on a Java object, and on a key's place in its map. */
+const OBJECT_BYTES = 40;
+const KEY_BYTES = 100;
+
+/** Keeps a table within `max_rows`, so that a long backlog cannot exhaust the server's heap. */
+export class Capacity {
+  /** An upper bound, but for other replicas' rows since the last `measure`. */
+  private size: number = 0;
+  private rowsSeen: number = 0;
+  private bytesSeen: number = 0;
+  private readonly overheadBytes: number;
+
+  constructor(
+    private readonly context: Context,
+    private readonly target: Target,
+    private readonly heapBytes: number,
+  ) {
+    const { columns, table } = target.mapping;
+    const objects = columns.filter(
+      ({ type, bookkeeping }) => !bookkeeping && !PRIMITIVE_TYPES.test(type.name),
+    );
+    this.overheadBytes = objects.length * OBJECT_BYTES + (table.kind === 'keyed' ? KEY_BYTES : 0);
+  }
+
+  private get maxRows(): number {
+    const rowBytes = this.bytesSeen / this.rowsSeen + this.overheadBytes;
+    return this.context.plan.table.maxRows ?? Math.floor(this.heapBytes / 2 / rowBytes);
+  }
+
+  /** Also checks that the name still means this table. */
+  async measure(): Promise<number> {
+    const seenBefore = this.rowsSeen;
+    const { size } = await this.target.attachment.check();
+    this.size = size + (this.rowsSeen - seenBefore);
+    return size;
+  }
+
+  /** Waits until at least `least` rows fit, and says how many of `adds` do. */
+  async admit(adds: Rows, least: number, signal: AbortSignal): Promise<number> {
+    const { kind } = this.target.mapping.table;
+    if (kind === 'blink' || adds.length === 0) return adds.length;
+    this.rowsSeen += adds.length;
+    this.bytesSeen += adds.byteLength;
+    if (this.size + adds.length > this.maxRows) {
+      await this.measure();
+      // A keyed table's rows may all be updates, so it takes whole batches until it is over the limit.
+      const needed = kind === 'keyed' ? 0 : least;
+      await overcome(this.context, 'capacity', async () => this.requireRoom(needed), signal);
+    }
+    const admitted = kind === 'keyed' ? adds.length : Math.min(adds.length, this.maxRows - this.size);
+    if (admitted === adds.length) this.size += admitted;
+    return admitted;
+  }
+
+  private requireRoom(rows: number): void {
+    if (this.size + rows <= this.maxRows) return;
+    const limit = this.context.plan.table.maxRows ? 'table.max_rows' : "what fits in half the server's heap";
+    const message = `the table has reached ${limit}; raise table.max_rows, or keep a rolling window instead`;
+    throw new BridgeError('TABLE_FULL', message, { retry: true });
+  }
+}

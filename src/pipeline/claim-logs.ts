@@ -1,0 +1,95 @@
+import type { Position } from '../core/message.ts';
+import type { AssignmentSpec } from '../core/source.ts';
+import { requireSameServer } from './badge.ts';
+import { type Context, openDeadLetters, overcome } from './context.ts';
+import { streamOf } from './load.ts';
+import { type LogNote, logNote } from './notes.ts';
+import { resume } from './resume.ts';
+import { holdsPosition, type Target } from './target.ts';
+
+export interface LogClaim {
+  readonly from: Position;
+  readonly end: Position;
+  readonly note: LogNote;
+}
+
+/** Takes logs over from whoever had them, and finds where the table stands in each. */
+export async function claimLogs(
+  context: Context,
+  spec: AssignmentSpec,
+  { attachment, mapping }: Target,
+  alias: string,
+  signal: AbortSignal,
+): Promise<LogClaim[]> {
+  const { checkpoints, incarnation } = attachment;
+  const table = mapping.table.name;
+  const askBroker = <Answer>(ask: () => Promise<Answer>): Promise<Answer> =>
+    overcome(context, 'source', ask, signal);
+  // A badge from a restarted server must not be judged against the server's former life.
+  await attachment.check();
+  requireSameServer(attachment.server, spec.peers);
+  if (spec.logs.length === 0) return [];
+
+  const logs = await askBroker(() => spec.describe());
+  const floors = await askBroker(() => restoreFloors(spec, context.plan.table.restoreMs));
+  const formerAliases = new Set(logs.flatMap(({ committed }) => logNote.parse(committed?.note)?.alias ?? []));
+  for (const former of formerAliases) await attachment.retireAlias(former);
+  // No former owner can start a write now, and the barrier waits for those that had started.
+  await checkpoints.barrier(table);
+  const prefix = context.plan.source.positionColumnPrefix ?? '';
+  const [stored, offsets] = await Promise.all([
+    checkpoints.read(table),
+    holdsPosition(mapping) ? attachment.highestOffsets(prefix) : undefined,
+  ]);
+
+  const claims = spec.logs.map(({ topic, partition }, index) => {
+    const stream = `${topic}/${partition}`;
+    const { from, note, beginsRestore } = resume({
+      log: logs[index],
+      incarnation,
+      checkpoint: stored.get(stream),
+      highestOffset: offsets?.get(stream),
+      restoreFloor: floors[index],
+    });
+    return { stream, from, end: logs[index].end, note: { ...note, alias }, beginsRestore };
+  });
+  const restored = claims.filter(({ beginsRestore }) => beginsRestore);
+  if (restored.length > 0)
+    await retireLettersAhead(context, new Map(restored.map(({ stream, from }) => [stream, from])));
+  // This fails if the logs have moved on to another member, and tells the next owner what to fence.
+  await askBroker(() =>
+    spec.commit(claims.map(({ from, note }) => ({ next: from, note: logNote.format(note) }))),
+  );
+  await checkpoints.write(
+    table,
+    claims.map(({ stream, from, note }) => ({
+      stream,
+      incarnation,
+      position: from,
+      note: logNote.format(note),
+    })),
+  );
+  if (restored.length > 0) context.vitals.beginRestore('the broker');
+  return claims;
+}
+
+/** A restore judges these messages afresh. One that now becomes a row must not be replayed as well. */
+async function retireLettersAhead({ plan }: Context, starts: ReadonlyMap<string, Position>): Promise<void> {
+  const letters = await openDeadLetters(plan);
+  try {
+    const ahead: string[] = [];
+    for await (const { position, message } of letters.list()) {
+      if (message.position >= (starts.get(streamOf(position)) ?? Number.POSITIVE_INFINITY))
+        ahead.push(position);
+    }
+    await letters.retire(ahead);
+  } finally {
+    await letters.close();
+  }
+}
+
+async function restoreFloors(spec: AssignmentSpec, restoreMs: number): Promise<Position[]> {
+  if (restoreMs === 0) return spec.logs.map(() => Number.POSITIVE_INFINITY);
+  if (restoreMs >= Date.now()) return spec.logs.map(() => 0);
+  return spec.positionsAt(Date.now() - restoreMs);
+}

@@ -1,0 +1,57 @@
+import { Fenced } from '../deephaven/errors.ts';
+import { Mapper } from '../mapping/mapper.ts';
+import type { DeadLetters } from '../state/dead-letters.ts';
+import { KeyedMemory } from '../table/keyed/memory.ts';
+import type { Capacity } from './capacity.ts';
+import type { Context } from './context.ts';
+import type { Feed } from './feed.ts';
+import { Flow } from './flow.ts';
+import { StartOver } from './lessons.ts';
+import type { Target } from './target.ts';
+
+export interface DeliveryParts {
+  readonly feed: Feed;
+  readonly target: Target;
+  readonly capacity: Capacity;
+  readonly deadLetters: Pick<DeadLetters, 'store'>;
+}
+
+/** Moves a feed's messages into a table until the feed is closed. Rejects when a write's fate is unknown. */
+export async function deliver(context: Context, parts: DeliveryParts, outer: AbortSignal): Promise<void> {
+  const { feed, target } = parts;
+  const signal = AbortSignal.any([outer, feed.ended]);
+  const mapper = new Mapper(target.mapping);
+  try {
+    const variable = await feed.claim(target, signal);
+    for (;;) {
+      const memory = await recall(target, variable, feed.lessons.needsMemory);
+      await new Flow(context, { ...parts, variable, mapper, memory }, signal)
+        .run()
+        .catch((error: unknown) => {
+          if (!(error instanceof StartOver)) throw error;
+        });
+    }
+  } catch (error) {
+    if (feed.ended.aborted && error === feed.ended.reason) return;
+    if (error instanceof Fenced) {
+      // A table that was replaced fences its writers too, and this throws for that.
+      await target.attachment.check();
+      feed.fenced();
+    }
+    throw error;
+  }
+}
+
+/** Reads back what merging and versions need to know, if anything does. */
+export async function recall(
+  target: Target,
+  variable: string,
+  needed: boolean,
+): Promise<KeyedMemory | undefined> {
+  const { update, version } = target.mapping.table;
+  if (!needed && update !== 'merge' && version === undefined) return undefined;
+  const { header } = target.attachment;
+  const memory = new KeyedMemory(header, { version });
+  for await (const rows of target.client.read(variable, header.columns)) memory.load(rows);
+  return memory;
+}

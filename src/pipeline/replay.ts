@@ -1,0 +1,116 @@
+import { type Plan, readsLog } from '../config/plan.ts';
+import { BridgeError } from '../core/errors.ts';
+import { lengthOf } from '../core/message.ts';
+import type { Deephaven } from '../deephaven/client.ts';
+import type { DeadLetter, DeadLetters } from '../state/dead-letters.ts';
+import { Journal } from '../state/journal.ts';
+import { Capacity } from './capacity.ts';
+import type { Context } from './context.ts';
+import { deliver } from './delivery.ts';
+import { readMarks } from './journal-marks.ts';
+import { MESSAGE_OVERHEAD_BYTES, streamOf } from './load.ts';
+import { type Keeper, QueueFeed } from './queue-feed.ts';
+import { columnsOf, openTarget, type Target } from './target.ts';
+import { Vitals } from './vitals.ts';
+import { Condition } from './waiting.ts';
+
+export interface ReplayReport {
+  delivered(count: number): void;
+  /** The letter stays, with the reason that the current mapping gives. */
+  failed(letter: DeadLetter): void;
+}
+
+/** Maps dead letters again, writes those that now pass, and retires them. */
+export async function replay(
+  plan: Plan,
+  client: Deephaven,
+  letters: DeadLetters,
+  report: ReplayReport,
+): Promise<void> {
+  const { signal } = new AbortController();
+  const observer = { acknowledged: (): void => {}, rejected: (): void => {} };
+  const context: Context = { plan, observer, vitals: new Vitals(plan.log), changed: new Condition() };
+  const target = withoutOffsets(
+    await openTarget(plan, client, await columnsOf(plan), (why) => plan.log.warn(why), signal),
+  );
+  try {
+    await requireRestored(plan, target);
+    const capacity = new Capacity(context, target, await client.heapBytes());
+    await capacity.measure();
+    for await (const run of runsOf(letters.list(), plan.heldBytes)) {
+      const pending = new Map(run.map((letter) => [letter.message.position, letter]));
+      const store = async (stillBad: readonly DeadLetter[]): Promise<void> => {
+        for (const { message, column, reason } of stillBad) {
+          const letter = pending.get(message.position);
+          if (letter) report.failed({ ...letter, column, reason });
+          pending.delete(message.position);
+        }
+      };
+      const spec = { name: 'replay', acknowledge: (): void => {} };
+      const feed = new QueueFeed(context, spec, keeperFor(plan, target), new AbortController());
+      for (const { message } of run) feed.push(message);
+      await Promise.all([
+        deliver(context, { feed, target, capacity, deadLetters: { store } }, signal),
+        feed.close('drain'),
+      ]);
+      // Writes to a table that has been replaced succeed too.
+      await capacity.measure();
+      await letters.retire([...pending.values()].map(({ position }) => position));
+      report.delivered(pending.size);
+    }
+  } finally {
+    await target.attachment.close();
+  }
+}
+
+/** A table resumes after its highest offset, which a replayed row must not raise. */
+function withoutOffsets(target: Target): Target {
+  const columns = target.mapping.columns.map((column) =>
+    column.bookkeeping && column.type.name === 'long' ? { ...column, from: [], const: null } : column,
+  );
+  return { ...target, mapping: { ...target.mapping, columns } };
+}
+
+/** Otherwise the restore would bring the replayed rows a second time. */
+async function requireRestored(plan: Plan, target: Target): Promise<void> {
+  if (plan.table.restoreMs === 0) return;
+  const { checkpoints, incarnation, header } = target.attachment;
+  const isRestored = readsLog(plan)
+    ? [...(await checkpoints.read(header.name)).values()].some(
+        (checkpoint) => checkpoint.incarnation === incarnation && !checkpoint.stream.startsWith('#'),
+      )
+    : [...(await readMarks(target)).journals.values()].some(({ restored }) => restored);
+  if (isRestored) return;
+  const message = `the table ${header.name} has yet to be restored; start dh-bridge run, then replay`;
+  throw new BridgeError('REPLAY_TOO_EARLY', message, { retry: false });
+}
+
+function keeperFor(plan: Plan, { attachment }: Target): Keeper {
+  const hasJournal = !readsLog(plan) && plan.table.restoreMs > 0;
+  return {
+    claim: async () => attachment.anchor,
+    async record(changes): Promise<void> {
+      if (hasJournal) await Journal.deliver(plan.journalDirectory, attachment.header, changes);
+    },
+    confirm: async () => {},
+  };
+}
+
+/** Gives the letters in runs of bounded size, each from one stream and in its order. */
+async function* runsOf(letters: AsyncIterable<DeadLetter>, maxBytes: number): AsyncGenerator<DeadLetter[]> {
+  const byStream = new Map<string, DeadLetter[]>();
+  const inOrder = (): DeadLetter[][] =>
+    [...byStream.values()].map((run) => run.sort((a, b) => a.message.position - b.message.position));
+  let bytes = 0;
+  for await (const letter of letters) {
+    const run = byStream.get(streamOf(letter.position)) ?? [];
+    byStream.set(streamOf(letter.position), run);
+    run.push(letter);
+    bytes += lengthOf(letter.message.value) + MESSAGE_OVERHEAD_BYTES;
+    if (bytes < maxBytes) continue;
+    yield* inOrder();
+    byStream.clear();
+    bytes = 0;
+  }
+  yield* inOrder();
+}

@@ -1,0 +1,30 @@
+// A plug-in that acknowledges each message as it arrives, to show that chaos notices a loss.
+import { builtInSources } from '../../dist/connectors/index.js';
+
+function careless(intake) {
+  return {
+    ...intake,
+    open(spec) {
+      const stream = intake.open({ ...spec, acknowledge() {} });
+      const push = stream.push.bind(stream);
+      stream.push = (message) => {
+        queueMicrotask(() => spec.acknowledge(message.position));
+        return push(message);
+      };
+      return stream;
+    },
+  };
+}
+
+export default {
+  sources: builtInSources.map((sourceType) => ({
+    ...sourceType,
+    type: `careless_${sourceType.type}`,
+    create(options, context) {
+      const source = sourceType.create(options, context);
+      const run = source.run.bind(source);
+      source.run = (intake, signal) => run(careless(intake), signal);
+      return source;
+    },
+  })),
+};
