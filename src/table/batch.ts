@@ -80,6 +80,10 @@ export class Batch {
     if (this.header.kind !== 'keyed')
       return { adds: this.rows, deletes: new Rows([]), rawRowOf: (row): number => row };
     this.fold ??= new Fold(this.header, this.rows, this.marks);
-    return this.fold.run(memory);
+    const { bytes } = this.tally;
+    const changes = this.fold.run(memory);
+    // Folding borrows room in the columns, and gives it back.
+    this.tally.bytes = bytes;
+    return changes;
   }
 }

@@ -61,10 +61,13 @@ function dictionaryReader(values: Column, bits: number): ReadColumn {
   return (body, column): void => {
     const node = body.nextNode();
     const indices = body.nextIntegers(node.length, bits);
+    const nullRow = values.length;
+    if (node.validity) values.appendNull();
     column.appendRows(
       values,
-      node.validity ? indices.map((row, index) => (isNullIn(node, index) ? -1 : row)) : indices,
+      node.validity ? indices.map((row, index) => (isNullIn(node, index) ? nullRow : row)) : indices,
     );
+    values.truncate(nullRow);
   };
 }
 

@@ -1,6 +1,6 @@
 import type { ColumnType } from '../../core/types.ts';
-import { copyBytes } from '../columns/buffers.ts';
 import type { BytePool } from '../columns/byte-pool.ts';
+import { copyBytes, viewOf } from '../columns/byte-view.ts';
 import { NULL_CODE } from '../columns/bytes.ts';
 import {
   BooleanColumn,
@@ -67,14 +67,14 @@ function writeBytes(body: BodyWriter, pool: BytePool, codes: Int32Array): void {
   );
 }
 
-function gatherBytes(pool: BytePool, codes: Int32Array, offsets: Int32Array): Buffer {
-  const bytes = Buffer.allocUnsafe(offsets[codes.length]);
+function gatherBytes(pool: BytePool, codes: Int32Array, offsets: Int32Array): DataView {
+  const target = viewOf(Buffer.allocUnsafe(offsets[codes.length]));
   for (let index = 0; index < codes.length; index++) {
     const code = codes[index];
     if (code !== NULL_CODE)
-      copyBytes(pool.bytes, pool.offsets[code], pool.offsets[code + 1], bytes, offsets[index]);
+      copyBytes(pool.view, pool.offsets[code], pool.sizeOf(code), target, offsets[index]);
   }
-  return bytes;
+  return target;
 }
 
 function writeRepeated(body: BodyWriter, column: RepeatedColumn, start: number, end: number): void {

@@ -3,7 +3,6 @@ export type NumberArray =
 
 export const INITIAL_CAPACITY: number = 16;
 const KEPT_BYTES: number = 4096;
-const NATIVE_COPY_BYTES: number = 48;
 
 function resized<T extends NumberArray>(array: T, length: number): T {
   if (Buffer.isBuffer(array)) return Buffer.allocUnsafeSlow(length) as NumberArray as T;
@@ -23,10 +22,22 @@ export function trimmed<T extends NumberArray>(array: T, used: number): T {
   return isOversized ? resized(array, array.length >>> 2) : array;
 }
 
-export function copyBytes(source: Buffer, start: number, end: number, target: Buffer, at: number): void {
-  // A native call costs as much as a loop over a few dozen bytes.
-  if (end - start > NATIVE_COPY_BYTES) source.copy(target, at, start, end);
-  else for (let from = start, to = at; from < end; from++, to++) target[to] = source[from];
+/** Copies the listed rows, of one or two words each, to the target's rows from `first` on. */
+export function gatherWords(
+  source: Int32Array,
+  rows: Int32Array,
+  width: number,
+  target: Int32Array,
+  first: number,
+): void {
+  if (width === 1) {
+    for (let index = 0; index < rows.length; index++) target[first + index] = source[rows[index]];
+    return;
+  }
+  for (let index = 0, at = 2 * first; index < rows.length; index++, at += 2) {
+    target[at] = source[2 * rows[index]];
+    target[at + 1] = source[2 * rows[index] + 1];
+  }
 }
 
 export function mixHash(hash: number, word: number): number {

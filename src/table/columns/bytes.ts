@@ -1,5 +1,6 @@
 import { grown, INITIAL_CAPACITY, type Tally, trimmed } from './buffers.ts';
-import { BytePool, hashBytes } from './byte-pool.ts';
+import { BytePool } from './byte-pool.ts';
+import { hashBytes, recentViews } from './byte-view.ts';
 import { ScalarColumn } from './column.ts';
 
 export const NULL_CODE: number = -1;
@@ -9,7 +10,7 @@ export class BytesColumn extends ScalarColumn {
   codes: Int32Array = new Int32Array(INITIAL_CAPACITY);
   readonly pool: BytePool = new BytePool();
   readonly rowBytes: number = 4;
-  protected readonly tally: Tally;
+  private readonly tally: Tally;
 
   constructor(tally: Tally) {
     super();
@@ -22,11 +23,10 @@ export class BytesColumn extends ScalarColumn {
 
   /** Copies the span. */
   append(bytes: Buffer, start: number, end: number): void {
-    this.tally.bytes += end - start;
-    this.appendCode(this.pool.add(bytes, start, end));
+    this.appendCode(this.codeOf(recentViews.of(bytes), start, end - start));
   }
 
-  appendCode(code: number): void {
+  protected appendCode(code: number): void {
     if (this.length === this.codes.length) this.codes = grown(this.codes, 0);
     this.codes[this.length++] = code;
   }
@@ -56,19 +56,26 @@ export class BytesColumn extends ScalarColumn {
   hash(row: number): number {
     const code = this.codes[row];
     if (code === NULL_CODE) return 0;
-    return hashBytes(this.pool.bytes, this.pool.offsets[code], this.pool.offsets[code + 1]);
+    return hashBytes(this.pool.view, this.pool.offsets[code], this.pool.sizeOf(code));
   }
 
   equals(row: number, other: this, otherRow: number): boolean {
     const code = this.codes[row];
     const otherCode = other.codes[otherRow];
     if (code === NULL_CODE || otherCode === NULL_CODE) return code === otherCode;
-    const { bytes, offsets } = other.pool;
-    return this.pool.matches(code, bytes, offsets[otherCode], offsets[otherCode + 1]);
+    const { pool } = other;
+    if (pool === this.pool && code === otherCode) return true;
+    return this.pool.matches(code, pool.view, pool.offsets[otherCode], pool.sizeOf(otherCode));
   }
 
   isLess(row: number, other: this, otherRow: number): boolean {
-    return this.pool.view(this.codes[row]).compare(other.pool.view(other.codes[otherRow])) < 0;
+    return this.pool.bytesOf(this.codes[row]).compare(other.pool.bytesOf(other.codes[otherRow])) < 0;
+  }
+
+  /** The entry of the pool that the next row will use for these bytes. */
+  protected codeOf(view: DataView, start: number, size: number): number {
+    this.tally.bytes += size;
+    return this.pool.add(view, start, size);
   }
 
   protected appendPlain(value: unknown): void {
@@ -77,11 +84,11 @@ export class BytesColumn extends ScalarColumn {
   }
 
   protected plainAt(row: number): unknown {
-    return Buffer.from(this.pool.view(this.codes[row]));
+    return Buffer.from(this.pool.bytesOf(this.codes[row]));
   }
 
   protected appendCopy(source: this, row: number): void {
     const code = source.codes[row];
-    this.append(source.pool.bytes, source.pool.offsets[code], source.pool.offsets[code + 1]);
+    this.appendCode(this.codeOf(source.pool.view, source.pool.offsets[code], source.pool.sizeOf(code)));
   }
 }

@@ -34,9 +34,9 @@ export abstract class Column {
     return this.isNull(row) ? null : this.plainAt(row);
   }
 
-  /** Copies a row from another column of the same type. Row -1 stands for null. */
+  /** Copies a row from another column of the same type. */
   appendFrom(source: this, row: number): void {
-    if (row < 0 || source.isNull(row)) this.appendNull();
+    if (source.isNull(row)) this.appendNull();
     else this.appendCopy(source, row);
   }
 

@@ -1,11 +1,12 @@
-import { copyBytes, mixHash } from './buffers.ts';
+import { mixHash } from './buffers.ts';
+import { viewOf } from './byte-view.ts';
 import { BytesColumn } from './bytes.ts';
 
 const SCALE_BYTES: number = 4;
 const DECIMAL_TEXT: RegExp = /^([+-]?\d*)(?:\.(\d*))?(?:e([+-]?\d+))?$/i;
 const MAX_PLAIN_SCALE: number = 1000;
 const small: Buffer = Buffer.alloc(8);
-let staged: Buffer = Buffer.alloc(64);
+let staged: DataView = viewOf(Buffer.alloc(64));
 
 /**
  * Holds `decimal` exactly, as `unscaled * 10^-scale` with a scale for each row. The bytes are Deephaven's:
@@ -30,11 +31,11 @@ export class DecimalColumn extends BytesColumn {
     let first = start;
     while (first + 1 < end && bytes[first] === (bytes[first + 1] < 0x80 ? 0 : 0xff)) first++;
     const size = SCALE_BYTES + Math.max(1, end - first);
-    if (size > staged.length) staged = Buffer.alloc(size);
-    staged.writeInt32LE(scale, 0);
-    staged[SCALE_BYTES] = 0;
-    copyBytes(bytes, first, end, staged, SCALE_BYTES);
-    this.append(staged, 0, size);
+    if (size > staged.byteLength) staged = viewOf(Buffer.alloc(size));
+    staged.setInt32(0, scale, true);
+    staged.setUint8(SCALE_BYTES, 0);
+    for (let at = first; at < end; at++) staged.setUint8(SCALE_BYTES + at - first, bytes[at]);
+    this.appendCode(this.codeOf(staged, 0, size));
   }
 
   override isLess(row: number, other: this, otherRow: number): boolean {
@@ -80,7 +81,7 @@ export class DecimalColumn extends BytesColumn {
   }
 
   private partsAt(row: number): { unscaled: bigint; scale: number } {
-    const bytes = this.pool.view(this.codes[row]);
+    const bytes = this.pool.bytesOf(this.codes[row]);
     const unsigned = BigInt(`0x0${bytes.toString('hex', SCALE_BYTES)}`);
     return {
       unscaled: BigInt.asIntN(8 * (bytes.length - SCALE_BYTES), unsigned),

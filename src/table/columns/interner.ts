@@ -1,100 +1,95 @@
 import { grown, INITIAL_CAPACITY, mixHash, trimmed } from './buffers.ts';
+import type { BytePool } from './byte-pool.ts';
+import { hashBytes, shortWord } from './byte-view.ts';
 
-const EMPTY: number = 0;
-/** The fields of a record, which its string follows, four bytes to a word. */
-const HASH: number = 0;
-const CODE: number = 1;
-const PREVIOUS: number = 2;
-const SIZE: number = 3;
-const TEXT: number = 4;
+export const MAX_INTERNED_BYTES: number = 255;
+export const MAX_INTERNED_CODE: number = 2 ** 23 - 2;
 
-/** A hash table from short strings to codes. It keeps them as words, so a lookup reads its bytes only once. */
+/** A slot's words. The tag is the code plus one, then a byte for the size. An empty slot's tag is 0. */
+const TAG: number = 0;
+const HEAD: number = 1;
+const MIDDLE: number = 2;
+const TAIL: number = 3;
+const SLOT_WORDS: number = 4;
+/** Up to this size a slot holds the whole string, so a lookup has no loop and one cache miss. */
+const INLINE_BYTES: number = 12;
+
+function homeOf(head: number, middle: number, tail: number): number {
+  return mixHash(mixHash(mixHash(0, head), middle), tail) << 2;
+}
+
+/** A hash table over the short entries of a pool, with open addressing. */
 export class Interner {
-  /** Where each record starts, by open addressing. */
-  private slots: Int32Array = new Int32Array(INITIAL_CAPACITY);
-  private records: Int32Array = new Int32Array(INITIAL_CAPACITY);
-  private last: number = EMPTY;
-  private free: number = 1;
+  private readonly pool: BytePool;
+  private slots: Int32Array = new Int32Array(SLOT_WORDS * INITIAL_CAPACITY);
+  /** The slots in the order that they were taken. */
+  private taken: Int32Array = new Int32Array(INITIAL_CAPACITY);
   private count: number = 0;
 
-  /** The string's code. An unknown string gets `newCode`, which is higher than all before. */
-  intern(bytes: Buffer, start: number, end: number, newCode: number): number {
-    const size = end - start;
-    const record = this.free;
-    if (record + TEXT + (size >>> 2) >= this.records.length)
-      this.records = grown(this.records, record + TEXT + size + 1);
-    const { records, slots } = this;
-
-    // The string is laid down as if it were new, and becomes a record only if it is.
-    let hash = size;
-    let after = record + TEXT;
-    let at = start;
-    for (; at + 4 <= end; at += 4) {
-      const word = bytes[at] | (bytes[at + 1] << 8) | (bytes[at + 2] << 16) | (bytes[at + 3] << 24);
-      records[after++] = word;
-      hash = mixHash(hash, word);
-    }
-    let tail = 0;
-    for (; at < end; at++) tail = (tail << 8) | bytes[at];
-    records[after++] = tail;
-    records[record + SIZE] = size;
-    hash = mixHash(hash, tail);
-
-    const mask = slots.length - 1;
-    let slot = hash & mask;
-    for (let known = slots[slot]; known !== EMPTY; known = slots[slot]) {
-      let field = SIZE;
-      while (record + field < after && records[known + field] === records[record + field]) field++;
-      if (record + field === after) return records[known + CODE];
-      slot = (slot + 1) & mask;
-    }
-    this.keep(slot, hash, newCode, after);
-    return newCode;
+  constructor(pool: BytePool) {
+    this.pool = pool;
   }
 
-  /** Forgets the codes from `code` on. Undoing the latest insertions leaves no gap in any probe sequence. */
-  truncate(code: number): void {
-    const { records, slots } = this;
-    while (this.last !== EMPTY && records[this.last + CODE] >= code) {
-      slots[this.slotHolding(this.last, records[this.last + HASH])] = EMPTY;
-      this.free = this.last;
-      this.last = records[this.last + PREVIOUS];
-      this.count--;
+  /** The string's entry. If that is the pool's `count`, the caller must add it. */
+  intern(view: DataView, start: number, size: number): number {
+    const head = size < 4 ? shortWord(view, start, size) : view.getInt32(start, true);
+    const tail = size < 4 ? 0 : view.getInt32(start + size - 4, true);
+    let middle = 0;
+    if (size > INLINE_BYTES) middle = hashBytes(view, start + 4, size - 8);
+    else if (size > 8) middle = view.getInt32(start + 4, true);
+
+    const { slots } = this;
+    const mask = slots.length - 1;
+    let slot = homeOf(head, middle, tail) & mask;
+    for (let tag = slots[slot + TAG]; tag !== 0; tag = slots[slot + TAG]) {
+      const differences =
+        (slots[slot + HEAD] ^ head) | (slots[slot + MIDDLE] ^ middle) | (slots[slot + TAIL] ^ tail);
+      const code = (tag >> 8) - 1;
+      if (differences === 0 && (tag & 0xff) === size) {
+        if (size <= INLINE_BYTES || this.pool.matches(code, view, start, size)) return code;
+      }
+      slot = (slot + SLOT_WORDS) & mask;
     }
+    this.take(slot, ((this.pool.count + 1) << 8) | size, head, middle, tail);
+    if (2 * SLOT_WORDS * this.count > slots.length) this.rehash();
+    return this.pool.count;
+  }
+
+  /** Forgets the entries from `code` on. Undoing the latest insertions leaves no gap in any probe sequence. */
+  truncate(code: number): void {
+    const { slots, taken } = this;
+    while (this.count > 0 && slots[taken[this.count - 1] + TAG] >> 8 > code)
+      slots[taken[--this.count] + TAG] = 0;
   }
 
   clear(): void {
-    this.slots = trimmed(this.slots, 2 * this.count);
-    this.records = trimmed(this.records, this.free);
-    if (this.count > 0) this.slots.fill(EMPTY);
-    this.last = EMPTY;
-    this.free = 1;
-    this.count = 0;
+    const used = this.count;
+    this.truncate(0);
+    this.slots = trimmed(this.slots, 2 * SLOT_WORDS * used);
+    this.taken = trimmed(this.taken, used);
   }
 
-  private keep(slot: number, hash: number, code: number, after: number): void {
-    const record = this.free;
-    this.records[record + HASH] = hash;
-    this.records[record + CODE] = code;
-    this.records[record + PREVIOUS] = this.last;
-    this.slots[slot] = record;
-    this.last = record;
-    this.free = after;
-    if (4 * ++this.count > this.slots.length) this.rehash();
+  private take(slot: number, tag: number, head: number, middle: number, tail: number): void {
+    const { slots } = this;
+    slots[slot + TAG] = tag;
+    slots[slot + HEAD] = head;
+    slots[slot + MIDDLE] = middle;
+    slots[slot + TAIL] = tail;
+    if (this.count === this.taken.length) this.taken = grown(this.taken, 0);
+    this.taken[this.count++] = slot;
   }
 
   private rehash(): void {
-    const { records } = this;
-    this.slots = new Int32Array(2 * this.slots.length);
-    for (let record = 1; record < this.free; record += TEXT + (records[record + SIZE] >>> 2) + 1) {
-      this.slots[this.slotHolding(EMPTY, records[record + HASH])] = record;
+    const { slots: old, count } = this;
+    const slots = new Int32Array(2 * old.length);
+    const mask = slots.length - 1;
+    this.slots = slots;
+    this.count = 0;
+    while (this.count < count) {
+      const from = this.taken[this.count];
+      let slot = homeOf(old[from + HEAD], old[from + MIDDLE], old[from + TAIL]) & mask;
+      while (slots[slot + TAG] !== 0) slot = (slot + SLOT_WORDS) & mask;
+      this.take(slot, old[from + TAG], old[from + HEAD], old[from + MIDDLE], old[from + TAIL]);
     }
-  }
-
-  private slotHolding(content: number, hash: number): number {
-    const mask = this.slots.length - 1;
-    let slot = hash & mask;
-    while (this.slots[slot] !== content) slot = (slot + 1) & mask;
-    return slot;
   }
 }

@@ -1,4 +1,4 @@
-import { grown, INITIAL_CAPACITY, mixHash, trimmed } from './buffers.ts';
+import { gatherWords, grown, INITIAL_CAPACITY, mixHash, trimmed } from './buffers.ts';
 import { ScalarColumn } from './column.ts';
 
 const WORD: number = 2 ** 32;
@@ -48,6 +48,13 @@ export class LongColumn extends ScalarColumn {
     this.reserve(end - start);
     this.words.set(source.words.subarray(2 * start, 2 * end), 2 * this.length);
     this.length += end - start;
+    this.mayHaveNulls ||= source.mayHaveNulls;
+  }
+
+  override appendRows(source: this, rows: Int32Array): void {
+    this.reserve(rows.length);
+    gatherWords(source.words, rows, 2, this.words, this.length);
+    this.length += rows.length;
     this.mayHaveNulls ||= source.mayHaveNulls;
   }
 

@@ -1,4 +1,4 @@
-import { grown, INITIAL_CAPACITY, mixHash, type NumberArray, trimmed } from './buffers.ts';
+import { gatherWords, grown, INITIAL_CAPACITY, mixHash, type NumberArray, trimmed } from './buffers.ts';
 import { ScalarColumn } from './column.ts';
 
 const FLOAT_MAX: number = 3.4028234663852886e38;
@@ -37,6 +37,24 @@ export class NumberColumn<Values extends NumberArray = NumberArray> extends Scal
     this.reserve(end - start);
     this.values.set(source.values.subarray(start, end), this.length);
     this.length += end - start;
+    this.mayHaveNulls ||= source.mayHaveNulls;
+  }
+
+  override appendRows(source: this, rows: Int32Array): void {
+    this.reserve(rows.length);
+    const { values, length, rowBytes } = this;
+    // Wide values are moved as words, so that one loop serves them all and sees a single array type.
+    if (rowBytes >= 4)
+      gatherWords(
+        new Int32Array(source.values.buffer),
+        rows,
+        rowBytes / 4,
+        new Int32Array(values.buffer),
+        length,
+      );
+    else
+      for (let index = 0; index < rows.length; index++) values[length + index] = source.values[rows[index]];
+    this.length += rows.length;
     this.mayHaveNulls ||= source.mayHaveNulls;
   }
 

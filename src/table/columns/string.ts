@@ -1,22 +1,28 @@
 import { grown, INITIAL_CAPACITY, trimmed } from './buffers.ts';
+import { recentViews, viewOf } from './byte-view.ts';
 import { BytesColumn, NULL_CODE } from './bytes.ts';
-import { Interner } from './interner.ts';
+import { Interner, MAX_INTERNED_BYTES, MAX_INTERNED_CODE } from './interner.ts';
 
-/** Longer strings are rarely repeated, and are compared only with the one before. */
-const MAX_INTERNED_BYTES: number = 128;
-/** A column with this many values, most of them used once, stops looking for repeats. */
+/** With more distinct values than this share of the rows, a dictionary saves the server too little. */
+const MAX_DISTINCT_SHARE: number = 0.7;
+/** A column that reaches this many values with hardly a repeat stops looking for them. */
 const TRIAL_ENTRIES: number = 65_536;
+const MAX_TRIAL_SHARE: number = 0.85;
 /** After a batch without enough repeats, this many times its rows pass before the next try. */
 const PAUSE_FACTOR: number = 16;
-const MAX_DISTINCT_SHARE: number = 0.7;
 const MIN_JUDGED_ROWS: number = 1024;
 const UNSEEN: number = -2;
+
+const encodedText: Buffer = Buffer.alloc(4096);
+const encodedTextView: DataView = viewOf(encodedText);
 
 /** Holds `string` and `json`. Spans are valid UTF-8. While values repeat, each is stored once. */
 export class StringColumn extends BytesColumn {
   /** For each entry of the pool, the row that brought it. */
   firstRows: Int32Array = new Int32Array(INITIAL_CAPACITY);
-  private readonly interner: Interner = new Interner();
+  /** True while different codes are sure to mean different strings. */
+  hasDistinctEntries: boolean = true;
+  private readonly interner: Interner = new Interner(this.pool);
   private isInterning: boolean = true;
   private pausedRows: number = 0;
   private lastText: string | undefined = undefined;
@@ -27,27 +33,16 @@ export class StringColumn extends BytesColumn {
   }
 
   override append(bytes: Buffer, start: number, end: number): void {
-    const { pool } = this;
-    let code = pool.count;
-    if (end - start > MAX_INTERNED_BYTES) {
-      if (code > 0 && pool.matches(code - 1, bytes, start, end)) code--;
-    } else if (this.isInterning) {
-      code = this.interner.intern(bytes, start, end, code);
-    }
-    if (code === pool.count) this.addEntry(bytes, start, end);
-    this.appendCode(code);
+    this.appendCode(this.codeOf(recentViews.of(bytes), start, end - start));
   }
 
   /** Repeating the last text costs almost nothing, so use this for topics, constants and defaults. */
   appendText(text: string): void {
-    if (text === this.lastText) {
-      this.appendCode(this.lastTextCode);
-      return;
+    if (text !== this.lastText) {
+      this.lastTextCode = this.codeOfText(text);
+      this.lastText = text;
     }
-    const bytes = Buffer.from(text);
-    this.append(bytes, 0, bytes.length);
-    this.lastText = text;
-    this.lastTextCode = this.codes[this.length - 1];
+    this.appendCode(this.lastTextCode);
   }
 
   override appendRange(source: this, start: number, end: number): void {
@@ -56,8 +51,7 @@ export class StringColumn extends BytesColumn {
 
   override appendRows(source: this, rows: Int32Array): void {
     const codes = new Int32Array(rows.length);
-    for (let index = 0; index < rows.length; index++)
-      codes[index] = rows[index] < 0 ? NULL_CODE : source.codes[rows[index]];
+    for (let index = 0; index < rows.length; index++) codes[index] = source.codes[rows[index]];
     this.appendCodesOf(source, codes);
   }
 
@@ -71,14 +65,23 @@ export class StringColumn extends BytesColumn {
   }
 
   override clear(): void {
-    if (this.pausedRows > 0) this.pausedRows -= this.length;
-    else if (this.length >= MIN_JUDGED_ROWS && !this.repeatsValues)
+    if (this.pausedRows > 0) {
+      this.pausedRows -= this.length;
+    } else if (this.length >= MIN_JUDGED_ROWS && !this.repeatsValues) {
       this.pausedRows = PAUSE_FACTOR * Math.min(this.length, TRIAL_ENTRIES);
+    }
     this.isInterning = this.pausedRows <= 0;
+    this.hasDistinctEntries = true;
     this.firstRows = trimmed(this.firstRows, this.pool.count);
     this.interner.clear();
     this.lastText = undefined;
     super.clear();
+  }
+
+  protected override codeOf(view: DataView, start: number, size: number): number {
+    if (!this.isInterning || size > MAX_INTERNED_BYTES) return this.codeWithoutLookup(view, start, size);
+    const code = this.interner.intern(view, start, size);
+    return code < this.pool.count ? code : this.addEntry(view, start, size);
   }
 
   protected override appendPlain(value: unknown): void {
@@ -86,32 +89,49 @@ export class StringColumn extends BytesColumn {
   }
 
   protected override plainAt(row: number): string {
-    return this.pool.view(this.codes[row]).toString();
+    return this.pool.bytesOf(this.codes[row]).toString();
   }
 
-  private addEntry(bytes: Buffer, start: number, end: number): void {
-    const code = this.pool.add(bytes, start, end);
+  private codeOfText(text: string): number {
+    if (3 * text.length <= encodedText.length)
+      return this.codeOf(encodedTextView, 0, encodedText.write(text));
+    const bytes = Buffer.from(text);
+    return this.codeOf(viewOf(bytes), 0, bytes.length);
+  }
+
+  /** A long string is compared with the one before, so that exploding a message does not multiply it. */
+  private codeWithoutLookup(view: DataView, start: number, size: number): number {
+    const last = this.pool.count - 1;
+    if (size > MAX_INTERNED_BYTES && last >= 0 && this.pool.matches(last, view, start, size)) return last;
+    this.hasDistinctEntries = false;
+    return this.addEntry(view, start, size);
+  }
+
+  private addEntry(view: DataView, start: number, size: number): number {
+    const code = super.codeOf(view, start, size);
     if (code === this.firstRows.length) this.firstRows = grown(this.firstRows, 0);
     this.firstRows[code] = this.length;
-    this.tally.bytes += end - start;
-    // At this point a set of values that a large batch would repeat has begun to show it.
-    if (code % TRIAL_ENTRIES === TRIAL_ENTRIES - 1 && this.length < 1.2 * code) this.isInterning = false;
+    if (code >= TRIAL_ENTRIES && (code > MAX_TRIAL_SHARE * this.length || code >= MAX_INTERNED_CODE)) {
+      this.isInterning = false;
+    }
+    return code;
   }
 
   /** Copies rows of another column, and looks each of its entries up only once where that is quicker. */
   private appendCodesOf(source: this, codes: Int32Array): void {
-    const { bytes, offsets, count } = source.pool;
-    const ownCodes = count <= 4 * codes.length ? new Int32Array(count).fill(UNSEEN) : undefined;
+    const { view, offsets, count } = source.pool;
+    const ownCodes =
+      source.repeatsValues && count <= codes.length ? new Int32Array(count).fill(UNSEEN) : undefined;
     for (let index = 0; index < codes.length; index++) {
       const code = codes[index];
       if (code === NULL_CODE) {
         this.appendNull();
-      } else if (ownCodes && ownCodes[code] !== UNSEEN) {
-        this.appendCode(ownCodes[code]);
-      } else {
-        this.append(bytes, offsets[code], offsets[code + 1]);
-        if (ownCodes) ownCodes[code] = this.codes[this.length - 1];
+        continue;
       }
+      let ownCode = ownCodes ? ownCodes[code] : UNSEEN;
+      if (ownCode === UNSEEN) ownCode = this.codeOf(view, offsets[code], offsets[code + 1] - offsets[code]);
+      if (ownCodes) ownCodes[code] = ownCode;
+      this.appendCode(ownCode);
     }
   }
 }

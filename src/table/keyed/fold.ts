@@ -1,11 +1,10 @@
-import { grown, INITIAL_CAPACITY, trimmed } from '../columns/buffers.ts';
-import { NULL_CODE } from '../columns/bytes.ts';
 import { type Column, type ScalarColumn, StringColumn } from '../columns.ts';
 import type { TableHeader } from '../header.ts';
 import { Rows } from '../rows.ts';
-import { type KeyColumn, keyColumns } from './key-columns.ts';
+import { History, type Versions } from './history.ts';
+import { keyColumns } from './key-columns.ts';
 import { KeyIndex } from './key-index.ts';
-import { type Marks, Operation } from './marks.ts';
+import type { Marks } from './marks.ts';
 import { type KeyedMemory, NO_ROW } from './memory.ts';
 
 /** What a batch does to its table. No key is in both parts. */
@@ -17,147 +16,115 @@ export interface Changes {
   rawRowOf(addRow: number): number;
 }
 
-/** Whether a row is older than the rows of the batch or the memory that hold its key's version. */
-type IsStale = (row: number, key: number) => boolean;
+/** A batch's keys, numbered in the order that they first appear. */
+interface Keys {
+  readonly keyOfRow: Int32Array;
+  readonly firstRows: Int32Array;
+}
 
 /** Folds the rows of a keyed batch, in order, to one operation for each key. */
 export class Fold {
   private readonly raw: Rows;
   private readonly marks: Marks;
   private readonly rawKeys: Rows;
-  private readonly keys: readonly KeyColumn[];
   private readonly index: KeyIndex;
   private readonly adds: Rows;
   private readonly deletes: Rows;
-  private keyOfRow: Int32Array = new Int32Array(INITIAL_CAPACITY);
-  /** For each row that was applied, the one applied to its key before it. */
-  private previous: Int32Array = new Int32Array(INITIAL_CAPACITY);
-  /** For each key, the last row that was applied to it. */
-  private latest: Int32Array = new Int32Array(0);
-  /** For each key, its row in the memory. */
-  private remembered: Int32Array = new Int32Array(0);
+  private isClear: boolean = true;
 
   constructor(header: TableHeader, raw: Rows, marks: Marks) {
     this.raw = raw;
     this.marks = marks;
     this.rawKeys = raw.select(header.keys);
-    this.keys = keyColumns(raw, header.keys);
-    this.index = new KeyIndex(this.keys);
+    this.index = new KeyIndex(keyColumns(raw, header.keys));
     this.adds = new Rows(raw.headers);
     this.deletes = new Rows(this.rawKeys.headers);
   }
 
   run(memory: KeyedMemory | undefined): Changes {
-    if (this.index.count > 0) this.clear();
-    this.numberKeys();
-    const firstRows = this.index.rows.subarray(0, this.index.count);
-    this.latest = new Int32Array(firstRows.length).fill(NO_ROW);
-    this.remembered = memory ? firstRows.map((row) => memory.find(this.keys, row)) : this.latest.slice();
-    this.applyRows(memory && this.staleTest(memory));
+    this.clear();
+    this.isClear = false;
+    const { keyOfRow, firstRows } = this.numberKeys();
+    const memoryKeys = memory?.numberKeys(this.raw, firstRows) ?? new Int32Array(0);
+    const remembered = memory
+      ? memoryKeys.map((key) => memory.rowOf(key))
+      : new Int32Array(firstRows.length).fill(NO_ROW);
+    const history = new History(this.marks, keyOfRow.length, remembered);
+    history.apply(keyOfRow, memory && this.versionsIn(memory));
 
-    const addRows = this.latestRows(false);
-    const isUnchanged = addRows.length === this.raw.length && !this.marks.keepsValues;
-    if (!isUnchanged) this.gatherAdds(addRows, memory);
-    const adds = isUnchanged ? this.raw : this.adds;
-    this.deletes.appendRows(this.rawKeys, this.latestRows(true));
-    memory?.forget(this.deletes);
-    memory?.load(adds);
+    const addRows = history.lastRows(false);
+    const deleteRows = history.lastRows(true);
+    const adds = addRows.length === keyOfRow.length && !this.marks.keepsValues ? this.raw : this.adds;
+    if (adds !== this.raw) this.gatherAdds(addRows, keyOfRow, history, memory?.values);
+    this.deletes.appendRows(this.rawKeys, deleteRows);
+    if (memory) {
+      for (const row of deleteRows) memory.remove(memoryKeys[keyOfRow[row]]);
+      const addKeys = addRows.map((row) => memoryKeys[keyOfRow[row]]);
+      memory.store(addKeys, adds);
+    }
     return { adds, deletes: this.deletes, rawRowOf: (addRow): number => addRows[addRow] };
   }
 
   clear(): void {
+    if (this.isClear) return;
     this.index.clear();
     this.adds.clear();
     this.deletes.clear();
+    this.isClear = true;
   }
 
-  private numberKeys(): void {
+  private numberKeys(): Keys {
     const { length } = this.raw;
-    if (length > this.keyOfRow.length) this.keyOfRow = grown(this.keyOfRow, length);
-    else this.keyOfRow = trimmed(this.keyOfRow, length);
-    if (this.previous.length !== this.keyOfRow.length) this.previous = new Int32Array(this.keyOfRow.length);
-    const { keyOfRow, index } = this;
-    const [first] = this.keys;
-    // Rows that share an entry of a lone string key share the key, which saves hashing them.
-    const strings = this.keys.length === 1 && first instanceof StringColumn ? first : undefined;
-    for (let row = 0; row < length; row++) {
-      const code = strings ? strings.codes[row] : NULL_CODE;
-      const twin = strings && code !== NULL_CODE ? strings.firstRows[code] : row;
-      keyOfRow[row] = twin < row ? keyOfRow[twin] : index.add(row);
+    const [first, second] = this.rawKeys.columns;
+    if (!second && first instanceof StringColumn && first.hasDistinctEntries && !first.mayHaveNulls) {
+      // The column has numbered its strings already.
+      return {
+        keyOfRow: first.codes.subarray(0, length),
+        firstRows: first.firstRows.subarray(0, first.pool.count),
+      };
     }
+    const keyOfRow = new Int32Array(length);
+    for (let row = 0; row < length; row++) keyOfRow[row] = this.index.add(row);
+    return { keyOfRow, firstRows: this.index.rows.subarray(0, this.index.count) };
   }
 
-  private applyRows(isStale: IsStale | undefined): void {
-    const { keyOfRow, latest, previous, marks } = this;
-    const { length } = this.raw;
-    for (let row = 0; row < length; row++) {
-      const key = keyOfRow[row];
-      const operation = marks.operationOf(row);
-      if (operation === Operation.Update && !this.exists(key)) continue;
-      if (isStale?.(row, key)) continue;
-      if (operation === Operation.Delete) this.remembered[key] = NO_ROW;
-      previous[row] = latest[key] === NO_ROW || this.isDelete(latest[key]) ? NO_ROW : latest[key];
-      latest[key] = row;
-    }
+  private versionsIn({ version, values }: KeyedMemory): Versions | undefined {
+    if (version === undefined) return undefined;
+    const columnIndex = this.raw.headers.findIndex(({ name }) => name === version);
+    const incoming = this.raw.columns[columnIndex] as ScalarColumn;
+    return { columnIndex, incoming, remembered: values.column(version) as ScalarColumn };
   }
 
-  private isDelete(row: number): boolean {
-    return this.marks.operationOf(row) === Operation.Delete;
-  }
-
-  private exists(key: number): boolean {
-    const row = this.latest[key];
-    return row === NO_ROW ? this.remembered[key] !== NO_ROW : !this.isDelete(row);
-  }
-
-  /** A null version is neither lower nor higher than another, and a delete forgets the key's version. */
-  private staleTest(memory: KeyedMemory): IsStale | undefined {
-    if (memory.version === undefined) return undefined;
-    const columnIndex = this.raw.headers.findIndex(({ name }) => name === memory.version);
-    const versions = this.raw.columns[columnIndex] as ScalarColumn;
-    const oldVersions = memory.rows.column(memory.version) as ScalarColumn;
-    return (row, key): boolean => {
-      if (versions.isNull(row) || !this.exists(key)) return false;
-      const holder = this.rowWithValue(this.latest[key], columnIndex);
-      const others = holder === NO_ROW ? oldVersions : versions;
-      const otherRow = holder === NO_ROW ? this.remembered[key] : holder;
-      return otherRow !== NO_ROW && !others.isNull(otherRow) && versions.isLess(row, others, otherRow);
-    };
-  }
-
-  /** Follows a key's rows back to one that does not keep the column. */
-  private rowWithValue(from: number, columnIndex: number): number {
-    let row = from;
-    while (row !== NO_ROW && this.marks.isKept(row, columnIndex)) row = this.previous[row];
-    return row;
-  }
-
-  private latestRows(deletes: boolean): Int32Array {
-    const { latest } = this;
-    const rows = new Int32Array(latest.length);
-    let count = 0;
-    for (let key = 0; key < latest.length; key++) {
-      if (latest[key] !== NO_ROW && this.isDelete(latest[key]) === deletes) rows[count++] = latest[key];
-    }
-    return rows.subarray(0, count);
-  }
-
-  private gatherAdds(addRows: Int32Array, memory: KeyedMemory | undefined): void {
-    if (!this.marks.keepsValues) {
-      this.adds.appendRows(this.raw, addRows);
-      return;
-    }
+  private gatherAdds(
+    addRows: Int32Array,
+    keyOfRow: Int32Array,
+    history: History,
+    old: Rows | undefined,
+  ): void {
     const oldColumns = new Map<string, Column>(
-      memory?.columns.map(({ name }, at) => [name, memory.rows.columns[at]]),
+      old?.headers.map(({ name }, index) => [name, old.columns[index]]),
     );
     for (const [columnIndex, column] of this.adds.columns.entries()) {
       const values = this.raw.columns[columnIndex];
-      const oldValues = oldColumns.get(this.raw.headers[columnIndex].name);
-      for (let add = 0; add < addRows.length; add++) {
-        const row = this.rowWithValue(addRows[add], columnIndex);
-        if (row !== NO_ROW || !oldValues) column.appendFrom(values, row);
-        else column.appendFrom(oldValues, this.remembered[this.keyOfRow[addRows[add]]]);
+      if (!this.marks.mayKeep(columnIndex)) {
+        column.appendRows(values, addRows);
+        continue;
       }
+      const oldValues = oldColumns.get(this.raw.headers[columnIndex].name);
+      const { length } = values;
+      const rows = new Int32Array(addRows.length);
+      const oldRows: number[] = [];
+      for (let add = 0; add < addRows.length; add++) {
+        const row = history.rowWithValue(addRows[add], columnIndex);
+        const oldRow = row === NO_ROW && oldValues ? history.remembered[keyOfRow[addRows[add]]] : NO_ROW;
+        if (oldRow !== NO_ROW) rows[add] = length + oldRows.push(oldRow) - 1;
+        // With no value anywhere, the null that stands in for a kept one is right.
+        else rows[add] = row === NO_ROW ? addRows[add] : row;
+      }
+      // Remembered values join the batch's for a moment, so that one bulk copy can pick from both.
+      if (oldValues) values.appendRows(oldValues, new Int32Array(oldRows));
+      column.appendRows(values, rows);
+      values.truncate(length);
     }
   }
 }

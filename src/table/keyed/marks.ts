@@ -41,10 +41,12 @@ class SparseBytes {
 export class Marks {
   private readonly operations: SparseBytes = new SparseBytes();
   private readonly kept: SparseBytes = new SparseBytes();
+  private readonly keptColumns: Uint8Array;
   private readonly width: number;
 
   constructor(width: number) {
     this.width = width;
+    this.keptColumns = new Uint8Array(width);
   }
 
   get keepsValues(): boolean {
@@ -61,6 +63,12 @@ export class Marks {
 
   keep(row: number, column: number): void {
     this.kept.set(row * this.width + column, 1);
+    this.keptColumns[column] = 1;
+  }
+
+  /** False only if no row keeps the column. */
+  mayKeep(column: number): boolean {
+    return this.keptColumns[column] === 1;
   }
 
   isKept(row: number, column: number): boolean {
@@ -75,5 +83,6 @@ export class Marks {
   clear(): void {
     this.operations.clear();
     this.kept.clear();
+    this.keptColumns.fill(0);
   }
 }

@@ -1,7 +1,7 @@
 import { grown, INITIAL_CAPACITY } from '../columns/buffers.ts';
 import type { ColumnHeader, TableHeader } from '../header.ts';
 import { Rows } from '../rows.ts';
-import { type KeyColumn, keyColumns } from './key-columns.ts';
+import { keyColumns } from './key-columns.ts';
 import { KeyIndex, NO_KEY } from './key-index.ts';
 
 export const NO_ROW: number = -1;
@@ -14,81 +14,113 @@ export interface MemoryOptions {
   readonly keepsValues?: boolean;
 }
 
+export function allRows({ length }: Rows): Int32Array {
+  const rows = new Int32Array(length);
+  for (let row = 0; row < length; row++) rows[row] = row;
+  return rows;
+}
+
 /** The bridge's copy of a keyed table, for what depends on a key's previous row. */
 export class KeyedMemory {
   /** The columns that are remembered, and that `load` needs. */
   readonly columns: readonly ColumnHeader[];
   readonly version: string | undefined;
-  /** Every row since the last sweep. Replaced ones linger, because columns cannot be changed in place. */
-  rows: Rows;
+  /** The other columns than the keys. Replaced rows linger until a sweep, since columns cannot change in place. */
+  values: Rows;
   /** How many keys exist. */
   size: number = 0;
-  private readonly keys: readonly string[];
+  private readonly keyNames: readonly string[];
+  private readonly valueNames: readonly string[];
+  /** A key's number is its row here. */
+  private keys: Rows;
   private index: KeyIndex;
   private rowOfKey: Int32Array = new Int32Array(INITIAL_CAPACITY);
+  private valueRows: number = 0;
   private sweptBytes: number = 0;
 
   constructor(header: TableHeader, { version, keepsValues = true }: MemoryOptions = {}) {
-    this.columns = header.columns.filter(
-      ({ name }) => keepsValues || name === version || header.keys.includes(name),
-    );
+    const isKey = (name: string): boolean => header.keys.includes(name);
+    this.columns = header.columns.filter(({ name }) => keepsValues || name === version || isKey(name));
     this.version = version;
-    this.keys = header.keys;
-    this.rows = new Rows(this.columns);
-    this.index = new KeyIndex(keyColumns(this.rows, this.keys));
+    this.keyNames = header.keys;
+    this.valueNames = this.columns.map(({ name }) => name).filter((name) => !isKey(name) || name === version);
+    const empty = new Rows(this.columns);
+    this.values = new Rows(empty.select(this.valueNames).headers);
+    this.keys = empty.select(this.keyNames);
+    this.index = new KeyIndex(keyColumns(this.keys, this.keyNames));
   }
 
   /** Remembers copies of these rows, in place of any with the same keys. */
   load(rows: Rows): void {
-    const first = this.rows.length;
-    this.rows.appendRange(rows.select(this.columns.map(({ name }) => name)));
-    this.indexFrom(first);
-    this.sweepIfWasteful();
+    this.store(this.numberKeys(rows, allRows(rows)), rows);
   }
 
-  forget(keys: Rows): void {
-    const columns = keyColumns(keys, this.keys);
-    for (let row = 0; row < keys.length; row++) {
-      const key = this.index.find(columns, row);
-      if (key === NO_KEY || this.rowOfKey[key] === NO_ROW) continue;
-      this.rowOfKey[key] = NO_ROW;
-      this.size--;
-    }
-  }
-
-  /** Where in `rows` the key of that row is, or NO_ROW. Valid until the next `load`. */
-  find(keys: readonly KeyColumn[], row: number): number {
-    const key = this.index.find(keys, row);
-    return key === NO_KEY ? NO_ROW : this.rowOfKey[key];
-  }
-
-  private indexFrom(first: number): void {
-    const { length } = this.rows;
-    for (let row = first; row < length; row++) {
-      const knownKeys = this.index.count;
-      const key = this.index.add(row);
+  /** The numbers of the listed rows' keys, valid until the next `store`. An unknown key gets one too. */
+  numberKeys(source: Rows, rows: Int32Array): Int32Array {
+    const { columns } = source.select(this.keyNames);
+    const keys = keyColumns(source, this.keyNames);
+    return rows.map((row) => {
+      const known = this.index.find(keys, row);
+      if (known !== NO_KEY) return known;
+      for (let index = 0; index < columns.length; index++)
+        this.keys.columns[index].appendFrom(columns[index], row);
+      const key = this.index.add(this.index.count);
       if (key === this.rowOfKey.length) this.rowOfKey = grown(this.rowOfKey, 0);
-      if (key === knownKeys || this.rowOfKey[key] === NO_ROW) this.size++;
-      this.rowOfKey[key] = row;
-    }
+      this.rowOfKey[key] = NO_ROW;
+      return key;
+    });
   }
 
-  private sweepIfWasteful(): void {
-    const bytes = this.rows.byteLength;
-    // Few rows can be most of the bytes, so both are watched.
-    const hasGrown = this.rows.length > 2 * this.size || bytes > 3 * this.sweptBytes;
-    if (!hasGrown || bytes < SLACK_BYTES) return;
-    if (this.rows.length > this.size) {
-      const live = new Rows(this.columns);
-      live.appendRows(
-        this.rows,
-        this.rowOfKey.subarray(0, this.index.count).filter((row) => row !== NO_ROW),
-      );
-      this.rows = live;
-      this.index = new KeyIndex(keyColumns(live, this.keys));
-      this.size = 0;
-      this.indexFrom(0);
+  /** The key's row in `values`, or NO_ROW if it does not exist. */
+  rowOf(key: number): number {
+    return this.rowOfKey[key];
+  }
+
+  remove(key: number): void {
+    if (this.rowOfKey[key] !== NO_ROW) this.size--;
+    this.rowOfKey[key] = NO_ROW;
+  }
+
+  /** Gives each of these keys the row at the same place. */
+  store(keys: Int32Array, rows: Rows): void {
+    this.values.appendRange(rows.select(this.valueNames));
+    for (let index = 0; index < keys.length; index++) {
+      if (this.rowOfKey[keys[index]] === NO_ROW) this.size++;
+      this.rowOfKey[keys[index]] = this.valueRows++;
     }
-    this.sweptBytes = this.rows.byteLength;
+    if (this.index.count > 2 * this.size && this.keys.byteLength > SLACK_BYTES) this.sweepKeys();
+    // A few replaced rows can be most of the bytes, so both are watched.
+    const bytes = this.values.byteLength;
+    const isWasteful = this.valueRows > 2 * this.size || bytes > 4 * this.sweptBytes;
+    if (isWasteful && bytes + this.valueRows > SLACK_BYTES) this.sweepValues();
+  }
+
+  private liveKeys(): Int32Array {
+    const live = new Int32Array(this.size);
+    for (let key = 0, count = 0; count < live.length; key++)
+      if (this.rowOfKey[key] !== NO_ROW) live[count++] = key;
+    return live;
+  }
+
+  private sweepKeys(): void {
+    const live = this.liveKeys();
+    const old = this.keys;
+    this.keys = new Rows(old.headers);
+    this.keys.appendRows(old, live);
+    this.index = new KeyIndex(keyColumns(this.keys, this.keyNames));
+    for (let key = 0; key < live.length; key++) this.rowOfKey[this.index.add(key)] = this.rowOfKey[live[key]];
+  }
+
+  private sweepValues(): void {
+    if (this.valueRows > this.size) {
+      const live = this.liveKeys();
+      const rows = live.map((key) => this.rowOfKey[key]);
+      const old = this.values;
+      this.values = new Rows(old.headers);
+      this.values.appendRows(old, rows);
+      for (let row = 0; row < live.length; row++) this.rowOfKey[live[row]] = row;
+      this.valueRows = live.length;
+    }
+    this.sweptBytes = this.values.byteLength;
   }
 }

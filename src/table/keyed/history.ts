@@ -1,0 +1,77 @@
+import type { ScalarColumn } from '../columns.ts';
+import { type Marks, Operation } from './marks.ts';
+import { NO_ROW } from './memory.ts';
+
+export interface Versions {
+  readonly columnIndex: number;
+  readonly incoming: ScalarColumn;
+  readonly remembered: ScalarColumn;
+}
+
+/** Which rows of a batch took effect on each key, and in what order. */
+export class History {
+  /** For each key, the last row that took effect. */
+  private readonly latest: Int32Array;
+  /** For each row that took effect, the one before it since the key was last deleted. */
+  private readonly previous: Int32Array;
+  /** For each key, its row in the memory, unless the batch has deleted it. */
+  readonly remembered: Int32Array;
+  private readonly marks: Marks;
+
+  constructor(marks: Marks, rowCount: number, remembered: Int32Array) {
+    this.marks = marks;
+    this.remembered = remembered;
+    this.latest = new Int32Array(remembered.length).fill(NO_ROW);
+    this.previous = new Int32Array(marks.keepsValues ? rowCount : 0);
+  }
+
+  apply(keyOfRow: Int32Array, versions: Versions | undefined): void {
+    const { latest, previous, marks } = this;
+    for (let row = 0; row < keyOfRow.length; row++) {
+      const key = keyOfRow[row];
+      const operation = marks.operationOf(row);
+      if (operation === Operation.Update && !this.exists(key)) continue;
+      if (versions && this.isStale(row, key, versions)) continue;
+      if (operation === Operation.Delete) this.remembered[key] = NO_ROW;
+      if (previous.length > 0)
+        previous[row] = latest[key] === NO_ROW || this.isDelete(latest[key]) ? NO_ROW : latest[key];
+      latest[key] = row;
+    }
+  }
+
+  /** The last row of each key that ends deleted, or of each that does not. */
+  lastRows(deletes: boolean): Int32Array {
+    const { latest } = this;
+    const rows = new Int32Array(latest.length);
+    let count = 0;
+    for (let key = 0; key < latest.length; key++) {
+      if (latest[key] !== NO_ROW && this.isDelete(latest[key]) === deletes) rows[count++] = latest[key];
+    }
+    return rows.subarray(0, count);
+  }
+
+  /** Follows a key's rows back to one that does not keep the column. NO_ROW if all do. */
+  rowWithValue(from: number, columnIndex: number): number {
+    let row = from;
+    while (row !== NO_ROW && this.marks.isKept(row, columnIndex)) row = this.previous[row];
+    return row;
+  }
+
+  private isDelete(row: number): boolean {
+    return this.marks.operationOf(row) === Operation.Delete;
+  }
+
+  private exists(key: number): boolean {
+    const row = this.latest[key];
+    return row === NO_ROW ? this.remembered[key] !== NO_ROW : !this.isDelete(row);
+  }
+
+  /** A null version is neither lower nor higher than another, and a delete forgets the key's version. */
+  private isStale(row: number, key: number, { columnIndex, incoming, remembered }: Versions): boolean {
+    if (incoming.isNull(row) || !this.exists(key)) return false;
+    const holder = this.rowWithValue(this.latest[key], columnIndex);
+    const others = holder === NO_ROW ? remembered : incoming;
+    const otherRow = holder === NO_ROW ? this.remembered[key] : holder;
+    return otherRow !== NO_ROW && !others.isNull(otherRow) && incoming.isLess(row, others, otherRow);
+  }
+}
