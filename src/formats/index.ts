@@ -3,6 +3,7 @@ import type { Decoder, FormatType } from '../core/format.ts';
 import type { Limits } from '../core/limits.ts';
 import { section } from '../core/settings.ts';
 import type { Want } from '../core/slots.ts';
+import { avroFormat } from './avro/index.ts';
 import { jsonDecoder, jsonOrTextDecoder, ndjsonDecoder } from './json/index.ts';
 import { registryOptions, unframeJson } from './registry/index.ts';
 import { bytesDecoder, textDecoder } from './text.ts';
@@ -46,6 +47,7 @@ export const builtInFormats: FormatType[] = [
   jsonFormat,
   withoutOptions('ndjson', ndjsonDecoder),
   withoutOptions('json_or_text', jsonOrTextDecoder),
+  avroFormat,
   withoutOptions('text', textDecoder),
   withoutOptions('bytes', bytesDecoder),
 ];
