@@ -13,7 +13,7 @@ import { startRabbitMq } from './rabbitmq.ts';
 import { startRegistry } from './registry.ts';
 import type { Server } from './server.ts';
 
-function shared<T extends Server>(start: () => Promise<T>): () => Promise<T> {
+export function shared<T extends Server>(start: () => Promise<T>): () => Promise<T> {
   let started: Promise<T> | undefined;
   return async () => {
     started ??= start();

@@ -1,0 +1,134 @@
+"""Runs inside Deephaven, and times and checks every contender in the same way.
+
+A verdict goes to a file, because asking the server while the clock runs would take the update graph's lock.
+"""
+
+import gc
+import json
+import os
+import time
+
+import jpy
+import numpy
+from deephaven import agg
+from deephaven.liveness_scope import LivenessScope
+from deephaven.table_listener import listen
+
+System = jpy.get_type("java.lang.System")
+
+
+def only_row(table):
+    return next(table.iter_dict(), {})
+
+
+class Watch:
+    """Notes when one table gets its first rows, and when it holds all that is expected."""
+
+    def __init__(self, run, table):
+        self.run, self.table = run, table
+        self.first = None
+        self.done = False
+        self.totals = table.agg_by([agg.count_("rows"), agg.sum_("seqSum = Seq")])
+        self.hashes = self.sum_hashes() if run.spec["checksum"] == "live" else None
+        self.listeners = [
+            listen(table, self.on_rows, on_error=run.fail),
+            listen(self.totals, self.on_totals, on_error=run.fail),
+        ]
+
+    def sum_hashes(self):
+        return self.table.view(self.run.spec["formulas"]).sum_by()
+
+    def on_rows(self, update, is_replay):
+        now = time.monotonic()
+        if self.first is None and len(seqs := update.added("Seq")["Seq"]):
+            cycle = self.table.j_table.getUpdateGraph().clock().currentStep()
+            self.first = {"cycle": cycle, "time": now, "share": self.share_of(seqs)}
+        if self.run.spec.get("latency"):
+            self.run.latencies.extend((now * 1e3 - update.added("SentMicros")["SentMicros"] / 1e3).tolist())
+        self.run.conclude()
+
+    def share_of(self, seqs):
+        """How much of the input the first rows stand for."""
+        spec = self.run.spec
+        if spec["kind"] != "keyed":
+            return len(seqs) / spec["expected"]["rows"]
+        # A keyed table shows no count of messages, but it does show how far each partition has been read.
+        partitions = spec["partitions"]
+        highest = numpy.full(partitions, -1)
+        numpy.maximum.at(highest, seqs % partitions, seqs // partitions)
+        return int((highest + 1).sum()) / spec["messages"]
+
+    def on_totals(self, update, is_replay):
+        def reached(name):
+            return self.run.spec["expected"][name] in [*update.added(name)[name], *update.modified(name)[name]]
+
+        self.done = reached("rows") and reached("seqSum")
+        self.run.conclude()
+
+    def result(self):
+        result = only_row(self.totals)
+        if self.run.spec["checksum"] != "none":
+            hashes = self.sum_hashes() if self.hashes is None else self.hashes
+            result["checksum"] = sum(only_row(hashes).values())
+        return result
+
+
+class Run:
+    def __init__(self, variables, spec):
+        self.variables, self.names_before = variables, set(variables)
+        self.spec = spec
+        self.scope = LivenessScope()
+        self.watches, self.latencies, self.on_finish = [], [], []
+        self.concluded = False
+        gc.collect()
+        System.gc()
+        self.cpu_before = time.process_time()
+
+    def watch(self, table):
+        with self.scope.open():
+            self.watches.append(Watch(self, table))
+
+    def conclude(self):
+        if sum(bool(watch.done and watch.first) for watch in self.watches) < self.spec["tables"]:
+            return
+        firsts = [watch.first for watch in self.watches]
+        earliest = min(firsts, key=lambda first: first["time"])
+        share = sum(first["share"] for first in firsts if first["cycle"] == earliest["cycle"]) / len(firsts)
+        cpu = time.process_time() - self.cpu_before
+        self.tell(first=earliest["time"], firstShare=share, last=time.monotonic(), cpu=cpu, latencies=self.latencies)
+
+    def fail(self, error):
+        self.tell(error=str(error))
+
+    def tell(self, **verdict):
+        if self.concluded:
+            return
+        self.concluded = True
+        path = self.spec["verdictFile"]
+        with open(f"{path}.new", "w") as file:
+            json.dump(verdict, file)
+        os.rename(f"{path}.new", path)
+
+    def finish(self):
+        """Gives what each table holds, and leaves the server as it was."""
+        try:
+            with self.scope.open():
+                return [watch.result() for watch in self.watches]
+        finally:
+            for action in self.on_finish:
+                action()
+            for watch in self.watches:
+                for listener in watch.listeners:
+                    listener.stop()
+            self.watches.clear()
+            self.scope.release()
+            for name in set(self.variables) - self.names_before:
+                del self.variables[name]
+
+
+current = None
+
+
+def begin(variables, spec):
+    global current
+    current = Run(variables, json.loads(spec))
