@@ -1,11 +1,14 @@
 import { BadMessage } from '../../core/errors.ts';
 import type { Limits } from '../../core/limits.ts';
-import { Kind, type Slot } from '../../core/slots.ts';
-import { FrameBudget, tooDeep } from '../limits.ts';
+import { type Frame, Kind, type Meaning, type Slot } from '../../core/slots.ts';
+import { FrameBudget, numberTooLong, tooDeep } from '../limits.ts';
 import { isUtf8Span } from '../utf8.ts';
 
 /** The bytes do not follow the schema, as opposed to passing a limit. */
 export class Malformed extends BadMessage {}
+
+/** Fills slots from the value at the cursor. */
+export type Read<From extends Cursor = Cursor> = (cursor: From, frame: Frame) => void;
 
 const HALVES: Int32Array = new Int32Array(2);
 const SIGNED: BigInt64Array = new BigInt64Array(HALVES.buffer);
@@ -139,6 +142,12 @@ export class Cursor {
     let seen = view.getInt32(end - 4, true);
     for (let at = start; at < end - 4; at += 4) seen |= view.getInt32(at, true);
     return (seen & HIGH_BITS) === 0;
+  }
+
+  /** For a scale that comes with the value. */
+  decimal(scale: number): Meaning {
+    if (Math.abs(scale) > this.limits.numberLength) throw numberTooLong(this.limits);
+    return { is: 'decimal', scale };
   }
 
   cutOff(): Malformed {

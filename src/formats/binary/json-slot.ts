@@ -1,6 +1,7 @@
 // JSON text for binary formats: the decoder reads the whole value into slots, and those are spelt out.
 import type { Limits } from '../../core/limits.ts';
 import { type Frame, Frames, Kind, type Slot, Want } from '../../core/slots.ts';
+import { numberTooLong } from '../limits.ts';
 import { jsonText, Meant } from '../values.ts';
 
 /** Wants every member and element, at every depth. It is its own child. */
@@ -31,7 +32,7 @@ export class JsonSlot {
 
   /** Puts the text of that frame into this slot of `frame`. */
   finish(frame: Frame): void {
-    const value = plainValue(this.scratch.at(0)[EVERYTHING.slot]);
+    const value = this.plainValue(this.scratch.at(0)[EVERYTHING.slot]);
     if (value === null || value === undefined) return;
     const text = jsonText(value, this.limits);
     frame[this.index].setText(text);
@@ -40,35 +41,41 @@ export class JsonSlot {
     this.scratch = new Frames(EVERYTHING);
     this.written = 0;
   }
-}
 
-function plainValue(slot: Slot): unknown {
-  const value = bareValue(slot);
-  return slot.meaning ? new Meant(value, slot.meaning) : value;
-}
+  private plainValue(slot: Slot): unknown {
+    if (!slot.meaning) return this.bareValue(slot);
+    const digits = slot.kind === Kind.Bytes ? (slot.end - slot.start) * Math.log10(256) : 0;
+    const scale = slot.meaning.is === 'decimal' ? slot.meaning.scale : 0;
+    if (Math.max(digits, scale) > this.limits.numberLength) throw numberTooLong(this.limits);
+    return new Meant(this.bareValue(slot), slot.meaning);
+  }
 
-function bareValue(slot: Slot): unknown {
-  switch (slot.kind) {
-    case Kind.Absent:
-      return undefined;
-    case Kind.Null:
-      return null;
-    case Kind.Boolean:
-      return slot.number === 1;
-    case Kind.BigInteger:
-      return slot.big;
-    case Kind.Text:
-      return slot.text();
-    case Kind.Bytes:
-      return slot.bytes.subarray(slot.start, slot.end);
-    case Kind.Array:
-      return mapChildren(slot, (child) => plainValue(child[EVERYTHING.slot]));
-    case Kind.Object:
-      return new Map(
-        mapChildren(slot, (child) => [child[NAME_SLOT].text(), plainValue(child[EVERYTHING.slot])] as const),
-      );
-    default:
-      return slot.number;
+  private bareValue(slot: Slot): unknown {
+    switch (slot.kind) {
+      case Kind.Absent:
+        return undefined;
+      case Kind.Null:
+        return null;
+      case Kind.Boolean:
+        return slot.number === 1;
+      case Kind.BigInteger:
+        return slot.big;
+      case Kind.Text:
+        return slot.text();
+      case Kind.Bytes:
+        return slot.bytes.subarray(slot.start, slot.end);
+      case Kind.Array:
+        return mapChildren(slot, (child) => this.plainValue(child[EVERYTHING.slot]));
+      case Kind.Object:
+        return new Map(
+          mapChildren(
+            slot,
+            (child) => [child[NAME_SLOT].text(), this.plainValue(child[EVERYTHING.slot])] as const,
+          ),
+        );
+      default:
+        return slot.number;
+    }
   }
 }
 

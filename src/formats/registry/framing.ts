@@ -71,3 +71,8 @@ export function idHeader(style: 'confluent' | 'apicurio', role: FormatContext['r
 export function uuidText(bytes: Buffer, start: number): string {
   return bytes.toString('hex', start, start + 16).replace(/^(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-');
 }
+
+/** Only for advice, once a message has failed. */
+export function looksLikeJson({ bytes, start, end }: Span): boolean {
+  return /^\s*(\[\s*)?\{\s*"/.test(bytes.toString('latin1', start, Math.min(end, start + 64)));
+}

@@ -1,0 +1,85 @@
+// Arrays and maps, which are written as blocks of items.
+import { Kind, Slot, type Want } from '../../core/slots.ts';
+import type { Cursor, Read } from '../binary/cursor.ts';
+import { readCount, readInt, run, type Step } from './steps.ts';
+
+/** The steps that read an item as `want` asks, or skip it. */
+export type ItemSteps = (want: Want | undefined) => readonly Step[];
+
+/** Gives the number of items in the next block, or 0 after the last. */
+function readBlockCount(cursor: Cursor, itemsTakeBytes: boolean): number {
+  const signed = readInt(cursor);
+  // A negative count is followed by the block's size.
+  if (signed < 0) cursor.skipVarint();
+  const count = Math.abs(signed);
+  if ((itemsTakeBytes ? count : 0) > cursor.end - cursor.at) throw cursor.cutOff();
+  return count;
+}
+
+/** `width` is the size of every item, when they are all alike. */
+export function arrayReader(want: Want | undefined, itemSteps: ItemSteps, width: number | undefined): Read {
+  const skip = itemSteps(undefined);
+  const each = want?.each && itemSteps(want.each);
+  const picks = [...(want?.elements ?? [])]
+    .map(([index, element]) => ({ index, steps: itemSteps(element) }))
+    .sort((left, right) => left.index - right.index);
+  return (cursor, frame) => {
+    cursor.descend();
+    if (want) frame[want.slot].kind = Kind.Array;
+    const children = want?.each && frame[want.slot].resetChildren(want.each);
+    let index = 0;
+    let nextPick = 0;
+    for (
+      let left = readBlockCount(cursor, width !== 0);
+      left > 0;
+      left ||= readBlockCount(cursor, width !== 0)
+    ) {
+      const start = cursor.at;
+      const pickIndex = nextPick < picks.length ? picks[nextPick].index : Number.POSITIVE_INFINITY;
+      let passed = 1;
+      if (each && children) run(each, cursor, cursor.budget.addTo(children));
+      if (index === pickIndex) {
+        cursor.at = start;
+        run(picks[nextPick++].steps, cursor, frame);
+      } else if (!each && width !== undefined) {
+        // In one go, because a few bytes can announce billions of items that take none.
+        passed = Math.min(left, pickIndex - index);
+        cursor.take(passed * width);
+      } else if (!each) {
+        run(skip, cursor, frame);
+      }
+      index += passed;
+      left -= passed;
+    }
+    cursor.depth--;
+  };
+}
+
+export function mapReader(want: Want | undefined, itemSteps: ItemSteps): Read {
+  const skip = itemSteps(undefined);
+  const each = want?.eachMember ? itemSteps(want.each) : undefined;
+  const nameSlot = want?.each?.nameSlot;
+  const picks = new Map([...(want?.fields ?? [])].map(([name, member]) => [name, itemSteps(member)]));
+  const key = new Slot();
+  return (cursor, frame) => {
+    cursor.descend();
+    if (want) frame[want.slot].kind = Kind.Object;
+    const children = want?.each && frame[want.slot].resetChildren(want.each);
+    for (let left = readBlockCount(cursor, true); left > 0; left = left - 1 || readBlockCount(cursor, true)) {
+      if (each || picks.size > 0) cursor.readText(key, readCount(cursor));
+      else cursor.take(readCount(cursor));
+      const pick = picks.size > 0 ? picks.get(key.text()) : undefined;
+      const start = cursor.at;
+      if (each && children) {
+        const child = cursor.budget.addTo(children);
+        if (nameSlot !== undefined) child[nameSlot].setSpan(Kind.Text, key.bytes, key.start, key.end);
+        run(each, cursor, child);
+      }
+      if (pick || !each) {
+        cursor.at = start;
+        run(pick ?? skip, cursor, frame);
+      }
+    }
+    cursor.depth--;
+  };
+}

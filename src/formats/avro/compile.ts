@@ -1,0 +1,192 @@
+import type { Limits } from '../../core/limits.ts';
+import { Kind, type Want } from '../../core/slots.ts';
+import { constantReader } from '../binary/constant.ts';
+import type { Read } from '../binary/cursor.ts';
+import { EVERYTHING, JsonSlot } from '../binary/json-slot.ts';
+import { PairMemo } from '../binary/memo.ts';
+import { arrayReader, mapReader } from './collections.ts';
+import { specialReader } from './specials.ts';
+import { NO_SUCH_BRANCH, Op, readIndex, run, Step } from './steps.ts';
+import type { AvroType, Field, RecordType } from './types.ts';
+
+const READ_OPS = {
+  null: Op.Null,
+  boolean: Op.Boolean,
+  int: Op.Int,
+  long: Op.Long,
+  float: Op.Float,
+  double: Op.Double,
+  bytes: Op.Bytes,
+  string: Op.Text,
+} as const;
+const WIDTHS: Partial<Record<AvroType['kind'], number>> = {
+  null: 0,
+  constant: 0,
+  boolean: 1,
+  float: 4,
+  double: 8,
+};
+const UNWANTED: object = {};
+
+/** Turns types into the steps that fill the wanted slots and skip the rest. */
+export class Compiler {
+  private readonly limits: Limits;
+  private readonly programs: PairMemo<AvroType, object, Step[]> = new PairMemo();
+  private readonly widths: WeakMap<RecordType, number | undefined> = new WeakMap();
+
+  constructor(limits: Limits) {
+    this.limits = limits;
+  }
+
+  /** For a recursive type the list is still being filled, so keep it and do not copy it. */
+  program(type: AvroType, want: Want | undefined): readonly Step[] {
+    const fill = (steps: Step[]): void => {
+      const isSkippedRecord = !want && type.kind === 'record';
+      append(
+        steps,
+        isSkippedRecord ? type.fields.flatMap((field) => this.skip(field.type)) : this.steps(type, want),
+      );
+    };
+    return this.programs.get(type, want ?? UNWANTED, () => [], fill);
+  }
+
+  private steps(type: AvroType, want: Want | undefined): Step[] {
+    if (!want) return this.skip(type);
+    if (want.jsonSlot === undefined) return this.read(type, want);
+    const json = new JsonSlot(want.jsonSlot, this.limits);
+    const everything = this.program(type, EVERYTHING);
+    const readJson: Read = (cursor, frame) => {
+      run(everything, cursor, json.begin());
+      json.finish(frame);
+    };
+    return [peek(readJson), ...this.read(type, want)];
+  }
+
+  private read(type: AvroType, want: Want): Step[] {
+    const special = specialReader(type, want);
+    if (special) return [call(special)];
+    const parts = { slot: want.slot, meaning: type.meaning };
+    switch (type.kind) {
+      case 'record':
+        return this.record(type, want);
+      case 'union':
+      case 'array':
+      case 'map':
+        return this.composite(type, want);
+      case 'enum':
+        return [new Step(Op.Enum, { ...parts, symbols: type.symbols.map((symbol) => Buffer.from(symbol)) })];
+      case 'fixed':
+        return [new Step(Op.Fixed, { ...parts, size: type.size })];
+      case 'constant':
+        return [call(constantReader(type.value, want, this.limits))];
+      default:
+        return [new Step(READ_OPS[type.kind], parts)];
+    }
+  }
+
+  private skip(type: AvroType): Step[] {
+    const size = this.width(type);
+    if (size !== undefined) return size === 0 ? [] : [new Step(Op.SkipFixed, { size })];
+    switch (type.kind) {
+      case 'record':
+        return [call(nested(this.program(type, undefined)))];
+      case 'union':
+      case 'array':
+      case 'map':
+        return this.composite(type, undefined);
+      default:
+        return [new Step(type.kind === 'string' || type.kind === 'bytes' ? Op.SkipSized : Op.SkipVarint)];
+    }
+  }
+
+  private composite(type: AvroType & { kind: 'union' | 'array' | 'map' }, want: Want | undefined): Step[] {
+    if (type.kind === 'union') return this.union(type.branches, want);
+    if (type.kind === 'map') return [call(mapReader(want, (item) => this.program(type.values, item)))];
+    return [call(arrayReader(want, (item) => this.program(type.items, item), this.width(type.items)))];
+  }
+
+  private union(branches: readonly AvroType[], want: Want | undefined): Step[] {
+    const nullIndex = branches.findIndex((branch) => branch.kind === 'null');
+    if (branches.length === 2 && nullIndex >= 0) {
+      const other = branches[1 - nullIndex];
+      return nullable(want ? this.read(other, want) : this.skip(other), nullIndex, want);
+    }
+    const choices = branches.map((branch) => (want ? this.read(branch, want) : this.skip(branch)));
+    return [
+      call((cursor, frame) => run(choices[readIndex(cursor, choices.length, NO_SUCH_BRANCH)], cursor, frame)),
+    ];
+  }
+
+  private record(type: RecordType, want: Want): Step[] {
+    const steps = [new Step(Op.Object, { slot: want.slot })];
+    const { each } = want;
+    if (each) steps.push(call((_, frame) => frame[want.slot].resetChildren(each)));
+    for (const field of type.fields) {
+      const wants = [field.name, field.formerName].flatMap((name) => (name && want.fields.get(name)) || []);
+      const ways = wants.map((member) => this.steps(field.type, member));
+      if (each && want.eachMember) ways.push([call(this.member(field, want.slot, each))]);
+      // Every way but the last leaves the cursor where it was.
+      const last = ways.pop() ?? this.skip(field.type);
+      append(steps, [...ways.map((way) => peek((cursor, frame) => run(way, cursor, frame))), ...last]);
+    }
+    return steps;
+  }
+
+  /** Reads a field as one child of its record. */
+  private member(field: Field, recordSlot: number, each: Want): Read {
+    const name = Buffer.from(field.name);
+    const read = nested(this.program(field.type, each));
+    return (cursor, frame): void => {
+      const { children } = frame[recordSlot];
+      if (!children) return;
+      const child = cursor.budget.addTo(children);
+      if (each.nameSlot !== undefined) child[each.nameSlot].setSpan(Kind.Text, name, 0, name.length);
+      read(cursor, child);
+    };
+  }
+
+  /** The size of the type's values, when it is always the same. */
+  private width(type: AvroType): number | undefined {
+    if (type.kind !== 'record') return type.kind === 'fixed' ? type.size : WIDTHS[type.kind];
+    if (!this.widths.has(type)) {
+      // A record that holds itself finds this.
+      this.widths.set(type, undefined);
+      const total = type.fields.reduce((sum, field) => sum + (this.width(field.type) ?? Number.NaN), 0);
+      if (Number.isFinite(total)) this.widths.set(type, total);
+    }
+    return this.widths.get(type);
+  }
+}
+
+function call(read: Read): Step {
+  return new Step(Op.Call, { call: read });
+}
+
+function peek(read: Read): Step {
+  return call((cursor, frame) => {
+    const start = cursor.at;
+    read(cursor, frame);
+    cursor.at = start;
+  });
+}
+
+function nested(steps: readonly Step[]): Read {
+  return (cursor, frame) => {
+    cursor.descend();
+    run(steps, cursor, frame);
+    cursor.depth--;
+  };
+}
+
+/** The first step reads the union's branch too, and leaves the others out for a null. */
+function nullable(steps: readonly Step[], nullIndex: number, want: Want | undefined): Step[] {
+  const [first = new Step(Op.SkipFixed), ...followers] = steps;
+  const guard = new Step(first.op, { ...first, slot: want?.slot });
+  guard.nullByte = nullIndex * 2;
+  guard.followers = followers.length;
+  return [guard, ...followers];
+}
+
+function append(steps: Step[], more: readonly Step[]): void {
+  for (const step of more) steps.push(step);
+}

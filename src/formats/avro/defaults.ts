@@ -1,0 +1,62 @@
+import { uuidText } from '../registry/framing.ts';
+import { Meant } from '../values.ts';
+import type { AvroType, Field } from './types.ts';
+
+/** The field's default as a plain value, or undefined when it has none that fits its type. */
+export function defaultOf(field: Field): unknown {
+  return plainValue(field.type, field.default);
+}
+
+function plainValue(type: AvroType, json: unknown): unknown {
+  const value = json === undefined ? undefined : bareValue(type, json);
+  if (value === undefined) return undefined;
+  if (type.special === 'uuid') return uuidText(value as Buffer, 0);
+  if (type.special === 'variable-scale-decimal' && value instanceof Map) {
+    return new Meant(value.get('value'), { is: 'decimal', scale: Number(value.get('scale')) });
+  }
+  return type.meaning ? new Meant(value, type.meaning) : value;
+}
+
+function bareValue(type: AvroType, json: unknown): unknown {
+  const number =
+    typeof json === 'number' || /^(-?\d{16,}|NaN|-?Infinity)$/.test(String(json)) ? Number(json) : undefined;
+  const text = typeof json === 'string' ? json : undefined;
+  const object = json instanceof Object && !Array.isArray(json) ? new Map(Object.entries(json)) : undefined;
+  switch (type.kind) {
+    case 'null':
+      return json === null ? null : undefined;
+    case 'boolean':
+      return typeof json === 'boolean' ? json : undefined;
+    case 'int':
+    case 'long':
+      return Number.isInteger(number) ? BigInt(json as number | string) : undefined;
+    case 'float':
+      return number && Math.fround(number);
+    case 'double':
+      return number;
+    case 'string':
+    case 'enum':
+      return text;
+    case 'bytes':
+    case 'fixed':
+      return text === undefined ? undefined : Buffer.from(text, 'latin1');
+    case 'array':
+      return Array.isArray(json) ? json.map((item) => plainValue(type.items, item)) : undefined;
+    case 'map':
+      return object && new Map([...object].map(([name, value]) => [name, plainValue(type.values, value)]));
+    case 'record': {
+      if (!object) return undefined;
+      const memberOf = (field: Field): unknown =>
+        object.has(field.name) ? plainValue(field.type, object.get(field.name)) : defaultOf(field);
+      return new Map(type.fields.map((field) => [field.name, memberOf(field)]));
+    }
+    case 'union':
+      for (const branch of type.branches) {
+        const value = plainValue(branch, json);
+        if (value !== undefined) return value;
+      }
+      return undefined;
+    case 'constant':
+      return type.value;
+  }
+}

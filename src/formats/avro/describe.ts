@@ -1,0 +1,61 @@
+import type { SchemaField } from '../../core/format.ts';
+import {
+  arrayLeaf,
+  type Leaf,
+  leaf,
+  mapLeaf,
+  meaningLeaf,
+  needsColumns,
+  unionLeaf,
+} from '../binary/columns.ts';
+import { isVariableScaleDecimal } from './specials.ts';
+import type { AvroType, RecordType } from './types.ts';
+
+export function describeSchema(schema: AvroType): SchemaField[] {
+  const record = recordIn(schema);
+  if (!record) throw needsColumns(`the Avro schema is of type ${schema.kind}, not a record`);
+  return fieldsOf(record, []);
+}
+
+function fieldsOf(record: RecordType, outer: readonly RecordType[]): SchemaField[] {
+  const path = [...outer, record];
+  return record.fields.map(({ name, type }) => {
+    const inner = recordIn(type);
+    return inner && !path.includes(inner)
+      ? { name, fields: fieldsOf(inner, path) }
+      : { name, ...leafOf(type) };
+  });
+}
+
+function withoutNull(type: AvroType): AvroType[] {
+  return (type.kind === 'union' ? type.branches : [type]).filter((branch) => branch.kind !== 'null');
+}
+
+function recordIn(type: AvroType): RecordType | undefined {
+  const [only, other] = withoutNull(type);
+  return only?.kind === 'record' && !other && !isVariableScaleDecimal(only) ? only : undefined;
+}
+
+function leafOf(type: AvroType): Leaf {
+  if (type.meaning) return meaningLeaf(type.meaning);
+  if (type.special === 'big-decimal' || isVariableScaleDecimal(type)) return leaf('decimal');
+  if (type.special === 'iso-instant') return leaf('instant');
+  switch (type.kind) {
+    case 'union':
+      return unionLeaf(withoutNull(type).map(leafOf));
+    case 'array':
+      return arrayLeaf(leafOf(type.items));
+    case 'map':
+      return mapLeaf(leafOf(type.values));
+    case 'fixed':
+      return leaf(type.special === 'uuid' ? 'string' : 'bytes');
+    case 'enum':
+    case 'null':
+      return leaf('string');
+    case 'record':
+    case 'constant':
+      return leaf('json');
+    default:
+      return leaf(type.kind);
+  }
+}

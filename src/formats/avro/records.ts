@@ -1,0 +1,43 @@
+import { BadMessage, describeError } from '../../core/errors.ts';
+import type { Limits } from '../../core/limits.ts';
+import type { Frames, Want } from '../../core/slots.ts';
+import { Cursor, Malformed } from '../binary/cursor.ts';
+import { PairMemo } from '../binary/memo.ts';
+import { Compiler } from './compile.ts';
+import { resolve } from './resolve.ts';
+import { run, type Step } from './steps.ts';
+import type { AvroType } from './types.ts';
+
+export type Program = readonly Step[];
+
+/** Reads records into the wanted slots, whatever their framing. */
+export class RecordReader {
+  readonly cursor: Cursor;
+  private readonly want: Want;
+  private readonly programs: PairMemo<AvroType, AvroType, Program> = new PairMemo();
+
+  constructor(want: Want, limits: Limits) {
+    this.want = want;
+    this.cursor = new Cursor(limits);
+  }
+
+  program(writer: AvroType, reader: AvroType = writer): Program {
+    return this.programs.get(writer, reader, () => {
+      try {
+        return new Compiler(this.cursor.limits).program(resolve(writer, reader), this.want);
+      } catch (error) {
+        if (error instanceof BadMessage) throw error;
+        throw new BadMessage(`the Avro schema cannot be used: ${describeError(error)}`);
+      }
+    });
+  }
+
+  /** Reads `count` records, which must fill the range exactly. */
+  read(program: Program, count: number, bytes: Buffer, start: number, end: number, records: Frames): void {
+    const { cursor } = this;
+    cursor.moveTo(bytes, start, end);
+    for (let index = 0; index < count; index++) run(program, cursor, cursor.budget.addTo(records));
+    if (cursor.at > end) throw cursor.cutOff();
+    if (cursor.at < end) throw new Malformed(`${end - cursor.at} of its bytes are left over`);
+  }
+}

@@ -1,0 +1,31 @@
+// Values that need more than reading: UUIDs, and decimals that carry their own scale.
+
+import type { Want } from '../../core/slots.ts';
+import type { Read } from '../binary/cursor.ts';
+import { uuidText } from '../registry/framing.ts';
+import { readCount, readInt } from './steps.ts';
+import type { AvroType } from './types.ts';
+
+export function isVariableScaleDecimal(type: AvroType): boolean {
+  if (type.special !== 'variable-scale-decimal' || type.kind !== 'record') return false;
+  return type.fields.map((field) => field.type.kind).join() === 'int,bytes';
+}
+
+/** Undefined for a type that is read as its encoding says. */
+export function specialReader(type: AvroType, { slot }: Want): Read | undefined {
+  if (type.special === 'uuid')
+    return (cursor, frame) => frame[slot].setText(uuidText(cursor.bytes, cursor.take(16)));
+  if (type.special === 'big-decimal') {
+    return (cursor, frame) => {
+      const end = readCount(cursor) + cursor.at;
+      cursor.readBytes(frame[slot], readCount(cursor));
+      frame[slot].meaning = cursor.decimal(readInt(cursor));
+      if (cursor.at !== end) throw cursor.malformed('a big-decimal is not a number and a scale');
+    };
+  }
+  if (!isVariableScaleDecimal(type)) return undefined;
+  return (cursor, frame) => {
+    frame[slot].meaning = cursor.decimal(readInt(cursor));
+    cursor.readBytes(frame[slot], readCount(cursor));
+  };
+}

@@ -1,0 +1,129 @@
+// A schema is compiled to a flat list of steps, which one loop runs: no call for each field, and no generated code.
+import { type Frame, Kind, type Meaning } from '../../core/slots.ts';
+import type { Cursor, Read } from '../binary/cursor.ts';
+
+export const Op = {
+  Text: 0,
+  Long: 1,
+  Double: 2,
+  Int: 3,
+  Boolean: 4,
+  Float: 5,
+  Enum: 6,
+  Bytes: 7,
+  Fixed: 8,
+  Null: 9,
+  /** Marks a record as present. Its fields are the next steps. */
+  Object: 10,
+  SkipVarint: 11,
+  SkipSized: 12,
+  SkipFixed: 13,
+  Call: 14,
+} as const;
+export type Op = (typeof Op)[keyof typeof Op];
+
+const NONE = -1;
+
+export class Step {
+  readonly op: Op;
+  readonly slot: number;
+  readonly meaning: Meaning | undefined;
+  readonly size: number;
+  readonly symbols: readonly Buffer[];
+  readonly call: Read | undefined;
+  /** For a union of null and one type: the byte that selects null, which is 0 or 2. */
+  nullByte: number = NONE;
+  /** How many further steps a null leaves out. */
+  followers: number = 0;
+
+  constructor(op: Op, parts: Partial<Pick<Step, 'slot' | 'meaning' | 'size' | 'symbols' | 'call'>> = {}) {
+    this.op = op;
+    this.slot = parts.slot ?? NONE;
+    this.meaning = parts.meaning;
+    this.size = parts.size ?? 0;
+    this.symbols = parts.symbols ?? [];
+    this.call = parts.call;
+  }
+}
+
+export function run(steps: readonly Step[], cursor: Cursor, frame: Frame): void {
+  for (let index = 0; index < steps.length; index++) {
+    const step = steps[index];
+    if (step.nullByte !== NONE) {
+      const branch = cursor.bytes[cursor.at++];
+      if (branch === step.nullByte) {
+        if (step.slot !== NONE) frame[step.slot].kind = Kind.Null;
+        index += step.followers;
+        continue;
+      }
+      if (branch !== 2 - step.nullByte) throw cursor.malformed(NO_SUCH_BRANCH);
+    }
+    const op = step.op;
+    if (op >= Op.SkipVarint) {
+      if (op === Op.SkipVarint) cursor.skipVarint();
+      else if (op === Op.Call) step.call?.(cursor, frame);
+      else cursor.take(op === Op.SkipSized ? readCount(cursor) : step.size);
+      continue;
+    }
+    const slot = frame[step.slot];
+    switch (op) {
+      case Op.Text:
+        cursor.readText(slot, readCount(cursor));
+        continue;
+      case Op.Long:
+        cursor.readZigzag(slot);
+        break;
+      case Op.Double:
+        slot.setNumber(Kind.Double, cursor.view.getFloat64(cursor.take(8), true));
+        continue;
+      case Op.Int:
+        slot.setNumber(Kind.Integer, readInt(cursor));
+        break;
+      case Op.Boolean:
+        slot.setNumber(Kind.Boolean, readBoolean(cursor));
+        continue;
+      case Op.Float:
+        slot.setNumber(Kind.Double, cursor.view.getFloat32(cursor.take(4), true));
+        break;
+      case Op.Enum: {
+        const symbol = step.symbols[readIndex(cursor, step.symbols.length, 'an enum has no such symbol')];
+        slot.setSpan(Kind.Text, symbol, 0, symbol.length);
+        continue;
+      }
+      case Op.Bytes:
+      case Op.Fixed:
+        cursor.readBytes(slot, op === Op.Bytes ? readCount(cursor) : step.size);
+        break;
+      default:
+        slot.kind = op === Op.Null ? Kind.Null : Kind.Object;
+    }
+    slot.meaning = step.meaning;
+  }
+}
+
+export const NO_SUCH_BRANCH = 'a union has no such branch';
+
+export function readInt(cursor: Cursor): number {
+  const zigzag = cursor.varint();
+  if (cursor.high !== 0) throw cursor.malformed('an int has more than 32 bits');
+  return (zigzag >>> 1) ^ -(zigzag & 1);
+}
+
+/** A length, or anything else that cannot be negative. */
+export function readCount(cursor: Cursor): number {
+  const zigzag = cursor.varint();
+  if ((cursor.high | (zigzag & 1)) !== 0) throw cursor.malformed('a length or index is negative or huge');
+  return zigzag >>> 1;
+}
+
+export function readIndex(cursor: Cursor, count: number, problem: string): number {
+  const index = readCount(cursor);
+  if (index >= count) throw cursor.malformed(problem);
+  return index;
+}
+
+function readBoolean(cursor: Cursor): number {
+  const byte = cursor.bytes[cursor.at++];
+  if (!(byte <= 1)) throw cursor.malformed('a boolean is neither 0 nor 1');
+  return byte;
+}

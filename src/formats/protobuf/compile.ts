@@ -1,0 +1,170 @@
+import type { Field, Type } from 'protobufjs';
+import type { Limits } from '../../core/limits.ts';
+import { type Frame, Frames, Kind, Want } from '../../core/slots.ts';
+import { constantReader } from '../binary/constant.ts';
+import { EVERYTHING, JsonSlot } from '../binary/json-slot.ts';
+import { PairMemo } from '../binary/memo.ts';
+import {
+  listField,
+  mapField,
+  messageField,
+  messageValue,
+  type ReadBody,
+  type ReadField,
+  type ReadValue,
+  scalarField,
+} from './fields.ts';
+import { Layout, UNTRACKED } from './layout.ts';
+import { fieldsOf, mapOf, messageOf, wireOf } from './reflect.ts';
+import { defaultOf, scalarOf } from './scalars.ts';
+import { type Composite, compositeOf, isDynamic, isWrapper } from './well-known.ts';
+import { Wire, type WireCursor } from './wire.ts';
+
+interface Use {
+  readonly field: Field;
+  readonly read: ReadField;
+}
+
+type Reader<Where> = (cursor: WireCursor, frame: Frame, where: Where) => void;
+
+/** Turns message types into functions that fill the wanted slots. */
+export class Compiler {
+  private readonly limits: Limits;
+  private readonly bodies: PairMemo<Type, Want, { read?: ReadBody }> = new PairMemo();
+
+  constructor(limits: Limits) {
+    this.limits = limits;
+  }
+
+  message(type: Type, want: Want): ReadBody {
+    return this.withJson<void>(want, (way) => this.body(type, way));
+  }
+
+  /** Reads a value a second time when its JSON text is wanted too. */
+  private withJson<Where>(want: Want, reader: (want: Want) => Reader<Where>): Reader<Where> {
+    const read = reader(want);
+    if (want.jsonSlot === undefined) return read;
+    const json = new JsonSlot(want.jsonSlot, this.limits);
+    const readEverything = reader(EVERYTHING);
+    return (cursor, frame, where): void => {
+      const start = cursor.at;
+      readEverything(cursor, json.begin(), where);
+      json.finish(frame);
+      cursor.at = start;
+      read(cursor, frame, where);
+    };
+  }
+
+  private body(type: Type, want: Want): ReadBody {
+    const complete = (body: { read?: ReadBody }): void => {
+      body.read = this.newBody(type, want);
+    };
+    const body = this.bodies.get(type, want, () => ({}), complete);
+    // A type that holds itself is not complete yet.
+    return body.read ?? ((cursor, frame): void => body.read?.(cursor, frame));
+  }
+
+  private newBody(type: Type, want: Want): ReadBody {
+    const composite = compositeOf(type);
+    if (composite) return this.composite(type, composite, want);
+    if (!isWrapper(type) && !isDynamic(type)) return this.record(type, want);
+    // Whichever field is set is the value.
+    const uses = fieldsOf(type).map((field) => ({ field, read: this.field(field, want) }));
+    return bodyReader(type, uses);
+  }
+
+  private record(type: Type, want: Want): ReadBody {
+    const { slot, each } = want;
+    const uses = fieldsOf(type).flatMap((field): Use[] => {
+      const byName = want.fields.get(field.name);
+      const reads = byName ? [this.withJson(byName, (way) => this.field(field, way))] : [];
+      if (each && want.eachMember) reads.push(this.member(field, slot, each));
+      return reads.map((read) => ({ field, read }));
+    });
+    const readFields = bodyReader(type, uses);
+    return (cursor, frame): void => {
+      frame[slot].kind = Kind.Object;
+      if (each) frame[slot].resetChildren(each);
+      readFields(cursor, frame);
+    };
+  }
+
+  /** Reads a field as one child of its message, unless it is absent. */
+  private member(field: Field, messageSlot: number, each: Want): ReadField {
+    const name = Buffer.from(field.name);
+    const read = this.withJson(each, (way) => this.field(field, way));
+    return (cursor, frame, found): void => {
+      const { children } = frame[messageSlot];
+      if (!children) return;
+      const child = cursor.budget.addTo(children);
+      if (each.nameSlot !== undefined) child[each.nameSlot].setSpan(Kind.Text, name, 0, name.length);
+      read(cursor, child, found);
+      if (child[each.slot].kind === Kind.Absent) children.count--;
+    };
+  }
+
+  private composite(type: Type, { parts, combine }: Composite, want: Want): ReadBody {
+    const inner = new Want();
+    const indexes = parts.map((name) => inner.child(name).slot);
+    const scratch = new Frames(inner).add();
+    const slots = indexes.map((index) => scratch[index]);
+    const readParts = this.record(type, inner);
+    return (cursor, frame): void => {
+      readParts(cursor, scratch);
+      combine(frame[want.slot], slots, cursor);
+    };
+  }
+
+  private field(field: Field, want: Want): ReadField {
+    const map = mapOf(field);
+    if (map) {
+      const valueReader = (member: Want): ReadField =>
+        this.withJson(member, (way) => this.single(map.value, way, true));
+      return mapField(want, map.key, wireOf(map.value), valueReader);
+    }
+    if (!field.repeated) return this.single(field, want, false);
+    return listField(want, wireOf(field), (element) =>
+      this.withJson(element, (way) => this.value(field, way)),
+    );
+  }
+
+  private single(field: Field, want: Want, isMapValue: boolean): ReadField {
+    const scalar = scalarOf(field);
+    if (!scalar) return messageField(this.body(messageOf(field), want), !isMapValue);
+    const fallback = isMapValue ? scalar.zero : defaultOf(field, scalar);
+    return scalarField(
+      scalar,
+      want,
+      fallback === undefined ? undefined : constantReader(fallback, want, this.limits),
+    );
+  }
+
+  private value(field: Field, want: Want): ReadValue {
+    const read = scalarOf(field)?.read;
+    if (!read) return messageValue(this.body(messageOf(field), want));
+    return (cursor, frame): void => read(cursor, frame[want.slot]);
+  }
+}
+
+function bodyReader(type: Type, uses: readonly Use[]): ReadBody {
+  const owners = [...new Set(uses.map(({ field }) => field.partOf ?? field))];
+  const places = new Map<object, number>(owners.map((owner, place) => [owner, place]));
+  const placeOf = (field: Field): number => places.get(field.partOf ?? field) ?? UNTRACKED;
+  const layout = new Layout(
+    fieldsOf(type).map((field) => ({
+      name: field.name,
+      number: field.id,
+      wire: field.map ? Wire.Sized : wireOf(field),
+      repeated: field.repeated,
+      place: placeOf(field),
+    })),
+  );
+  const steps = uses.map(({ field, read }) => ({ number: field.id, place: placeOf(field), read }));
+  return (cursor, frame): void => {
+    const founds = layout.scan(cursor);
+    for (let index = 0; index < steps.length; index++) {
+      const { number, place, read } = steps[index];
+      read(cursor, frame, founds[place].number === number ? founds[place] : undefined);
+    }
+  };
+}

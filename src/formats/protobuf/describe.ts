@@ -1,0 +1,35 @@
+import type { Field, Type } from 'protobufjs';
+import type { SchemaField } from '../../core/format.ts';
+import { arrayLeaf, type Leaf, leaf, mapLeaf, needsColumns } from '../binary/columns.ts';
+import { fieldsOf, mapOf, messageOf } from './reflect.ts';
+import { scalarOf } from './scalars.ts';
+import { nameOf } from './schema.ts';
+import { compositeOf, isDynamic, isWrapper } from './well-known.ts';
+
+export function describeMessage(type: Type): SchemaField[] {
+  if (!isRecord(type)) throw needsColumns(`the message ${nameOf(type)} has no fields of its own`);
+  return describeFields(type, []);
+}
+
+function isRecord(type: Type): boolean {
+  return !compositeOf(type) && !isWrapper(type) && !isDynamic(type) && fieldsOf(type).length > 0;
+}
+
+function describeFields(type: Type, outer: readonly Type[]): SchemaField[] {
+  const path = [...outer, type];
+  return fieldsOf(type).map((field) => {
+    const { name } = field;
+    const map = mapOf(field);
+    if (map) return { name, ...mapLeaf(leafOf(map.value)) };
+    if (field.repeated) return { name, ...arrayLeaf(leafOf(field)) };
+    const isNested = !scalarOf(field) && isRecord(messageOf(field)) && !path.includes(messageOf(field));
+    return isNested ? { name, fields: describeFields(messageOf(field), path) } : { name, ...leafOf(field) };
+  });
+}
+
+function leafOf(field: Field): Leaf {
+  const scalar = scalarOf(field);
+  if (scalar) return leaf(scalar.column);
+  const type = messageOf(field);
+  return isWrapper(type) ? leafOf(type.fields.value) : leaf(compositeOf(type)?.column ?? 'json');
+}

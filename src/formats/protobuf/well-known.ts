@@ -1,0 +1,114 @@
+// Messages that stand for one value.
+import type { Type } from 'protobufjs';
+import { BadMessage } from '../../core/errors.ts';
+import { Kind, type Meaning, type Slot } from '../../core/slots.ts';
+import type { ScalarName } from '../../core/types.ts';
+import type { Cursor } from '../binary/cursor.ts';
+
+export interface Composite {
+  readonly column: ScalarName;
+  /** The fields that `combine` is given, in order. */
+  readonly parts: readonly string[];
+  readonly combine: (slot: Slot, parts: readonly Slot[], cursor: Cursor) => void;
+}
+
+const INSTANT: Meaning = { is: 'instant', unit: 'ns' };
+const DURATION: Meaning = { is: 'duration', unit: 'ns' };
+const TIME: Meaning = { is: 'time', unit: 'ns' };
+const DATE: Meaning = { is: 'date' };
+const MS_PER_DAY = 86_400_000;
+const ZERO_BYTE: Buffer = Buffer.alloc(1);
+
+function nanoseconds(meaning: Meaning): Composite['combine'] {
+  return (slot, [seconds, nanos]) => {
+    if (seconds.kind !== Kind.Integer || Math.abs(nanos.number) >= 1e9) {
+      throw new BadMessage('a Timestamp or Duration is outside the range that Protobuf allows');
+    }
+    const total = seconds.number * 1e9 + nanos.number;
+    if (Number.isSafeInteger(total)) slot.setNumber(Kind.Integer, total);
+    else slot.setBig(BigInt(seconds.number) * 1_000_000_000n + BigInt(nanos.number));
+    slot.meaning = meaning;
+  };
+}
+
+function combineDate(slot: Slot, [year, month, day]: readonly Slot[]): void {
+  const date = new Date(0);
+  date.setUTCFullYear(year.number, month.number - 1, day.number);
+  if (year.number === 0 || date.getUTCMonth() !== month.number - 1 || date.getUTCDate() !== day.number) {
+    throw new BadMessage(
+      `the Date ${year.number}-${month.number}-${day.number} is not a day of the calendar`,
+    );
+  }
+  slot.setNumber(Kind.Integer, date.getTime() / MS_PER_DAY);
+  slot.meaning = DATE;
+}
+
+function combineTime(slot: Slot, [hours, minutes, seconds, nanos]: readonly Slot[]): void {
+  slot.setNumber(
+    Kind.Integer,
+    ((hours.number * 60 + minutes.number) * 60 + seconds.number) * 1e9 + nanos.number,
+  );
+  slot.meaning = TIME;
+}
+
+function combineDecimal(slot: Slot, [value, scale]: readonly Slot[], cursor: Cursor): void {
+  if (value.start === value.end) slot.setSpan(Kind.Bytes, ZERO_BYTE, 0, 1);
+  else slot.setSpan(Kind.Bytes, value.bytes, value.start, value.end);
+  slot.meaning = cursor.decimal(scale.number);
+}
+
+const COMPOSITES: Readonly<Record<string, Composite>> = {
+  '.google.protobuf.Timestamp': {
+    column: 'instant',
+    parts: ['seconds', 'nanos'],
+    combine: nanoseconds(INSTANT),
+  },
+  '.google.protobuf.Duration': {
+    column: 'duration',
+    parts: ['seconds', 'nanos'],
+    combine: nanoseconds(DURATION),
+  },
+  '.google.type.Date': { column: 'date', parts: ['year', 'month', 'day'], combine: combineDate },
+  '.google.type.TimeOfDay': {
+    column: 'time',
+    parts: ['hours', 'minutes', 'seconds', 'nanos'],
+    combine: combineTime,
+  },
+  '.confluent.type.Decimal': { column: 'decimal', parts: ['value', 'scale'], combine: combineDecimal },
+};
+
+export function compositeOf(type: Type): Composite | undefined {
+  return COMPOSITES[type.fullName];
+}
+
+export function isWrapper(type: Type): boolean {
+  return /^\.google\.protobuf\.(Double|Float|U?Int(32|64)|Bool|String|Bytes)Value$/.test(type.fullName);
+}
+
+/** Struct, Value and ListValue, which hold any JSON. */
+export function isDynamic(type: Type): boolean {
+  return /^\.google\.protobuf\.(Struct|Value|ListValue)$/.test(type.fullName);
+}
+
+/** Confluent's registry knows these files, so schemas import them with no reference. */
+export const BUILT_IN_FILES: ReadonlyMap<string, string> = new Map(
+  [
+    ['google/type/date.proto', 'google.type', 'Date { int32 year = 1; int32 month = 2; int32 day = 3; }'],
+    [
+      'google/type/timeofday.proto',
+      'google.type',
+      'TimeOfDay { int32 hours = 1; int32 minutes = 2; int32 seconds = 3; int32 nanos = 4; }',
+    ],
+    [
+      'google/type/money.proto',
+      'google.type',
+      'Money { string currency_code = 1; int64 units = 2; int32 nanos = 3; }',
+    ],
+    ['google/type/latlng.proto', 'google.type', 'LatLng { double latitude = 1; double longitude = 2; }'],
+    [
+      'confluent/type/decimal.proto',
+      'confluent.type',
+      'Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }',
+    ],
+  ].map(([file, space, message]) => [file, `syntax = "proto3"; package ${space}; message ${message}`]),
+);
