@@ -21,19 +21,19 @@ type SessionRecord = z.output<typeof record>;
 export class Session {
   private readonly options: MqttOptions;
   private readonly log: Log;
-  private readonly file: string | undefined;
+  private readonly file: string;
   private known: SessionRecord | undefined;
   /** An attempt that got no answer may have begun a new, empty session all the same. */
   private inDoubt: boolean = false;
 
-  constructor(options: MqttOptions, log: Log, directory: string | undefined) {
+  constructor(options: MqttOptions, log: Log, directory: string) {
     this.options = options;
     this.log = log;
-    this.file = directory && join(directory, 'mqtt-session.json');
+    this.file = join(directory, 'mqtt-session.json');
   }
 
   async load(): Promise<void> {
-    if (this.known || !this.file || !existsSync(this.file)) return;
+    if (this.known || !existsSync(this.file)) return;
     try {
       const stored = record.parse(JSON.parse(await readFile(this.file, 'utf8')));
       if (stored.clientId === this.options.client_id) this.known = stored;
@@ -63,6 +63,7 @@ export class Session {
     }
     this.inDoubt = false;
     await this.save(filters);
+    this.log.info(`Subscribed to ${filters.join(', ')} at ${this.options.url.label}.`);
   }
 
   private async begin(connection: Connection, intake: Intake): Promise<void> {
@@ -85,7 +86,7 @@ export class Session {
     const before = JSON.stringify(this.known);
     this.known = { format: 1, clientId, broker: url.label, qos, filters: [...filters] };
     const text = JSON.stringify(this.known);
-    if (!this.file || text === before) return;
+    if (text === before) return;
     await mkdir(dirname(this.file), { recursive: true, mode: 0o700 });
     const draft = `${this.file}.${process.pid}`;
     await writeFile(draft, text, { flush: true });

@@ -9,6 +9,7 @@ import {
 } from '../../src/plugin.ts';
 import { Samples } from '../common/samples.ts';
 import { TopicMatcher } from '../common/topic-matcher.ts';
+import type { Captures } from '../common/topic-pattern.ts';
 import { whenAborted } from '../common/waiting.ts';
 import { Connection } from './connection.ts';
 import { Consumer } from './consumer.ts';
@@ -30,7 +31,7 @@ export class MqttSource implements Source {
   private readonly matcher: TopicMatcher;
   private readonly session: Session;
 
-  constructor(options: MqttOptions, context: SourceContext & { readonly stateDirectory?: string }) {
+  constructor(options: MqttOptions, context: SourceContext) {
     this.options = options;
     this.context = context;
     this.subscribed = widestTopics(options.topics);
@@ -46,6 +47,10 @@ export class MqttSource implements Source {
       ...this.subscribed.filter(isShared).map((topic) => `MQTT subscription "${subscription(topic)}"`),
     ].map((claim) => `${claim} on ${options.url.label}`);
     this.caveat = options.qos === 0 ? 'with qos: 0 the broker never sends a message again' : undefined;
+  }
+
+  capturesOf(topic: string): Captures | undefined {
+    return this.matcher.match(topic) ?? undefined;
   }
 
   async run(intake: Intake, signal: AbortSignal): Promise<void> {

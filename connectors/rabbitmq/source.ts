@@ -1,5 +1,6 @@
 import type { Inspection, Intake, Message, Source, SourceContext } from '../../src/plugin.ts';
-import { TopicMatcher } from '../common/topic-matcher.ts';
+import { NO_CAPTURES, TopicMatcher } from '../common/topic-matcher.ts';
+import type { Captures } from '../common/topic-pattern.ts';
 import { Connection } from './connection.ts';
 import { requestError } from './errors.ts';
 import { MAX_PREFETCH, type RabbitMqOptions } from './options.ts';
@@ -34,6 +35,10 @@ export class RabbitMqSource implements Source {
       (address) => `RabbitMQ queue "${options.queue}" in "${virtualHostOf(address)}" on ${address.label}`,
     );
     this.caveat = declarationCaveat(options);
+  }
+
+  capturesOf(routingKey: string): Captures {
+    return this.matcher.match(routingKey) ?? NO_CAPTURES;
   }
 
   async run(intake: Intake, signal: AbortSignal): Promise<void> {

@@ -19,7 +19,7 @@ export function optionsFromUrl(written: string, pipeline: string): Record<string
     ...loginOptions(address, 'RABBITMQ_PASSWORD'),
     queue: searchParams.get('queue') || pipeline,
     ...(exchange && {
-      declare: { type: 'quorum' },
+      declare: {},
       bindings: [{ exchange, routing_key: searchParams.get('routing_key') || '#' }],
     }),
   };
