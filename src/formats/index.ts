@@ -5,6 +5,7 @@ import { section } from '../core/settings.ts';
 import type { Want } from '../core/slots.ts';
 import { avroFormat } from './avro/index.ts';
 import { jsonDecoder, jsonOrTextDecoder, ndjsonDecoder } from './json/index.ts';
+import { protobufFormat } from './protobuf/index.ts';
 import { registryOptions, unframeJson } from './registry/index.ts';
 import { bytesDecoder, textDecoder } from './text.ts';
 
@@ -48,6 +49,7 @@ export const builtInFormats: FormatType[] = [
   withoutOptions('ndjson', ndjsonDecoder),
   withoutOptions('json_or_text', jsonOrTextDecoder),
   avroFormat,
+  protobufFormat,
   withoutOptions('text', textDecoder),
   withoutOptions('bytes', bytesDecoder),
 ];

@@ -18,6 +18,8 @@ export class Screen {
   private constructor(output: Output) {
     this.output = output;
     this.hasColors = output.hasColors?.() ?? false;
+    // Node queues what a full pipe refuses, without bound, and drops the queue at exit.
+    (output as { _handle?: { setBlocking?(blocking: boolean): void } })._handle?.setBlocking?.(true);
     // A reader of the log that goes away must not take the bridge with it.
     output.on('error', () => {});
   }
