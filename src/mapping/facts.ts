@@ -31,8 +31,29 @@ export class HeaderReader {
   }
 }
 
-function setInteger(slot: Slot | undefined, value: number | undefined): void {
-  if (slot === undefined) return;
+/** A fact that arrives as a string. */
+class TextFact {
+  private readonly place: Place;
+  private readonly buffer: TextBuffer = new TextBuffer();
+
+  constructor(place: Place) {
+    this.place = place;
+    place.text = '';
+  }
+
+  /** A capture named like a member of Object.prototype may find a function there. */
+  set(text: unknown): void {
+    const { place } = this;
+    if (typeof text !== 'string') {
+      place.slot.kind = Kind.Absent;
+    } else if (text !== place.text || place.slot.kind === Kind.Absent) {
+      place.text = text;
+      this.buffer.fill(text, place.slot);
+    }
+  }
+}
+
+function setInteger(slot: Slot, value: number | undefined): void {
   if (value === undefined) slot.kind = Kind.Absent;
   else slot.setNumber(Kind.Integer, value);
 }
@@ -40,13 +61,12 @@ function setInteger(slot: Slot | undefined, value: number | undefined): void {
 /** Fills, for each message, only the facts that a path has asked for. */
 export class Facts {
   private readonly places: Map<string, Place> = new Map();
-  private readonly topicText: TextBuffer = new TextBuffer();
-  private topic: Slot | undefined = undefined;
+  private topic: TextFact | undefined = undefined;
   private partition: Slot | undefined = undefined;
   private offset: Slot | undefined = undefined;
   private timestamp: Slot | undefined = undefined;
   private received: Slot | undefined = undefined;
-  private readonly captures: { readonly name: string; readonly slot: Slot; readonly text: TextBuffer }[] = [];
+  private readonly captures: { readonly name: string; readonly fact: TextFact }[] = [];
   private readonly headers: { readonly reader: HeaderReader; readonly slot: Slot }[] = [];
 
   placeOf(path: Path): Place {
@@ -54,34 +74,30 @@ export class Facts {
     if (known) return known;
     const place = loosePlace();
     this.places.set(pathText(path), place);
-    this.want(path, place.slot);
+    this.want(path, place);
     return place;
   }
 
   read(message: Message): void {
-    if (this.topic !== undefined) this.topicText.fill(message.topic, this.topic);
-    setInteger(this.partition, message.partition);
-    setInteger(this.offset, message.position);
+    this.topic?.set(message.topic);
+    if (this.partition !== undefined) setInteger(this.partition, message.partition);
+    if (this.offset !== undefined) setInteger(this.offset, message.position);
     if (this.timestamp !== undefined) setInteger(this.timestamp, message.timestamp);
     if (this.received !== undefined) setInteger(this.received, message.received);
-    if (this.captures.length > 0) this.readCaptures(message.captures);
-    if (this.headers.length > 0) for (const { reader, slot } of this.headers) reader.read(message, slot);
+    if (this.captures.length + this.headers.length > 0) this.readNamed(message);
   }
 
-  private readCaptures(captures: Message['captures']): void {
-    for (const { name, slot, text } of this.captures) {
-      // A capture named like a member of Object.prototype may find a function there.
-      const captured: unknown = captures[name];
-      if (typeof captured === 'string') text.fill(captured, slot);
-      else slot.kind = Kind.Absent;
-    }
+  private readNamed(message: Message): void {
+    for (const { name, fact } of this.captures) fact.set(message.captures[name]);
+    for (const { reader, slot } of this.headers) reader.read(message, slot);
   }
 
-  private want({ root, steps }: Path, slot: Slot): void {
+  private want({ root, steps }: Path, place: Place): void {
+    const { slot } = place;
     const name = String(steps[0]);
     if (root === 'headers') this.headers.push({ reader: new HeaderReader(name), slot });
-    else if (root === 'topic' && steps.length === 0) this.topic = slot;
-    else if (root === 'topic') this.captures.push({ name, slot, text: new TextBuffer() });
+    else if (root === 'topic' && steps.length === 0) this.topic = new TextFact(place);
+    else if (root === 'topic') this.captures.push({ name, fact: new TextFact(place) });
     else if (name === 'partition' || name === 'offset') this[name] = slot;
     else if (name === 'timestamp' || name === 'received') {
       this[name] = slot;

@@ -13,9 +13,21 @@ import { type Path, pathText } from './path.ts';
 import { type Sources, Stage, stageOf } from './sources.ts';
 import type { MappingSpec } from './spec.ts';
 
+/** Those that a database may leave out of a change, if they did not change. */
+const LARGE_TYPES: readonly string[] = ['string', 'json', 'bytes', 'array', 'map', 'union'];
+
 export function settingsOf(column: ColumnOptions, spec: MappingSpec): ConversionSettings {
   const isKey = spec.table.keys.includes(column.name);
-  return { ...column, isKey, fromConnect: comesFromConnect(spec.envelope), limits: spec.limits };
+  const { format, zone, scale, null_if } = column;
+  return {
+    format,
+    zone,
+    scale,
+    null_if,
+    isKey,
+    fromConnect: comesFromConnect(spec.envelope),
+    limits: spec.limits,
+  };
 }
 
 /** Whether the path reads the record itself, as opposed to what surrounds it. */
@@ -36,12 +48,13 @@ export class Field {
   readonly when: Condition | undefined;
   /** Whether `when` holds for the row under way. */
   isActive: boolean = true;
-  /** Nothing but its conversion stands between the first value, if it is there, and the column. */
-  readonly isDirect: boolean;
+  /** The first of `values`, if nothing but its conversion stands between it and the column. */
+  readonly direct: Value | undefined;
   /** Why it must have a value, if it must. */
   private readonly need: string | undefined;
   private readonly keepsAbsent: boolean;
   private readonly keepsUnavailable: boolean;
+  private readonly pathTexts: readonly string[];
   private readonly sources: Sources;
 
   constructor(column: ColumnOptions, index: number, sources: Sources, spec: MappingSpec) {
@@ -51,13 +64,19 @@ export class Field {
     this.index = index;
     this.isKey = settings.isKey;
     this.paths = column.from;
+    this.pathTexts = column.from.map(pathText);
     this.values = column.from.map((path) => valueAt(sources.placeOf(path), column.type, settings));
     this.fallback = constant === undefined ? undefined : constantValue(constant, column.type, settings);
     this.when = column.when && Condition.compile(column.when, sources, spec.limits);
     this.need = needOf(column, spec);
     this.keepsAbsent = spec.table.update === 'merge';
-    this.keepsUnavailable = spec.envelope === 'debezium' && spec.table.kind === 'keyed' && !this.isKey;
-    this.isDirect = this.values.length > 0 && !this.when && !column.null_if && !this.keepsUnavailable;
+    this.keepsUnavailable =
+      spec.envelope === 'debezium' &&
+      spec.table.kind === 'keyed' &&
+      !this.isKey &&
+      LARGE_TYPES.includes(column.type.name);
+    this.direct =
+      this.when || column.null_if || this.keepsUnavailable ? undefined : (this.values[0] ?? this.fallback);
     this.sources = sources;
   }
 
@@ -83,29 +102,30 @@ export class Field {
 
   append(value: Value, batch: Batch): BadMessage | undefined {
     const { slot } = value.place;
-    let problem: string | undefined;
+    const column = batch.columns[this.index];
     if (value.isNull()) {
-      if (this.need !== undefined)
-        return this.refuse(
-          value,
-          `${slot.kind === Kind.Null ? '' : ', which null_if makes null'}, but ${this.need}`,
-        );
-      batch.columns[this.index].appendNull();
+      if (this.need !== undefined) return this.refuseNull(value);
+      column.appendNull();
     } else if (this.keepsUnavailable && isUnavailable(slot)) {
       batch.keep(this.index);
     } else {
-      problem = value.converter.append(slot, batch.columns[this.index]);
+      const problem = value.convert(slot, column);
+      if (problem !== undefined) return this.refuse(value, problem);
     }
-    return problem === undefined ? undefined : this.refuse(value, `, which ${problem}`);
+    return undefined;
   }
 
-  /** `rest` follows the path and its value. */
-  refuse(value: Value, rest: string): BadMessage {
-    const path = this.paths[this.values.indexOf(value)];
-    return new BadMessage(
-      `${path ? pathText(path) : 'the default'} is ${describeSlot(value.place.slot)}${rest}`,
-      this.name,
-    );
+  refuse(value: Value, problem: string): BadMessage {
+    return new BadMessage(`${this.describe(value)}, which ${problem}`, this.name);
+  }
+
+  private refuseNull(value: Value): BadMessage {
+    const cause = value.place.slot.kind === Kind.Null ? '' : ', which null_if makes null';
+    return new BadMessage(`${this.describe(value)}${cause}, but ${this.need}`, this.name);
+  }
+
+  private describe(value: Value): string {
+    return `${this.pathTexts[this.values.indexOf(value)]} is ${describeSlot(value.place.slot)}`;
   }
 
   missing(): BadMessage {
@@ -115,10 +135,7 @@ export class Field {
       readsInsideKey && isKeyText
         ? 'if the key is JSON, set key.format: json'
         : 'correct from, or set a default';
-    return new BadMessage(
-      `${this.paths.map(pathText).join(' or ')} is absent, but ${this.need}; ${hint}`,
-      this.name,
-    );
+    return new BadMessage(`${this.pathTexts.join(' or ')} is absent, but ${this.need}; ${hint}`, this.name);
   }
 }
 

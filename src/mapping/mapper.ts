@@ -1,4 +1,3 @@
-import { BadMessage } from '../core/errors.ts';
 import type { Decoder } from '../core/format.ts';
 import type { Message } from '../core/message.ts';
 import { Frames } from '../core/slots.ts';
@@ -52,28 +51,15 @@ export class Mapper {
     this.frames.count = 0;
     if (value !== null) this.decoder.decode(this.payloads.open(value, message), this.frames, message);
     const start = batch.length;
-    const refusal = value === null ? this.rows.writeTombstone(batch) : this.mapRecords(message, batch);
-    if (refusal === undefined) return;
-    batch.truncate(start);
-    throw refusal;
-  }
-
-  private mapRecords(message: Message, batch: Batch): unknown {
-    const { frames, records } = this;
-    records.begin(batch);
+    let failure: unknown;
     try {
-      for (let index = 0; index < frames.count; index++) {
-        const refusal =
-          records.map(frames.at(index), message, batch) ??
-          (index > 0 ? records.checkGrowth(batch) : undefined);
-        if (refusal === undefined) continue;
-        return frames.count === 1
-          ? refusal
-          : new BadMessage(`in record ${index + 1}, ${refusal.reason}`, refusal.column);
-      }
-      return undefined;
+      failure =
+        value === null ? this.rows.writeTombstone(batch) : this.records.map(this.frames, message, batch);
     } catch (error) {
-      return error;
+      failure = error;
     }
+    if (failure === undefined) return;
+    batch.truncate(start);
+    throw failure;
   }
 }

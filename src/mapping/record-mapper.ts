@@ -1,8 +1,8 @@
 import { BadMessage } from '../core/errors.ts';
-import type { Limits } from '../core/limits.ts';
 import type { Message } from '../core/message.ts';
-import type { Frame } from '../core/slots.ts';
+import type { Frame, Frames } from '../core/slots.ts';
 import type { Batch } from '../table/batch.ts';
+import { Allowance } from './allowance.ts';
 import { Condition } from './condition.ts';
 import { DebeziumEnvelope } from './envelopes/debezium.ts';
 import { Change, type Envelope } from './envelopes/envelope.ts';
@@ -14,7 +14,7 @@ import type { MappingSpec } from './spec.ts';
 const TRUNCATE =
   'the source table was truncated, which the bridge does not repeat; rebuild the table with dh-bridge reset, or skip truncates with where: { envelope.op: { not: t } }';
 
-/** Decides what one decoded record does to the table: nothing, rows or deletes. */
+/** Decides what each decoded record does to the table: nothing, rows or deletes. */
 export class RecordMapper {
   /** Debezium's tombstones only repeat the delete before them. */
   readonly takesTombstones: boolean;
@@ -27,9 +27,7 @@ export class RecordMapper {
   private readonly deleteWhen: Condition | undefined;
   /** Whether a delete has to look at each item. If not, it needs no array. */
   private readonly deletesByItem: boolean;
-  private readonly limits: Limits;
-  private startLength: number = 0;
-  private startBytes: number = 0;
+  private readonly allowance: Allowance;
 
   constructor(spec: MappingSpec, sources: Sources, rows: RowWriter, where: Condition) {
     this.isKeyed = spec.table.kind === 'keyed';
@@ -41,28 +39,23 @@ export class RecordMapper {
     this.whereItem = where.within(Stage.Item);
     this.deleteWhen = spec.deleteWhen && Condition.compile(spec.deleteWhen, sources, spec.limits);
     this.deletesByItem = rows.hasItemKeys || this.deleteWhen?.within(Stage.Item) !== undefined;
-    this.limits = spec.limits;
+    this.allowance = new Allowance(spec.limits, rows);
   }
 
-  /** Marks where a message's rows begin. */
-  begin(batch: Batch): void {
-    this.startLength = batch.length;
-    this.startBytes = batch.byteLength;
-  }
-
-  /** Rows repeat what surrounds their item, so a small message can ask for any amount of memory. */
-  checkGrowth(batch: Batch): BadMessage | undefined {
-    const { rowsPerMessage, decompressedBytes } = this.limits;
-    if (batch.length - this.startLength > rowsPerMessage) {
-      return new BadMessage(`the message gives more than ${rowsPerMessage} rows (limits.rows_per_message)`);
+  /** A refusal may leave rows in the batch. */
+  map(records: Frames, message: Message, batch: Batch): BadMessage | undefined {
+    const { allowance } = this;
+    allowance.begin(batch);
+    if (records.count === 1) return this.mapRecord(records.at(0), message, batch);
+    const price = allowance.price(records.count, Stage.Key);
+    for (let index = 0; index < records.count; index++) {
+      const refusal = this.mapRecord(records.at(index), message, batch) ?? allowance.charge(batch, price);
+      if (refusal !== undefined) return within(`record ${index + 1}`, refusal);
     }
-    if (batch.byteLength - this.startBytes <= decompressedBytes) return undefined;
-    return new BadMessage(
-      `the message's rows take more than ${decompressedBytes} bytes (limits.decompressed_size)`,
-    );
+    return undefined;
   }
 
-  map(frame: Frame, message: Message, batch: Batch): BadMessage | undefined {
+  private mapRecord(frame: Frame, message: Message, batch: Batch): BadMessage | undefined {
     const change = this.envelope.open(frame, message);
     return change === Change.Row ? this.mapRow(batch) : this.mapChange(change, batch);
   }
@@ -112,6 +105,7 @@ export class RecordMapper {
     if (misfit !== undefined) return misfit;
     for (const branch of explode.branches) {
       const count = explode.enter(branch);
+      const price = this.allowance.price(count, Stage.Record);
       for (let index = 0; index < count; index++) {
         explode.select(index);
         if (this.whereItem !== undefined && !this.whereItem.holds()) continue;
@@ -119,12 +113,15 @@ export class RecordMapper {
         const refusal = deletes
           ? this.rows.writeDelete(batch, Stage.Item, !deletesAll)
           : this.rows.writeRow(batch);
-        if (refusal !== undefined)
-          return new BadMessage(`in ${explode.describe()}, ${refusal.reason}`, refusal.column);
-        const excess = this.checkGrowth(batch);
+        if (refusal !== undefined) return within(explode.describe(), refusal);
+        const excess = this.allowance.charge(batch, price);
         if (excess !== undefined) return excess;
       }
     }
     return undefined;
   }
+}
+
+function within(part: string, { reason, column }: BadMessage): BadMessage {
+  return new BadMessage(`in ${part}, ${reason}`, column);
 }

@@ -36,15 +36,20 @@ export class RowWriter {
     return refusal;
   }
 
+  /** How many bytes a row takes from what is known by this stage, and so repeats from the row before. */
+  bytesKnownBy(stage: Stage): number {
+    return this.fields.reduce((sum, field) => sum + (field.firstPresent(stage)?.place.byteLength() ?? 0), 0);
+  }
+
   private writeFields(batch: Batch): BadMessage | undefined {
     const { fields } = this;
     const { columns } = batch;
     for (let index = 0; index < fields.length; index++) {
       const field = fields[index];
-      const value = field.values[0];
-      if (field.isDirect && value.place.slot.kind > Kind.Null) {
-        const problem = value.converter.append(value.place.slot, columns[index]);
-        if (problem !== undefined) return field.refuse(value, `, which ${problem}`);
+      const { direct } = field;
+      if (direct !== undefined && direct.place.slot.kind > Kind.Null) {
+        const problem = direct.convert(direct.place.slot, columns[index]);
+        if (problem !== undefined) return field.refuse(direct, problem);
       } else {
         const refusal = field.write(batch);
         if (refusal !== undefined) return refusal;

@@ -1,4 +1,4 @@
-import { type Frame, Frames, Slot, Want } from '../core/slots.ts';
+import { type Frame, Frames, Kind, Slot, Want } from '../core/slots.ts';
 import type { Step } from './path.ts';
 
 /**
@@ -43,10 +43,13 @@ export class Scope {
 /** A path within a scope. All places are made before the first message is read. */
 export class Place {
   slot: Slot = new Slot();
+  /** The slot's text as a string, where its source has one: topics, captures and constants. */
+  text: string | undefined = undefined;
   readonly scope: Scope;
   readonly wants: readonly Want[];
   readonly slotIndexes: readonly number[];
   private readonly members: Map<Step, Place> = new Map();
+  private jsonPlace: Place | undefined = undefined;
 
   constructor(scope: Scope, wants: readonly Want[], slotOf: (want: Want) => number = (want) => want.slot) {
     this.scope = scope;
@@ -65,18 +68,36 @@ export class Place {
 
   /** Holds the value's JSON text. */
   json(): Place {
-    return new Place(this.scope, this.wants, (want) => want.json());
+    this.jsonPlace ??= new Place(this.scope, this.wants, (want) => want.json());
+    return this.jsonPlace;
   }
 
   /** On the root of a scope of children: holds the member's name. */
   name(): Place {
-    return new Place(this.scope, this.wants, (want) => want.name());
+    const name = new Place(this.scope, this.wants, (want) => want.name());
+    // The JSON that a decoder gives here is the member's, not its name's.
+    name.jsonPlace = loosePlace();
+    return name;
+  }
+
+  /** About how large the value is, as far as it is wanted. */
+  byteLength(): number {
+    return Math.max(bytesIn(this.slot), this.jsonPlace ? bytesIn(this.jsonPlace.slot) : 0);
   }
 
   /** The layouts of this value's children, in the order of its own. */
   childLayouts(options: { members: boolean }): Want[] {
     return this.wants.map((want) => want.repeat(options));
   }
+}
+
+function bytesIn({ kind, start, end, children }: Slot): number {
+  if (kind < Kind.Object) return kind >= Kind.Digits ? end - start : 0;
+  let sum = 0;
+  for (let index = 0; children && index < children.count; index++) {
+    for (const slot of children.at(index)) sum += bytesIn(slot);
+  }
+  return sum;
 }
 
 /** Walks the elements of an array, or the members of an object. */

@@ -6,6 +6,7 @@ import type { ConversionSettings, Converter, Problem } from './converter.ts';
 import { ExactNumber, NOT_A_NUMBER, SAFE_DIGITS } from './exact-number.ts';
 import { withNumberHint } from './numbers.ts';
 
+const DIGITS_PER_BYTE: number = Math.log10(256);
 const BASE64_HINT = `${NOT_A_NUMBER}; if it is a decimal in base64, set format: base64 and its scale`;
 
 export class DecimalConverter implements Converter<DecimalColumn> {
@@ -27,19 +28,34 @@ export class DecimalConverter implements Converter<DecimalColumn> {
       slot = this.unscaled;
       slot.setSpan(Kind.Bytes, given.bytes, given.start, given.end);
     }
+    if (this.appendAsStored(slot, column)) return undefined;
     const problem = exact.read(slot);
     if (problem !== undefined) return this.explain(problem, slot);
 
     // To Deephaven the keys 1.0 and 1.00 differ, so a key is given one spelling.
     const scale =
       settings.scale ?? (settings.isKey ? exact.fractionDigits() : Math.max(0 - exact.exponent, 0));
-    if (scale < -exact.exponent && scale < exact.fractionDigits()) {
+    if (scale + exact.exponent < 0 && scale < exact.fractionDigits()) {
       return `has more than ${scale} fraction digits; raise scale, or leave it out`;
     }
-    if (exact.magnitude + scale <= SAFE_DIGITS)
-      column.appendDecimal(exact.part(-scale, exact.magnitude), scale);
-    else column.appendBigDecimal(exact.bigPart(-scale), scale);
+    if (exact.magnitude + scale <= SAFE_DIGITS) {
+      column.appendDecimal(exact.part(0 - scale, exact.magnitude), scale);
+    } else {
+      const { bytes, start, end } = exact.twosComplement(0 - scale);
+      column.appendUnscaledBytes(bytes, start, end, scale);
+    }
     return undefined;
+  }
+
+  /** A binary decimal that keeps its scale needs no arithmetic. */
+  private appendAsStored({ kind, meaning, bytes, start, end }: Slot, column: DecimalColumn): boolean {
+    if (kind !== Kind.Bytes || meaning?.is !== 'decimal' || start === end) return false;
+    const { scale, isKey, limits } = this.settings;
+    const keepsScale = scale === undefined ? !isKey && meaning.scale >= 0 : scale === meaning.scale;
+    if (!keepsScale || Math.max(meaning.scale, DIGITS_PER_BYTE * (end - start)) > limits.numberLength)
+      return false;
+    column.appendUnscaledBytes(bytes, start, end, meaning.scale);
+    return true;
   }
 
   private explain(problem: string, slot: Slot): string {

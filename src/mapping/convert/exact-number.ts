@@ -1,4 +1,6 @@
+import type { Span } from '../../core/message.ts';
 import { Kind, type Slot } from '../../core/slots.ts';
+import { nearestDouble } from '../../formats/json/nearest-double.ts';
 import type { Problem } from './converter.ts';
 import { TextBuffer, textOf } from './spelling.ts';
 
@@ -17,7 +19,14 @@ const SPACE = 0x20;
 const LETTER_E = 0x65;
 const SAFE_BYTES = 6;
 
+const BITS_PER_DIGIT: number = Math.log2(10);
+
 const spelled: TextBuffer = new TextBuffer();
+const wide = { bytes: Buffer.alloc(32), start: 0, end: 0 };
+
+function bigIntOf({ bytes, start, end }: Span): bigint {
+  return BigInt.asIntN(8 * (end - start), BigInt(`0x${bytes.toString('hex', start, end)}`));
+}
 
 /** Such a float counts in full. Any other stands for its shortest spelling, as 0.1 does. */
 function isLongSized(value: number): boolean {
@@ -63,14 +72,30 @@ export class ExactNumber {
     return this.isNegative ? -value : value;
   }
 
-  /** The signed number made of all digits worth 10^low or more. */
-  bigPart(low: number): bigint {
-    let value = 0n;
-    for (let power = low + Math.floor((this.magnitude - low) / SAFE_DIGITS) * SAFE_DIGITS; power >= low; ) {
-      value = value * 10n ** BigInt(SAFE_DIGITS) + BigInt(this.part(power, power + SAFE_DIGITS));
-      power -= SAFE_DIGITS;
+  /** The signed number made of all digits worth 10^low or more, as big-endian two's complement in a reused span. */
+  twosComplement(low: number): Span {
+    const length = Math.max(this.magnitude - low, 1);
+    const size = 2 * Math.ceil((length * BITS_PER_DIGIT + 1) / 16);
+    if (size > wide.bytes.length) wide.bytes = Buffer.alloc(2 * size);
+    const { bytes } = wide;
+    for (let at = 0; at < size; at++) bytes[at] = 0;
+    // Times 10^4 plus the next four digits, 16 bits at a time. A negative carry borrows, which gives the sign.
+    for (let power = low + ((length - 1) & ~3); power >= low; power -= 4) {
+      let carry = this.part(power, power + 4) | 0;
+      for (let at = size - 2; at >= 0; at -= 2) {
+        carry += ((bytes[at] << 8) | bytes[at + 1]) * 10_000;
+        bytes[at] = carry >> 8;
+        bytes[at + 1] = carry;
+        carry >>= 16;
+      }
     }
-    return value;
+    wide.end = size;
+    return wide;
+  }
+
+  /** Without any fraction. */
+  toBigInt(): bigint {
+    return bigIntOf(this.twosComplement(0));
   }
 
   /** How many digits after the point it takes to hold the value. */
@@ -84,14 +109,16 @@ export class ExactNumber {
   /** The nearest double. */
   toDouble(): number {
     if (this.count === 0) return this.isNegative ? -0 : 0;
-    if (this.count > SAFE_DIGITS || Math.abs(this.exponent) >= POWERS_OF_TEN.length) {
-      return Number(
-        `${this.isNegative ? '-' : ''}${this.digits.subarray(0, this.count).join('')}e${this.exponent}`,
-      );
+    const { digits, count, exponent } = this;
+    let near = 0;
+    let lowBits = 0;
+    for (let index = 0; index < count; index++) {
+      near = near * 10 + digits[index];
+      lowBits = (Math.imul(lowBits, 10) + digits[index]) | 0;
     }
-    // Both sides are exact, so the one operation rounds correctly.
-    const whole = this.part(this.exponent, this.magnitude);
-    return this.exponent < 0 ? whole / POWERS_OF_TEN[-this.exponent] : whole * POWERS_OF_TEN[this.exponent];
+    let size = nearestDouble(near, lowBits, exponent);
+    if (Number.isNaN(size)) size = Number(`${digits.subarray(0, count).join('')}e${exponent}`);
+    return this.isNegative ? -size : size;
   }
 
   compare(other: ExactNumber): number {
@@ -131,14 +158,11 @@ export class ExactNumber {
     }
   }
 
-  private readTwosComplement({ bytes, start, end }: Slot): Problem {
-    const size = end - start;
+  private readTwosComplement(slot: Slot): Problem {
+    const size = slot.end - slot.start;
     if (size === 0) return NOT_A_NUMBER;
-    if (size <= SAFE_BYTES) return this.setInteger(bytes.readIntBE(start, size));
-    if (size > this.maxLength) return this.tooLong;
-    return this.scan(
-      spelled.fill(String(BigInt.asIntN(8 * size, BigInt(`0x${bytes.toString('hex', start, end)}`)))),
-    );
+    if (size <= SAFE_BYTES) return this.setInteger(slot.bytes.readIntBE(slot.start, size));
+    return size > this.maxLength ? this.tooLong : this.scan(spelled.fill(String(bigIntOf(slot))));
   }
 
   private setInteger(value: number): undefined {

@@ -7,7 +7,13 @@ import type { ConversionSettings, Converter } from './converter.ts';
 import { DecimalConverter, VariableScaleConverter } from './decimal.ts';
 import { ListConverter, MapConverter, UnionConverter } from './nested.ts';
 import { FloatingConverter, IntegerConverter, LongConverter } from './numbers.ts';
-import { BooleanConverter, CharConverter, JsonConverter, StringConverter } from './text.ts';
+import {
+  BooleanConverter,
+  CharConverter,
+  JsonConverter,
+  KnownTextConverter,
+  StringConverter,
+} from './text.ts';
 import { DateConverter, DurationConverter, InstantConverter, TimeConverter } from './times.ts';
 import { Value } from './value.ts';
 
@@ -22,6 +28,7 @@ export function valueAt(place: Place, type: ColumnType, settings: ConversionSett
 /** A `const` or a `default`, which is converted just as the same value in a message would be. */
 export function constantValue(constant: unknown, type: ColumnType, settings: ConversionSettings): Value {
   const place = loosePlace();
+  if (typeof constant === 'string') place.text = constant;
   const value = valueAt(place, type, { ...settings, null_if: undefined });
   fillSlots(constant, place.wants[0], frameFor(place), settings.limits);
   return value;
@@ -38,7 +45,9 @@ function converterFor(place: Place, type: ColumnType, settings: ConversionSettin
 function plainConverter(place: Place, type: ColumnType, settings: ConversionSettings): Converter {
   switch (type.name) {
     case 'string':
-      return new StringConverter(settings);
+      return place.text === undefined || settings.format
+        ? new StringConverter(settings)
+        : new KnownTextConverter(place);
     case 'json':
       return new JsonConverter(place);
     case 'char':

@@ -24,6 +24,7 @@ export const NON_FINITE_WORDS: Words = new Words({
 /** Whether `billions * 10^9 + rest` is a 64-bit value other than Deephaven's null marker. */
 export function fitsLong(billions: number, rest: number): boolean {
   if (Math.abs(billions) < LONG_MAX_BILLIONS) return true;
+  if (Math.abs(billions) > LONG_MAX_BILLIONS + 1) return false;
   const value = BigInt(billions) * 1_000_000_000n + BigInt(rest);
   return value >= -LONG_MAX && value <= LONG_MAX;
 }
@@ -112,7 +113,7 @@ export class LongConverter implements Converter<LongColumn> {
     if (problem !== undefined) return problem;
     const billions = exact.part(9, LONG_DIGITS);
     const rest = exact.part(0, 9);
-    if (exact.magnitude > LONG_DIGITS || !fitsLong(billions, rest)) return this.refuse(exact.bigPart(0));
+    if (exact.magnitude > LONG_DIGITS || !fitsLong(billions, rest)) return this.refuse(exact.toBigInt());
     column.appendScaled(billions, 1e9, rest);
     return undefined;
   }
@@ -189,7 +190,7 @@ export class FloatingConverter implements Converter<NumberColumn> {
 
   /** Writers of JSON spell large floats as whole numbers, either in full or padded with zeros. */
   private keepsDigits(stored: number): boolean {
-    if (BigInt(stored) === this.exact.bigPart(0)) return true;
+    if (BigInt(stored) === this.exact.toBigInt()) return true;
     const text = this.type === 'float' ? meantJson(stored, { is: 'float32' }) : String(stored);
     const shortest = new ExactNumber(Infinity);
     shortest.read(new TextBuffer().fill(text));

@@ -111,19 +111,15 @@ export function describeSlot(slot: Slot): string {
 export class TextBuffer {
   private readonly own: Slot = new Slot();
   private bytes: Buffer = Buffer.allocUnsafeSlow(64);
-  private text: string | undefined = undefined;
-  private length: number = 0;
 
   /** The span is valid until the next call. */
   fill(text: string, slot: Slot = this.own): Slot {
-    if (text !== this.text) this.encode(text);
-    slot.setSpan(Kind.Text, this.bytes, 0, this.length);
-    return slot;
-  }
-
-  private encode(text: string): void {
     if (3 * text.length > this.bytes.length) this.bytes = Buffer.allocUnsafeSlow(3 * text.length);
-    this.text = text;
-    this.length = this.bytes.write(text);
+    const { bytes } = this;
+    // Numbers and topics are short ASCII, for which the call into the platform is most of the cost.
+    let length = 0;
+    while (length < text.length && text.charCodeAt(length) < 0x80) bytes[length] = text.charCodeAt(length++);
+    slot.setSpan(Kind.Text, bytes, 0, length === text.length ? length : bytes.write(text));
+    return slot;
   }
 }

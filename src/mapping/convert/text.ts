@@ -34,6 +34,20 @@ export class StringConverter implements Converter<StringColumn> {
   }
 }
 
+/** For a string that mostly repeats, which the column then knows without reading it. */
+export class KnownTextConverter implements Converter<StringColumn> {
+  private readonly place: Place;
+
+  constructor(place: Place) {
+    this.place = place;
+  }
+
+  append(_slot: Slot, column: StringColumn): Problem {
+    column.appendText(this.place.text as string);
+    return undefined;
+  }
+}
+
 export class JsonConverter implements Converter<StringColumn> {
   private readonly json: Place;
 

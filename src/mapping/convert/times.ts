@@ -1,6 +1,6 @@
 import { Kind, type Slot } from '../../core/slots.ts';
 import type { IntColumn, LongColumn } from '../../table/columns.ts';
-import { readDuration } from '../time/duration.ts';
+import { DurationReader } from '../time/duration.ts';
 import { epochDay, Form, SECONDS_PER_DAY } from '../time/moment.ts';
 import {
   DAYS_FORMAT,
@@ -166,9 +166,9 @@ export class TimeConverter implements Converter<LongColumn> {
 }
 
 const TOO_LONG = 'is longer than 292 years; check format, or list it in null_if';
-const MAX_DURATION_BYTES = 200;
 
 export class DurationConverter implements Converter<LongColumn> {
+  private readonly durations: DurationReader = new DurationReader();
   private readonly input: TimeInput;
 
   constructor(settings: ConversionSettings) {
@@ -178,17 +178,10 @@ export class DurationConverter implements Converter<LongColumn> {
   append(slot: Slot, column: LongColumn): Problem {
     const { reader } = this.input;
     const { moment } = reader;
-    let problem = reader.read(slot);
-    // Only the duration's own spellings count for text: 01:30 could be hours or minutes.
-    if (
-      slot.kind === Kind.Text &&
-      (problem === UNREADABLE || (problem === undefined && moment.form === Form.Time))
-    ) {
-      problem =
-        slot.end - slot.start <= MAX_DURATION_BYTES && readDuration(slot.text(), moment)
-          ? undefined
-          : UNREADABLE;
-    }
+    const isSpelled = slot.kind === Kind.Text && this.durations.read(slot, moment);
+    let problem = isSpelled ? undefined : reader.read(slot);
+    // 01:30 reads as a time of day, but could be hours or minutes.
+    if (problem === undefined && slot.kind === Kind.Text && moment.form === Form.Time) problem = UNREADABLE;
     if (problem === UNREADABLE) return this.input.unreadable(slot, 'PT1H30M, 01:30:00 or 1h30m', UNIT_HINT);
     if (problem !== undefined) return problem === OUT_OF_RANGE ? TOO_LONG : problem;
     if (moment.form >= Form.Zoned && moment.form <= Form.Date) return WHAT_IT_IS[moment.form];

@@ -7,12 +7,13 @@ import type { Converter, Problem } from './converter.ts';
 /** A place, read as a type. */
 export class Value {
   readonly place: Place;
-  readonly converter: Converter;
+  /** Bound once, since finding the method among so many classes would cost more than most conversions. */
+  readonly convert: Converter['append'];
   private readonly nullIf: LiteralSet | undefined;
 
   constructor(place: Place, converter: Converter, nullIf: LiteralSet | undefined) {
     this.place = place;
-    this.converter = converter;
+    this.convert = converter.append.bind(converter);
     this.nullIf = nullIf;
   }
 
@@ -22,7 +23,7 @@ export class Value {
   }
 
   appendTo(column: Column): Problem {
-    if (!this.isNull()) return this.converter.append(this.place.slot, column);
+    if (!this.isNull()) return this.convert(this.place.slot, column);
     column.appendNull();
     return undefined;
   }

@@ -1,5 +1,5 @@
 import type { Span } from '../../core/message.ts';
-import { POWERS_OF_TEN } from '../convert/exact-number.ts';
+
 import { Words } from '../convert/spelling.ts';
 
 export const NONE = -1;
@@ -8,6 +8,8 @@ const ZERO = 0x30;
 const PLUS = 0x2b;
 const MINUS = 0x2d;
 const COLON = 0x3a;
+const LETTER_Z = 0x5a;
+const NANOS_BY_LENGTH: Int32Array = Int32Array.from({ length: 10 }, (_, length) => 10 ** (9 - length));
 const UTC_NAMES: Words = new Words({ z: 0, ut: 0, utc: 0, gmt: 0 });
 
 /** Reads the parts of a written time from bytes. Each reader gives NONE where its part is not next. */
@@ -29,6 +31,12 @@ export class Cursor {
   take(byte: number): boolean {
     if (this.peek() !== byte) return false;
     this.at++;
+    return true;
+  }
+
+  takeAll(bytes: Buffer): boolean {
+    for (let index = 0; index < bytes.length; index++) if (this.peek(index) !== bytes[index]) return false;
+    this.at += bytes.length;
     return true;
   }
 
@@ -58,9 +66,9 @@ export class Cursor {
     const start = this.at;
     const value = this.digits(1, 9);
     if (value === NONE) return NONE;
-    const nanos = value * POWERS_OF_TEN[9 - (this.at - start)];
+    const nanos = value * NANOS_BY_LENGTH[this.at - start];
     while (this.take(ZERO));
-    return nanos | 0;
+    return nanos;
   }
 
   /** Reads a run of letters, if it is one of the words. */
@@ -74,7 +82,8 @@ export class Cursor {
 
   /** Z, UTC, +01, +0100, +01:00 or GMT+01:00, in seconds. Undefined for none, since -1 is an offset. */
   offset(): number | undefined {
-    const isUtc = this.word(UTC_NAMES) !== NONE;
+    if (this.take(LETTER_Z)) return 0;
+    const isUtc = this.peek() > MINUS && this.word(UTC_NAMES) !== NONE;
     const isWest = this.take(MINUS);
     if (!isWest && !this.take(PLUS)) return isUtc ? 0 : undefined;
     const hours = this.twoDigits();

@@ -3,23 +3,28 @@ import { Words } from '../convert/spelling.ts';
 import { Cursor, NONE } from './cursor.ts';
 import { epochDay, Form, type Moment, SECONDS_PER_DAY, secondOfDay } from './moment.ts';
 
-/** What the steps of a pattern have read. */
-class Parts {
-  year: number = NONE;
-  month: number = NONE;
-  day: number = 1;
-  hour: number = 0;
-  minute: number = 0;
-  second: number = 0;
-  nanos: number = 0;
-  /** 0 before noon and 12 after it. */
-  halfDay: number = 0;
-  weekday: number = NONE;
-  offset: number | undefined = undefined;
-}
+/** Where each step puts what it has read. `HalfDay` is 0 before noon and 12 after it. */
+const Part = {
+  Year: 0,
+  Month: 1,
+  Day: 2,
+  Hour: 3,
+  HalfDay: 4,
+  Minute: 5,
+  Second: 6,
+  Nanos: 7,
+  Weekday: 8,
+  Offset: 9,
+  Nothing: 10,
+} as const;
 
-/** False where the text does not match. */
-type Step = (cursor: Cursor, parts: Parts) => boolean;
+/** Gives NONE where the text does not match. */
+type Read = (cursor: Cursor) => number;
+
+interface Step {
+  readonly part: number;
+  readonly read: Read;
+}
 
 function numbered(names: string, first: number): Words {
   const spellings = names.split(' ').flatMap((name, index) => [
@@ -39,50 +44,47 @@ const TOKEN = /([a-zA-Z])\1*|'(?:[^']|'')+'|''|[^a-zA-Z']/gy;
 const LETTERS = 'yyyy yy MM MMM dd EEE HH hh a mm ss SSS XXX';
 const MISTAKEN_LETTERS: Readonly<Record<string, string>> = { Y: 'yyyy', D: 'dd', T: "'T'", f: 'SSS', A: 'a' };
 
-function reads(part: Exclude<keyof Parts, 'offset'>, read: (cursor: Cursor) => number): Step {
-  return (cursor, parts) => {
-    const value = read(cursor);
-    parts[part] = value;
-    return value !== NONE;
-  };
+/** Keeps offsets clear of NONE. */
+const OFFSET_BIAS: number = SECONDS_PER_DAY;
+
+function step(part: number, read: Read): Step {
+  return { part, read };
 }
 
 function letterStep(token: string, isFollowedByDigits: boolean): Step {
   const width = token.length;
+  const padded: Read = (cursor) => (width > 1 ? cursor.twoDigits() : cursor.digits(1, 2));
   // Where a separator ends the number, a leading zero is not needed.
-  const small = (cursor: Cursor): number => cursor.digits(isFollowedByDigits ? Math.min(width, 2) : 1, 2);
+  const small: Read = isFollowedByDigits ? padded : (cursor): number => cursor.digits(1, 2);
   switch (token[0]) {
     case 'y':
     case 'u':
-      return reads('year', (cursor) =>
+      return step(Part.Year, (cursor) =>
         width === 2 ? inThisCentury(cursor.twoDigits()) : cursor.digits(4, 4),
       );
     case 'M':
-      return reads('month', (cursor) => (width < 3 ? small(cursor) : cursor.word(MONTHS)));
+      return width < 3 ? step(Part.Month, small) : step(Part.Month, (cursor) => cursor.word(MONTHS));
     case 'd':
-      return reads('day', small);
+      return step(Part.Day, small);
     case 'E':
-      return reads('weekday', (cursor) => cursor.word(WEEKDAYS));
+      return step(Part.Weekday, (cursor) => cursor.word(WEEKDAYS));
     case 'H':
-      return reads('hour', small);
+      return step(Part.Hour, small);
     case 'h':
-      return reads('hour', (cursor) => withinHalfDay(small(cursor)));
+      return step(Part.Hour, (cursor) => withinHalfDay(small(cursor)));
     case 'a':
-      return reads('halfDay', (cursor) => cursor.word(HALF_DAYS));
+      return step(Part.HalfDay, (cursor) => cursor.word(HALF_DAYS));
     case 'm':
-      return reads('minute', (cursor) => cursor.digits(Math.min(width, 2), 2));
+      return step(Part.Minute, padded);
     case 's':
-      return reads('second', (cursor) => cursor.digits(Math.min(width, 2), 2));
+      return step(Part.Second, padded);
     case 'S':
-      return reads('nanos', (cursor) => cursor.fraction());
+      return step(Part.Nanos, (cursor) => cursor.fraction());
     case 'X':
     case 'x':
     case 'Z':
     case 'z':
-      return (cursor, parts) => {
-        parts.offset = cursor.offset();
-        return parts.offset !== undefined;
-      };
+      return step(Part.Offset, (cursor) => (cursor.offset() ?? NONE - OFFSET_BIAS) + OFFSET_BIAS);
     default: {
       const instead = MISTAKEN_LETTERS[token[0]];
       const hint = instead ? `write ${instead}` : `use ${LETTERS}, and put other letters in single quotes`;
@@ -101,7 +103,7 @@ function withinHalfDay(hour: number): number {
 
 function literalStep(token: string): Step {
   const bytes = Buffer.from((token.length > 2 ? token.slice(1, -1) : token).replaceAll("''", "'"));
-  return (cursor) => bytes.every((byte) => cursor.take(byte));
+  return step(Part.Nothing, (cursor) => (cursor.takeAll(bytes) ? 0 : NONE));
 }
 
 /** A pattern in the letters of Java's DateTimeFormatter, with English names. */
@@ -110,7 +112,7 @@ export class TimePattern {
   readonly form: Form;
   private readonly steps: readonly Step[];
   private readonly cursor: Cursor = new Cursor();
-  private readonly parts: Parts = new Parts();
+  private readonly parts: Int32Array = new Int32Array(Part.Nothing + 1);
 
   /** Throws a SyntaxError that says what would be right. */
   constructor(pattern: string) {
@@ -123,20 +125,26 @@ export class TimePattern {
         ? letterStep(token, /^([yudHhmsS]|MM?$)/.test(tokens[index + 1] ?? ''))
         : literalStep(token),
     );
+    this.parts[Part.Day] = 1;
+    this.parts[Part.Weekday] = NONE;
+    this.parts[Part.Offset] = OFFSET_BIAS;
     this.form = formOf(tokens.map((token) => token[0].replace('u', 'y')).join(''));
   }
 
   read(text: Span, moment: Moment): boolean {
     const { cursor, parts } = this;
     cursor.reset(text);
-    for (const step of this.steps) if (!step(cursor, parts)) return false;
-    const day = this.form === Form.Time ? 0 : epochDay(parts.year, parts.month, parts.day);
-    const seconds =
-      day * SECONDS_PER_DAY + secondOfDay(parts.hour + parts.halfDay, parts.minute, parts.second);
+    for (const { part, read } of this.steps) {
+      parts[part] = read(cursor);
+      if (parts[part] === NONE) return false;
+    }
+    const day = this.form === Form.Time ? 0 : epochDay(parts[Part.Year], parts[Part.Month], parts[Part.Day]);
+    const hour = parts[Part.Hour] + parts[Part.HalfDay];
+    const seconds = day * SECONDS_PER_DAY + secondOfDay(hour, parts[Part.Minute], parts[Part.Second]);
     if (Number.isNaN(seconds) || cursor.peek() !== NONE) return false;
-    moment.set(this.form, seconds, parts.nanos, parts.offset);
+    moment.set(this.form, seconds, parts[Part.Nanos], parts[Part.Offset] - OFFSET_BIAS);
     // The wrong weekday shows that day and month are swapped.
-    return parts.weekday === NONE || (day - parts.weekday) % 7 === 0;
+    return parts[Part.Weekday] === NONE || (day - parts[Part.Weekday]) % 7 === 0;
   }
 }
 

@@ -1,0 +1,47 @@
+import { BadMessage } from '../core/errors.ts';
+import type { Limits } from '../core/limits.ts';
+import type { Batch } from '../table/batch.ts';
+import type { RowWriter } from './row-writer.ts';
+import type { Stage } from './sources.ts';
+
+/** With fewer rows than this, what they repeat is not worth measuring. */
+const MANY_ROWS = 64;
+
+/** Bounds the rows of one message. Each repeats what surrounds it, so a small message could ask for any amount. */
+export class Allowance {
+  private readonly limits: Limits;
+  private readonly rows: RowWriter;
+  private startLength: number = 0;
+  private startBytes: number = 0;
+  /** Counted apart, because a batch stores equal strings once. */
+  private repeatedBytes: number = 0;
+
+  constructor(limits: Limits, rows: RowWriter) {
+    this.limits = limits;
+    this.rows = rows;
+  }
+
+  begin(batch: Batch): void {
+    this.startLength = batch.length;
+    this.startBytes = batch.byteLength;
+    this.repeatedBytes = 0;
+  }
+
+  /** What to charge for each of so many rows that share all that is known by this stage. */
+  price(count: number, stage: Stage): number {
+    return count < MANY_ROWS ? 0 : this.rows.bytesKnownBy(stage);
+  }
+
+  charge(batch: Batch, repeatedBytes: number): BadMessage | undefined {
+    const { rowsPerMessage, decompressedBytes } = this.limits;
+    this.repeatedBytes += repeatedBytes;
+    if (batch.length - this.startLength > rowsPerMessage) {
+      return new BadMessage(`the message gives more than ${rowsPerMessage} rows (limits.rows_per_message)`);
+    }
+    if (this.repeatedBytes <= decompressedBytes && batch.byteLength - this.startBytes <= decompressedBytes)
+      return undefined;
+    return new BadMessage(
+      `the message's rows take more than ${decompressedBytes} bytes (limits.decompressed_size)`,
+    );
+  }
+}
