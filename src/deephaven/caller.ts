@@ -38,6 +38,8 @@ export class Caller {
   private stopped = false;
   /** Whether the server has opened a session for these calls. */
   hasToken = false;
+  /** The quickest answer so far, which a busy server does not distort for long. */
+  roundTripMs = Number.POSITIVE_INFINITY;
 
   constructor(channel: Client, options: DeephavenOptions, credentials: string) {
     this.channel = channel;
@@ -80,10 +82,10 @@ export class Caller {
   }
 
   /** Starts a DoPut, whose messages the caller encodes. */
-  put(): Put {
+  put(channel: Client = this.channel): Put {
     this.assertUsable({});
     const { path, decode } = method('DoPut');
-    const stream = this.channel.makeBidiStreamRequest(path, (bytes: Buffer) => bytes, decode, this.headers());
+    const stream = channel.makeBidiStreamRequest(path, (bytes: Buffer) => bytes, decode, this.headers());
     return { stream: stream.resume(), ...this.follow('DoPut', stream, {}) };
   }
 
@@ -109,7 +111,9 @@ export class Caller {
     const call = this.channel.makeUnaryRequest(path, encode, decode, request, this.headers(), (_, value) => {
       response = value;
     });
+    const began = performance.now();
     await this.follow(name, call, limits).finished;
+    this.roundTripMs = Math.min(this.roundTripMs, performance.now() - began);
     if (!response) throw this.failure(name, status.INTERNAL, 'the answer was empty');
     return response;
   }

@@ -6,6 +6,7 @@ import type { Export, Session } from './session.ts';
 import type { Sessions } from './sessions.ts';
 
 const MAX_ERROR_LENGTH = 1500;
+const UNTRUE = 'dh-bridge found that a variable has changed';
 const LANGUAGES = ['python', 'groovy'] as const;
 export type Language = (typeof LANGUAGES)[number];
 
@@ -60,8 +61,14 @@ export class ScriptConsole {
 
   /** Whether a condition is true. A script can give no value back, but it can fail. */
   async holds(language: Language, condition: string): Promise<boolean> {
-    const failure = await this.run(language, `assert ${condition}`);
-    if (failure === undefined || /Assertion|KeyError/.test(failure)) return failure === undefined;
+    // Not `assert`: in Groovy that throws a Java Error, which shuts the whole server down.
+    const code =
+      language === 'python'
+        ? `if not (${condition}): raise Exception('${UNTRUE}')`
+        : `if (!(${condition})) throw new RuntimeException('${UNTRUE}')`;
+    const failure = await this.run(language, code);
+    if (failure === undefined) return true;
+    if (failure.includes(UNTRUE) || failure.includes('KeyError')) return false;
     throw new BridgeError('SCRIPT_FAILED', `Deephaven could not test ${condition}: ${failure}`, {
       retry: true,
     });

@@ -1,4 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { Client } from '@grpc/grpc-js';
 import protobuf from 'protobufjs';
 import type { IpcMessage } from '../table/arrow/index.ts';
 import { RowsDecoder } from '../table/arrow/index.ts';
@@ -9,18 +10,14 @@ import type { Export, Session } from './session.ts';
 
 /** FlightData's field 1000, length-delimited. The server wants it last. */
 const BODY_TAG = (1000 << 3) | 2;
-const MAX_SPARE_BYTES = 16 * 2 ** 20;
+const MAX_SPARE_BYTES = 24 * 2 ** 20;
 
-/** One for the process is enough, since the rare upload that finds it taken makes another. */
-let spare: Buffer | undefined;
+/** Shared by all clients. The most recently used comes last. */
+const spares: Buffer[] = [];
 
 /** Joins the pieces of each FlightData in one reused buffer, where protobufjs would copy them twice. */
 class FlightEncoder {
-  private buffer: Buffer = spare ?? Buffer.alloc(0);
-
-  constructor() {
-    spare = undefined;
-  }
+  private buffer: Buffer = spares.pop() ?? Buffer.alloc(0);
 
   /** The result is valid until the next call. */
   encode(head: RequestOf<'DoPut'>, body: readonly Uint8Array[]): Buffer {
@@ -38,14 +35,14 @@ class FlightEncoder {
   }
 
   recycle(): void {
-    if (this.buffer.length <= MAX_SPARE_BYTES && this.buffer.length > (spare?.length ?? 0))
-      spare = this.buffer;
+    const spareBytes = spares.reduce((sum, spare) => sum + spare.length, this.buffer.length);
+    if (spareBytes <= MAX_SPARE_BYTES) spares.push(this.buffer);
   }
 }
 
 /** Resolves once the server holds the messages as the table `target`. */
-export async function doPut(target: Export, messages: Iterable<IpcMessage>): Promise<void> {
-  const { stream, finished, touch } = target.session.put();
+export async function doPut(target: Export, messages: Iterable<IpcMessage>, lane?: Client): Promise<void> {
+  const { stream, finished, touch } = target.session.put(lane);
   const encoder = new FlightEncoder();
   let descriptor: RequestOf<'DoPut'>['descriptor'] = { type: 1, path: ['export', String(target.id)] };
   let written: Promise<unknown> | undefined;

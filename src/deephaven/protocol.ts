@@ -26,6 +26,7 @@ interface Methods {
   GetExportedTableCreationResponse: [Ticket, TableDescription];
   EmptyTable: [{ result: Ticket; size: number }, TableDescription];
   CreateInputTable: [{ result: Ticket; schema: Uint8Array; kind: object }, TableDescription];
+  MergeTables: [{ result: Ticket; sources: { ticket: Ticket }[] }, TableDescription];
   Aggregate: [
     { result: Ticket; source: { ticket: Ticket }; aggregations: Aggregation[]; groupBy: string[] },
     TableDescription,

@@ -2,6 +2,9 @@ import { type Client, status } from '@grpc/grpc-js';
 import { BridgeError } from '../core/errors.ts';
 import { Caller, type Limits } from './caller.ts';
 import { hasStatus } from './errors.ts';
+import { Lanes } from './lanes.ts';
+import { credentials } from './login.ts';
+import type { DeephavenOptions } from './options.ts';
 import { exportTicket, type Ticket } from './protocol.ts';
 
 const DEFAULT_TOKEN_LIFE_MS = 300_000;
@@ -19,9 +22,15 @@ export interface Export {
 export class Session extends Caller {
   /** The server keeps a stub of each export until the session ends. */
   exportsMade = 0;
+  readonly lanes: Lanes;
   private holds = 0;
   private onIdle: (() => void) | undefined;
   private keepAlive: NodeJS.Timeout | undefined;
+
+  constructor(channel: Client, options: DeephavenOptions) {
+    super(channel, options, credentials(options));
+    this.lanes = new Lanes(options);
+  }
 
   async logIn(): Promise<void> {
     const { values } = await this.call('GetConfigurationConstants', {});
@@ -72,6 +81,7 @@ export class Session extends Caller {
     this.onIdle = undefined;
     clearInterval(this.keepAlive);
     super.stop();
+    this.lanes.close();
   }
 
   /** Once this resolves, no write of this session can start any more. */

@@ -3,7 +3,7 @@ import { describeError } from '../core/errors.ts';
 import type { Log } from '../core/log.ts';
 import { openChannel } from './channel.ts';
 import { disconnected } from './errors.ts';
-import { credentials, loginError } from './login.ts';
+import { loginError } from './login.ts';
 import type { DeephavenOptions } from './options.ts';
 import { Session } from './session.ts';
 
@@ -70,7 +70,7 @@ export class Sessions {
 
   private async logIn(channel: Client): Promise<Session> {
     if (channel !== this.channel) throw disconnected();
-    const session = new Session(channel, this.options, credentials(this.options));
+    const session = new Session(channel, this.options);
     this.unclosed.add(session);
     try {
       await session.logIn();

@@ -6,6 +6,7 @@ import { type Rows, rowsFromObjects } from '../table/rows.ts';
 import { hasStatus } from './errors.ts';
 import { doPut } from './flight.ts';
 import type { Export, Session } from './session.ts';
+import { needsStripes, putInStripes } from './stripes.ts';
 
 /** Rows that wait on the server for their Add or Delete. */
 export interface Upload extends Export {
@@ -20,7 +21,10 @@ export interface Encodings {
 
 export async function upload(session: Session, rows: Rows, accepted: Encodings, log?: Log): Promise<Upload> {
   const { length } = rows;
-  const exported = await session.export((target) => doPut(target, encodeRows(rows, { ...accepted, log })));
+  const messages = encodeRows(rows, { ...accepted, log });
+  const exported = needsStripes(session, rows)
+    ? await putInStripes(session, messages)
+    : await session.export((target) => doPut(target, messages));
   return { ...exported, length };
 }
 

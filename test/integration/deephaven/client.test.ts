@@ -71,6 +71,23 @@ test('keeps uploads of several record batches apart when they run side by side',
   expect({ next, wrong }).toEqual({ next: 450_000, wrong: 0 });
 });
 
+test('keeps the order and the numbers of rows that reach a distant server over several connections', async () => {
+  const { proxy, config } = await proxied();
+  proxy.delay(3);
+  const { client, name } = await withTable('append', config);
+  await reader.script(validating(name));
+  const objects = range(100_000).map((row) => ({ Id: row % 11, Text: `row ${Math.floor(row / 1000)}` }));
+  const columns = [COLUMNS[0], { ...COLUMNS[1], encoding: { name: 'dictionary' } }];
+  const spoilt = objects.with(99_000, { Id: 11, Text: '' });
+  const refusal = await failureOf(client.addToInputTable(name, rowsFromObjects(columns, spoilt)));
+  expect(refusal.rows).toMatchObject([{ row: 99_000 }]);
+  expect(proxy.accepted()).toBeGreaterThan(2);
+
+  await client.addToInputTable(name, rowsFromObjects(columns, objects));
+  await eventually(async () => (await client.describe(name)).size > 0);
+  expect(JSON.stringify(await readAll(client, name))).toBe(JSON.stringify(objects));
+});
+
 test('releases the upload after a write that lands and after one that fails', async () => {
   const { client, name } = await withTable('append');
   for (const variable of [name, uniqueName()]) {
