@@ -13,7 +13,7 @@ const LOGICAL_TIMES: ReadonlyMap<unknown, Meaning> = new Map<unknown, Meaning>([
   ['local-timestamp-nanos', { is: 'local-instant', unit: 'ns' }],
 ]);
 
-const CONNECT_TIMES: ReadonlyMap<unknown, Meaning> = new Map<unknown, Meaning>([
+export const CONNECT_TIMES: ReadonlyMap<unknown, Meaning> = new Map<unknown, Meaning>([
   ['org.apache.kafka.connect.data.Date', { is: 'date' }],
   ['org.apache.kafka.connect.data.Time', { is: 'time', unit: 'ms' }],
   ['org.apache.kafka.connect.data.Timestamp', { is: 'instant', unit: 'ms' }],
@@ -21,10 +21,11 @@ const CONNECT_TIMES: ReadonlyMap<unknown, Meaning> = new Map<unknown, Meaning>([
   ['io.debezium.time.Time', { is: 'time', unit: 'ms' }],
   ['io.debezium.time.MicroTime', { is: 'time', unit: 'us' }],
   ['io.debezium.time.NanoTime', { is: 'time', unit: 'ns' }],
-  ['io.debezium.time.Timestamp', { is: 'instant', unit: 'ms' }],
-  ['io.debezium.time.MicroTimestamp', { is: 'instant', unit: 'us' }],
-  ['io.debezium.time.NanoTimestamp', { is: 'instant', unit: 'ns' }],
+  ['io.debezium.time.Timestamp', { is: 'local-instant', unit: 'ms' }],
+  ['io.debezium.time.MicroTimestamp', { is: 'local-instant', unit: 'us' }],
+  ['io.debezium.time.NanoTimestamp', { is: 'local-instant', unit: 'ns' }],
   ['io.debezium.time.MicroDuration', { is: 'duration', unit: 'us' }],
+  ['io.debezium.time.NanoDuration', { is: 'duration', unit: 'ns' }],
 ]);
 
 const FLOAT32: Meaning = { is: 'float32' };

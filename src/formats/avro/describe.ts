@@ -18,13 +18,17 @@ export function describeSchema(schema: AvroType): SchemaField[] {
 }
 
 function fieldsOf(record: RecordType, outer: readonly RecordType[]): SchemaField[] {
-  const path = [...outer, record];
-  return record.fields.map(({ name, type }) => {
-    const inner = recordIn(type);
-    return inner && !path.includes(inner)
-      ? { name, fields: fieldsOf(inner, path) }
-      : { name, ...leafOf(type) };
-  });
+  return record.fields.map(({ name, type }) => describeValue(name, type, [...outer, record]));
+}
+
+/** A record inside itself has no end of fields, so it stays JSON text. */
+function describeValue(name: string, type: AvroType, outer: readonly RecordType[]): SchemaField {
+  const record = recordIn(type);
+  if (record && !outer.includes(record)) return { name, fields: fieldsOf(record, outer) };
+  const [only, other] = withoutNull(type);
+  if (other || (only?.kind !== 'array' && only?.kind !== 'map')) return { name, ...leafOf(type) };
+  const field = describeValue(name, only.kind === 'map' ? only.values : only.items, outer);
+  return { name, ...leafOf(type), items: { field, areNamed: only.kind === 'map' } };
 }
 
 function withoutNull(type: AvroType): AvroType[] {

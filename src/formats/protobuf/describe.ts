@@ -16,15 +16,21 @@ function isRecord(type: Type): boolean {
 }
 
 function describeFields(type: Type, outer: readonly Type[]): SchemaField[] {
-  const path = [...outer, type];
   return fieldsOf(type).map((field) => {
     const { name } = field;
     const map = mapOf(field);
-    if (map) return { name, ...mapLeaf(leafOf(map.value)) };
-    if (field.repeated) return { name, ...arrayLeaf(leafOf(field)) };
-    const isNested = !scalarOf(field) && isRecord(messageOf(field)) && !path.includes(messageOf(field));
-    return isNested ? { name, fields: describeFields(messageOf(field), path) } : { name, ...leafOf(field) };
+    const value = map?.value ?? field;
+    const one = describeValue(name, value, [...outer, type]);
+    if (!map && !field.repeated) return one;
+    const whole = map ? mapLeaf(leafOf(value)) : arrayLeaf(leafOf(value));
+    return { name, ...whole, items: { field: one, areNamed: map !== undefined } };
   });
+}
+
+/** A message inside itself has no end of fields, so it stays JSON text. */
+function describeValue(name: string, field: Field, outer: readonly Type[]): SchemaField {
+  const isNested = !scalarOf(field) && isRecord(messageOf(field)) && !outer.includes(messageOf(field));
+  return isNested ? { name, fields: describeFields(messageOf(field), outer) } : { name, ...leafOf(field) };
 }
 
 function leafOf(field: Field): Leaf {
