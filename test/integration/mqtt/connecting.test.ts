@@ -3,7 +3,7 @@ import { createServer } from 'node:net';
 import { Aedes } from 'aedes';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { mqttSource } from '../../../connectors/mqtt/index.ts';
-import { startMosquitto } from '../../services/mosquitto.ts';
+import { type Mosquitto, startMosquitto } from '../../services/mosquitto.ts';
 import { freePort, LOOPBACK } from '../../services/ports.ts';
 import { certificates } from '../../support/certificates.ts';
 import { publishMqtt } from '../../support/mqtt.ts';
@@ -11,7 +11,7 @@ import { uniqueName } from '../../support/names.ts';
 import { createSource, startRun } from '../../support/queue-intake.ts';
 
 const login = { username: 'bridge', password: 'pä#ss:1' };
-let broker;
+let broker: Mosquitto;
 beforeAll(async () => {
   broker = await startMosquitto({ passwords: { bridge: login.password }, tls: 'mutual', websocket: true });
 });

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { mqttSource } from '../../../connectors/mqtt/index.ts';
-import { startMosquitto } from '../../services/mosquitto.ts';
+import { type Mosquitto, startMosquitto } from '../../services/mosquitto.ts';
 import { scratchFolder } from '../../services/process.ts';
 import { sharedMosquitto } from '../../services/shared.ts';
 import { eventually } from '../../support/eventually.ts';
@@ -10,7 +10,7 @@ import { uniqueName } from '../../support/names.ts';
 import { startProxy } from '../../support/proxy.ts';
 import { createSource, headersOf, numbered, peekAt, startRun, textOf } from '../../support/queue-intake.ts';
 
-let mosquitto;
+let mosquitto: Mosquitto;
 beforeAll(async () => {
   mosquitto = await sharedMosquitto();
 });

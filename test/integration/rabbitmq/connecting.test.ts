@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { rabbitmqSource } from '../../../connectors/rabbitmq/index.ts';
 import { freePort, LOOPBACK } from '../../services/ports.ts';
-import { startRabbitMq } from '../../services/rabbitmq.ts';
+import { type RabbitMq, startRabbitMq } from '../../services/rabbitmq.ts';
 import { certificates } from '../../support/certificates.ts';
 import { eventually } from '../../support/eventually.ts';
 import { createSource, numbered, startRun } from '../../support/queue-intake.ts';
@@ -10,7 +10,7 @@ import { declareQueue, publishAmqp, readyCount } from '../../support/rabbitmq.ts
 
 const KEYED = { tableKind: 'keyed' };
 
-let rabbit;
+let rabbit: RabbitMq;
 let queue: string;
 beforeAll(async () => {
   rabbit = await startRabbitMq({

@@ -1,6 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { rabbitmqSource } from '../../../connectors/rabbitmq/index.ts';
+import type { Message } from '../../../src/plugin.ts';
+import type { RabbitMq } from '../../services/rabbitmq.ts';
 import { sharedRabbitMq } from '../../services/shared.ts';
 import { eventually } from '../../support/eventually.ts';
 import { uniqueName } from '../../support/names.ts';
@@ -8,7 +10,7 @@ import { startProxy } from '../../support/proxy.ts';
 import { createSource, headersOf, numbered, peekAt, startRun, textOf } from '../../support/queue-intake.ts';
 import { declareQueue, publishAmqp, readyCount, withChannel } from '../../support/rabbitmq.ts';
 
-let rabbit;
+let rabbit: RabbitMq;
 beforeAll(async () => {
   rabbit = await sharedRabbitMq();
 });
@@ -146,7 +148,7 @@ test('bindings give captures, and peek sees copies while the bridge runs', async
   await consumers(queue, 1);
   await expect(peekAt(sourceOf(queue), 1)).rejects.toThrow(/would take messages from its consumer/);
 
-  let seen;
+  let seen: Message;
   let published = 0;
   peekAt(source, 1).then(([message]) => {
     seen = message;
