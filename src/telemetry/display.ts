@@ -80,7 +80,7 @@ function noteOn({ state, stalled, reason, progress, caughtUp, secondsLeft }: Rea
   if (stalled) return 'stalled: work waits and nothing moves';
   const left = secondsLeft === undefined ? '' : `, ${shortDuration(secondsLeft)} left`;
   if (state === 'restoring' && progress !== undefined) return `${bar(progress)}${left}`;
-  if (state === 'live' && caughtUp !== undefined) return `${bar(caughtUp)} caught up${left}`;
+  if (state === 'live' && caughtUp !== undefined) return `${bar(caughtUp)}${left} (catching up)`;
   return reason;
 }
 

@@ -7,6 +7,7 @@ import { spanOf } from '../../../src/core/message.ts';
 import { Frames, Kind, Want } from '../../../src/core/slots.ts';
 import { Numeral } from '../../../src/core/types.ts';
 import { builtInFormats, fromValueFormat } from '../../../src/formats/index.ts';
+import { jsonDecoder } from '../../../src/formats/json/index.ts';
 import { jsonText, Meant } from '../../../src/formats/values.ts';
 import { recordingLog } from '../../support/log.ts';
 import { foundIn, wantOf } from './slot-oracle.ts';
@@ -100,6 +101,18 @@ describe('json', () => {
   test('finds a field among more names than it remembers', () => {
     const others = Array.from({ length: 5000 }, (_, index) => `"name ${index}":${index}`);
     expect(vsOf('ndjson', `{${others},"v":1}\n{"v":2,${others}}\n{${others},"v":3}`)).toEqual([1, 2, 3]);
+  });
+
+  test('does not keep the frames of messages that were long in different places', () => {
+    const want = wantOf({ each: { each: {} } });
+    const decoder = jsonDecoder(want, { ...DEFAULT_LIMITS, rowsPerMessage: 20 });
+    const records = new Frames(want);
+    for (let place = 0; place < 20; place++) {
+      records.count = 0;
+      decoder.decode(spanOf(bytes(`[${'[],'.repeat(place)}[${Array(20).fill(place)}]]`)), records);
+      expect(records.at(0)[0].children.at(place)[0].children.at(19)[0].number).toBe(place);
+    }
+    expect(records.at(0)[0].children.at(0)[0].children.at(0)).toBeUndefined();
   });
 
   test('gives one frame for each name of a large object', () => {

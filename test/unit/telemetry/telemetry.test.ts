@@ -109,7 +109,7 @@ test('a terminal shows rate and progress below the log, and is left alone while 
   expect(logLine).toMatch(/info {2}hello$/);
   expect(footer).toEqual([
     'PIPELINE  STATE      MSG/S   ROWS    LAG   DEAD',
-    'orders    live        250k   250k   750k      0  ██░░░░░░░░ 25% caught up, 3s left',
+    'orders    live        250k   250k   750k      0  ██░░░░░░░░ 25%, 3s left (catching up)',
     'b         restoring      0      0      0      0  █████░░░░░ 50%',
     'c         paused         0      0      0      0  ***\\u001b[2J',
   ]);
