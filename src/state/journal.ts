@@ -132,7 +132,10 @@ export class Journal {
     });
   }
 
-  /** Gives the entries in order, in the table's present columns. Finish an interrupted read before appending. */
+  /**
+   * Gives the entries in order and in the table's present columns, each valid until the next is asked for.
+   * Finish an interrupted read before appending.
+   */
   async *read(afterSequence: number): AsyncGenerator<JournalEntry> {
     this.readers++;
     try {

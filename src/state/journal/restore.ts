@@ -30,13 +30,13 @@ function joined(batch: Batch, sequence: number): JournalEntry {
   return { sequence, adds, deletes };
 }
 
-/** Converts entries to the table's columns, and joins them to a good size for an upload. */
+/** Converts entries to the table's columns, and joins them to a good size. Each is valid until the next. */
 export async function* joinEntries(
   entries: AsyncIterable<DecodedEntry>,
   header: TableHeader,
 ): AsyncGenerator<JournalEntry> {
   const fillers = new Map<Layout, AddToBatch>();
-  let batch = new Batch(header);
+  const batch = new Batch(header);
   let sequence = 0;
   for await (const entry of entries) {
     const { layout } = entry;
@@ -46,8 +46,7 @@ export async function* joinEntries(
     sequence = entry.sequence;
     if (batch.length < JOINED_ROWS && batch.byteLength < JOINED_BYTES) continue;
     yield joined(batch, sequence);
-    // The reader may still be uploading the last one.
-    batch = new Batch(header);
+    batch.clear();
   }
   if (batch.length > 0) yield joined(batch, sequence);
 }

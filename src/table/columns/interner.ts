@@ -14,8 +14,9 @@ const SLOT_WORDS: number = 4;
 /** Up to this size a slot holds the whole string, so a lookup has no loop and one cache miss. */
 const INLINE_BYTES: number = 12;
 
-function homeOf(head: number, middle: number, tail: number): number {
-  return mixHash(mixHash(mixHash(0, head), middle), tail) << 2;
+/** Takes the top bits of the hash, because only those depend on a string's last bytes. */
+function homeOf(head: number, middle: number, tail: number, mask: number): number {
+  return (mixHash(mixHash(mixHash(0, head), middle), tail) >>> Math.clz32(mask)) & -SLOT_WORDS;
 }
 
 /** A hash table over the short entries of a pool, with open addressing. */
@@ -40,7 +41,7 @@ export class Interner {
 
     const { slots } = this;
     const mask = slots.length - 1;
-    let slot = homeOf(head, middle, tail) & mask;
+    let slot = homeOf(head, middle, tail, mask);
     for (let tag = slots[slot + TAG]; tag !== 0; tag = slots[slot + TAG]) {
       const differences =
         (slots[slot + HEAD] ^ head) | (slots[slot + MIDDLE] ^ middle) | (slots[slot + TAIL] ^ tail);
@@ -87,7 +88,7 @@ export class Interner {
     this.count = 0;
     while (this.count < count) {
       const from = this.taken[this.count];
-      let slot = homeOf(old[from + HEAD], old[from + MIDDLE], old[from + TAIL]) & mask;
+      let slot = homeOf(old[from + HEAD], old[from + MIDDLE], old[from + TAIL], mask);
       while (slots[slot + TAG] !== 0) slot = (slot + SLOT_WORDS) & mask;
       this.take(slot, old[from + TAG], old[from + HEAD], old[from + MIDDLE], old[from + TAIL]);
     }

@@ -4,7 +4,7 @@ import { BytesColumn, NULL_CODE } from './bytes.ts';
 import { Interner, MAX_INTERNED_BYTES, MAX_INTERNED_CODE } from './interner.ts';
 
 /** With more distinct values than this share of the rows, a dictionary saves the server too little. */
-const MAX_DISTINCT_SHARE: number = 0.7;
+const MAX_DISTINCT_SHARE: number = 0.5;
 /** A column that reaches this many values with hardly a repeat stops looking for them. */
 const TRIAL_ENTRIES: number = 65_536;
 const MAX_TRIAL_SHARE: number = 0.85;

@@ -9,6 +9,11 @@ function hashKey(columns: readonly KeyColumn[], row: number): number {
   return hash;
 }
 
+/** The top bits of a hash are the best mixed. */
+function homeOf(hash: number, mask: number): number {
+  return (hash >>> Math.clz32(mask)) & mask;
+}
+
 /** Numbers the distinct keys in some columns from 0, in the order that they are added. */
 export class KeyIndex {
   count: number = 0;
@@ -50,7 +55,7 @@ export class KeyIndex {
   private slotOf(columns: readonly KeyColumn[], row: number, hash: number): number {
     const { slots } = this;
     const mask = slots.length - 2;
-    let slot = hash & mask;
+    let slot = homeOf(hash, mask);
     while (slots[slot + 1] !== 0) {
       if (slots[slot] === hash && this.matches(this.rows[slots[slot + 1] - 1], columns, row)) break;
       slot = (slot + 2) & mask;
@@ -71,7 +76,7 @@ export class KeyIndex {
     const mask = slots.length - 2;
     for (let from = 0; from < old.length; from += 2) {
       if (old[from + 1] === 0) continue;
-      let slot = old[from] & mask;
+      let slot = homeOf(old[from], mask);
       while (slots[slot + 1] !== 0) slot = (slot + 2) & mask;
       slots[slot] = old[from];
       slots[slot + 1] = old[from + 1];

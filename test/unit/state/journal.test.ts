@@ -75,8 +75,8 @@ describe('keeping rows', () => {
     for (let entry = 0; entry < 5; entry++) await journal.write(Array(40_000).fill({ N: entry }));
     const summary = async (after) => {
       const entries = [];
-      for await (const entry of journal.read(after)) entries.push(entry);
-      return entries.map(({ sequence, adds }) => [sequence, adds.length]);
+      for await (const { sequence, adds } of journal.read(after)) entries.push([sequence, adds.length]);
+      return entries;
     };
     expect(await summary(0)).toEqual([
       [3, 120_000],
