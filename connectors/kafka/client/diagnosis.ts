@@ -19,9 +19,10 @@ export interface LinkFailure {
 const TLS_ALERT = '\x15\x03';
 
 export function explainLinkFailure(failure: LinkFailure): BridgeError {
-  const { cause, refusal } = failure;
+  const { cause, refusal, stage } = failure;
   if (cause instanceof BridgeError) return cause;
-  if (refusal) {
+  // When a renewal is refused, the next connection's login tells whether that lasts.
+  if (refusal && stage === 'login') {
     return new BridgeError('KAFKA_LOGIN_REFUSED', loginProblem(failure), { retry: false, cause: refusal });
   }
   return new BridgeError('KAFKA_UNREACHABLE', connectionProblem(failure), { retry: true, cause });

@@ -17,12 +17,16 @@ type Versions = Record<number, { minVersion: number; maxVersion: number } | unde
 
 interface InnerConnection {
   requestQueue: { pending: unknown[]; scheduleCheckPendingRequests(): void };
+  /** Zero for a login that lasts. */
+  sessionLifetime: { toNumber(): number };
   connect(): Promise<void>;
   setVersions(versions: Versions): void;
   setSupportAuthenticationProtocol(supported: boolean): void;
   authenticate(): Promise<void>;
   send(exchange: Exchange): Promise<unknown>;
 }
+
+const MAX_LOGIN_MARGIN_MS = 10_000;
 
 const require = createRequire(import.meta.url);
 const Connection = require('kafkajs/src/network/connection');
@@ -63,11 +67,12 @@ export class KafkajsConnection {
       // Deadlines are the caller's, for kafkajs would check them ten times a second.
       enforceRequestTimeout: false,
       connectionTimeout: 2 ** 31 - 1,
-      socketFactory: ({ onConnect }: { onConnect(): void }) =>
+      socketFactory: ({ onConnect }: { onConnect(): void }): Socket =>
         socket.once('encrypted' in socket ? 'secureConnect' : 'connect', onConnect),
     });
     this.stopIdleTimer();
     this.noteLoginRefusals();
+    this.scaleLoginMargin();
   }
 
   connect(): Promise<void> {
@@ -120,6 +125,13 @@ export class KafkajsConnection {
     queue.scheduleCheckPendingRequests = (): void => {
       if (queue.pending.length > 0) schedule();
     };
+  }
+
+  /** Its fixed margin renews a short login before every request, which brokers refuse. */
+  private scaleLoginMargin(): void {
+    Object.defineProperty(this.inner, 'reauthenticationThreshold', {
+      get: () => Math.min(MAX_LOGIN_MARGIN_MS, Math.floor(this.inner.sessionLifetime.toNumber() / 5)),
+    });
   }
 
   private noteLoginRefusals(): void {

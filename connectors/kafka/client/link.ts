@@ -33,7 +33,9 @@ export class Link {
     this.settings = settings;
     this.wire = new BrokerSocket(address, settings.tls);
     this.wire.socket.on('error', (error) => this.close(error));
-    this.wire.socket.on('end', () => this.close(new Error('the broker closed the connection')));
+    this.wire.socket.on('end', () =>
+      this.close(Object.assign(new Error('the connection was closed'), { code: 'ECONNRESET' })),
+    );
     this.wire.onActivity = (): void => {
       for (const timer of this.calls.keys()) timer.refresh();
     };

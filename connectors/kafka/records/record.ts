@@ -32,6 +32,7 @@ export class RecordView implements Message {
   private at = 0;
   private timestampAt = 0;
   private headersAt = 0;
+  private end = 0;
   private readonly keySpan = movableSpan();
   private readonly valueSpan = movableSpan();
   private readonly headerSpan = movableSpan();
@@ -56,6 +57,7 @@ export class RecordView implements Message {
     this.key = this.field(this.keySpan);
     this.value = this.field(this.valueSpan);
     this.headersAt = this.at;
+    this.end = end;
     return this.at < end ? end : Number.POSITIVE_INFINITY;
   }
 
@@ -74,7 +76,7 @@ export class RecordView implements Message {
     const wanted = this.encoded(name);
     let foundAt = -1;
     this.at = this.headersAt;
-    for (let left = this.varint(); left > 0; left--) {
+    for (let left = this.varint(); left > 0 && this.at < this.end; left--) {
       if (holds(this.field(headerSpan), wanted)) foundAt = this.at;
       this.field(headerSpan);
     }
@@ -87,7 +89,7 @@ export class RecordView implements Message {
     const { headerSpan } = this;
     const names = new Set<string>();
     this.at = this.headersAt;
-    for (let left = this.varint(); left > 0; left--) {
+    for (let left = this.varint(); left > 0 && this.at < this.end; left--) {
       if (this.field(headerSpan)) names.add(this.bytes.toString('utf8', headerSpan.start, headerSpan.end));
       this.field(headerSpan);
     }
