@@ -45,7 +45,8 @@ export class Mapper {
     this.sources.facts.read(message);
     if (this.whereMessage !== undefined && !this.whereMessage.holds()) return;
     this.key?.read(message);
-    if ((this.whereKey !== undefined && !this.whereKey.holds()) || this.rows.relevance.rulesOut()) return;
+    if ((this.whereKey !== undefined && !this.whereKey.holds()) || this.records.ignores(value !== null))
+      return;
 
     // Decoding appends nothing, so what it throws need not be caught and thrown again.
     this.frames.count = 0;

@@ -25,6 +25,8 @@ export class RecordMapper {
   private readonly whereRecord: Condition | undefined;
   private readonly whereItem: Condition | undefined;
   private readonly deleteWhen: Condition | undefined;
+  private readonly earlyDeleteWhen: Condition | undefined;
+  private readonly deleteReadsValue: boolean;
   /** Whether a delete has to look at each item. If not, it needs no array. */
   private readonly deletesByItem: boolean;
   private readonly allowance: Allowance;
@@ -38,8 +40,17 @@ export class RecordMapper {
     this.whereRecord = where.within(Stage.Record);
     this.whereItem = where.within(Stage.Item);
     this.deleteWhen = spec.deleteWhen && Condition.compile(spec.deleteWhen, sources, spec.limits);
+    this.earlyDeleteWhen = this.deleteWhen?.within(Stage.Message, Stage.Key);
+    this.deleteReadsValue = this.deleteWhen?.within(Stage.Record, Stage.Item) !== undefined;
     this.deletesByItem = rows.hasItemKeys || this.deleteWhen?.within(Stage.Item) !== undefined;
     this.allowance = new Allowance(spec.limits, rows);
+  }
+
+  /** Whether the topic, headers and key already show that the message sets no column and deletes nothing. */
+  ignores(hasValue: boolean): boolean {
+    if (!this.rows.relevance.rulesOut()) return false;
+    if (this.deleteWhen === undefined || (this.deleteReadsValue && !hasValue)) return true;
+    return this.earlyDeleteWhen?.holds() === false;
   }
 
   /** A refusal may leave rows in the batch. */

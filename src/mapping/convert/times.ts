@@ -17,6 +17,8 @@ import { fitsLong } from './numbers.ts';
 
 /** Seconds since 1970 below this, up to the year 2128, suggest their unit. */
 const PLAUSIBLE_SECONDS = 5e9;
+/** No offset brings a time past this into range. */
+const FAR_SECONDS: number = 2 ** 63 / 1e9 + SECONDS_PER_DAY;
 const UNIT_HINT = 'set format to its unit: unix (seconds), unix_ms, unix_us or unix_ns';
 
 const WHAT_IT_IS: Readonly<Record<Form, string>> = {
@@ -85,7 +87,7 @@ export class InstantConverter implements Converter<LongColumn> {
   private findOffset(slot: Slot): Problem {
     const { moment } = this.input.reader;
     if (moment.form !== Form.Local && moment.form !== Form.Date) return WHAT_IT_IS[moment.form];
-    if (!fitsLong(moment.seconds - Math.sign(moment.seconds) * SECONDS_PER_DAY, 0)) return OUT_OF_RANGE;
+    if (Math.abs(moment.seconds) > FAR_SECONDS) return OUT_OF_RANGE;
     if (this.zone === undefined) {
       // Debezium defines its timestamps without a zone as counts in UTC.
       if (this.fromConnect && slot.meaning?.is === 'local-instant') return undefined;
@@ -109,8 +111,8 @@ export class InstantConverter implements Converter<LongColumn> {
   }
 }
 
-const FIRST_DAY: number = epochDay(0, 1, 1);
-const LAST_DAY: number = epochDay(9999, 12, 31);
+const FIRST_DAY = epochDay(0, 1, 1) as number;
+const LAST_DAY = epochDay(9999, 12, 31) as number;
 const NOT_A_YEAR = 'is outside the years 0 to 9999; check format, or list it in null_if';
 
 export class DateConverter implements Converter<IntColumn> {
@@ -184,7 +186,7 @@ export class DurationConverter implements Converter<LongColumn> {
     if (problem === undefined && slot.kind === Kind.Text && moment.form === Form.Time) problem = UNREADABLE;
     if (problem === UNREADABLE) return this.input.unreadable(slot, 'PT1H30M, 01:30:00 or 1h30m', UNIT_HINT);
     if (problem !== undefined) return problem === OUT_OF_RANGE ? TOO_LONG : problem;
-    if (moment.form >= Form.Zoned && moment.form <= Form.Date) return WHAT_IT_IS[moment.form];
+    if (moment.hasDate()) return WHAT_IT_IS[moment.form];
     if (!fitsLong(moment.seconds, moment.nanos)) return TOO_LONG;
     column.appendScaled(moment.seconds, 1e9, moment.nanos);
     return undefined;

@@ -82,7 +82,10 @@ export class Cursor {
 
   /** Z, UTC, +01, +0100, +01:00 or GMT+01:00, in seconds. Undefined for none, since -1 is an offset. */
   offset(): number | undefined {
-    if (this.take(LETTER_Z)) return 0;
+    return this.take(LETTER_Z) ? 0 : this.writtenOffset();
+  }
+
+  private writtenOffset(): number | undefined {
     const isUtc = this.peek() > MINUS && this.word(UTC_NAMES) !== NONE;
     const isWest = this.take(MINUS);
     if (!isWest && !this.take(PLUS)) return isUtc ? 0 : undefined;

@@ -31,10 +31,17 @@ export class Moment {
     this.offset = offset;
   }
 
-  /** NaN for values of different forms. */
+  /** Where one of two dates has no offset, their wall clocks are compared. NaN for values of different sorts. */
   compare(other: Moment): number {
-    if (this.form !== other.form) return Number.NaN;
-    return this.seconds - this.offset - (other.seconds - other.offset) || this.nanos - other.nanos;
+    const isAlike = this.form === other.form;
+    if (!isAlike && !(this.hasDate() && other.hasDate())) return Number.NaN;
+    return (
+      this.seconds - other.seconds - (isAlike ? this.offset - other.offset : 0) || this.nanos - other.nanos
+    );
+  }
+
+  hasDate(): boolean {
+    return this.form === Form.Zoned || this.form === Form.Local || this.form === Form.Date;
   }
 }
 
@@ -55,18 +62,18 @@ const DAYS_BEFORE_MONTH: Int32Array = Int32Array.of(
 );
 const DAYS_BEFORE_1970 = 719_528;
 
-/** Days since 1970 for a year from 0 on, or NaN if there is no such day. */
-export function epochDay(year: number, month: number, day: number): number {
-  if (year < 0 || month < 1 || month > 12 || day < 1) return Number.NaN;
+/** Days since 1970 for a year from 0 on, or undefined if there is no such day. */
+export function epochDay(year: number, month: number, day: number): number | undefined {
+  if (year < 0 || month < 1 || month > 12 || day < 1) return undefined;
   const leapDay = year % 4 === 0 && (year % 100 !== 0 || year % 400 === 0) ? 1 : 0;
   const dayOfYear = DAYS_BEFORE_MONTH[month - 1] + (month > 2 ? leapDay : 0) + day;
-  if (dayOfYear > DAYS_BEFORE_MONTH[month] + (month > 1 ? leapDay : 0)) return Number.NaN;
+  if (dayOfYear > DAYS_BEFORE_MONTH[month] + (month > 1 ? leapDay : 0)) return undefined;
   const leapYears = ((year + 3) >> 2) - (((year + 99) / 100) | 0) + (((year + 399) / 400) | 0);
   return year * 365 + leapYears + dayOfYear - 1 - DAYS_BEFORE_1970;
 }
 
-/** Seconds since midnight, or NaN if no clock shows this. */
-export function secondOfDay(hour: number, minute: number, second: number): number {
-  if ((hour | minute | second) < 0 || hour > 23 || minute > 59 || second > 59) return Number.NaN;
+/** Seconds since midnight, or undefined if no clock shows this. */
+export function secondOfDay(hour: number, minute: number, second: number): number | undefined {
+  if ((hour | minute | second) < 0 || hour > 23 || minute > 59 || second > 59) return undefined;
   return hour * 3600 + minute * 60 + second;
 }

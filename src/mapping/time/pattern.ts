@@ -103,6 +103,8 @@ function withinHalfDay(hour: number): number {
 
 function literalStep(token: string): Step {
   const bytes = Buffer.from((token.length > 2 ? token.slice(1, -1) : token).replaceAll("''", "'"));
+  const [first] = bytes;
+  if (bytes.length === 1) return step(Part.Nothing, (cursor) => (cursor.take(first) ? 0 : NONE));
   return step(Part.Nothing, (cursor) => (cursor.takeAll(bytes) ? 0 : NONE));
 }
 
@@ -132,17 +134,26 @@ export class TimePattern {
   }
 
   read(text: Span, moment: Moment): boolean {
-    const { cursor, parts } = this;
+    const { cursor, parts, steps } = this;
     cursor.reset(text);
-    for (const { part, read } of this.steps) {
+    for (let index = 0; index < steps.length; index++) {
+      const { part, read } = steps[index];
       parts[part] = read(cursor);
       if (parts[part] === NONE) return false;
     }
     const day = this.form === Form.Time ? 0 : epochDay(parts[Part.Year], parts[Part.Month], parts[Part.Day]);
-    const hour = parts[Part.Hour] + parts[Part.HalfDay];
-    const seconds = day * SECONDS_PER_DAY + secondOfDay(hour, parts[Part.Minute], parts[Part.Second]);
-    if (Number.isNaN(seconds) || cursor.peek() !== NONE) return false;
-    moment.set(this.form, seconds, parts[Part.Nanos], parts[Part.Offset] - OFFSET_BIAS);
+    const second = secondOfDay(
+      parts[Part.Hour] + parts[Part.HalfDay],
+      parts[Part.Minute],
+      parts[Part.Second],
+    );
+    if (day === undefined || second === undefined || cursor.peek() !== NONE) return false;
+    moment.set(
+      this.form,
+      day * SECONDS_PER_DAY + second,
+      parts[Part.Nanos],
+      parts[Part.Offset] - OFFSET_BIAS,
+    );
     // The wrong weekday shows that day and month are swapped.
     return parts[Part.Weekday] === NONE || (day - parts[Part.Weekday]) % 7 === 0;
   }

@@ -13,28 +13,34 @@ interface Clocks {
   readonly change: number;
 }
 
+export interface Zone {
+  readonly name: string;
+  /** The offset of a wall-clock time, unless a clock change skipped or repeated it. */
+  offsetOf(localSeconds: number): number | 'skipped' | 'repeated';
+}
+
 const zones: Map<string, Zone> = new Map();
 
 /** Throws a SyntaxError that says what would be right. */
 export function zoneNamed(name: string): Zone {
-  const zone = zones.get(name) ?? new Zone(name);
+  const fixed = parseOffset(name);
+  if (fixed !== undefined) return { name, offsetOf: () => fixed };
+  const zone = zones.get(name) ?? new Region(name);
   zones.set(name, zone);
   return zone;
 }
 
 /** Asking the platform takes microseconds, so it is asked once for each day. */
-export class Zone {
+class Region implements Zone {
   readonly name: string;
   private readonly offsetAt: (utcSeconds: number) => number;
   private readonly days: Map<number, Clocks> = new Map();
 
   constructor(name: string) {
-    const fixed = parseOffset(name);
     this.name = name;
-    this.offsetAt = fixed === undefined ? platformOffsets(name) : (): number => fixed;
+    this.offsetAt = platformOffsets(name);
   }
 
-  /** The offset of a wall-clock time, unless a clock change skipped or repeated it. */
   offsetOf(localSeconds: number): number | 'skipped' | 'repeated' {
     const day = Math.floor(localSeconds / SECONDS_PER_DAY) | 0;
     const { before, after, change } = this.days.get(day) ?? this.lookUp(day);

@@ -118,6 +118,11 @@ describe('merge', () =>
       config: home,
       messages: [on('photo', Buffer.of(0xff, 0xd8)), on('photo', null)],
     },
+    'a topic that only delete_when matches': {
+      config: { ...home, delete_when: { 'topic.what': 'removed' } },
+      messages: [on('removed', '1'), on('removed', null, 'fan'), on('photo', Buffer.of(0xff), 'door')],
+      deletes: [{ Device: 'lamp' }, { Device: 'fan' }],
+    },
     'a when on the value': {
       config: {
         keys: ['Id'],
