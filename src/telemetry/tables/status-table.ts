@@ -63,7 +63,7 @@ export class StatusTable {
     if (states === written?.states && tick - written.tick < wait) return;
     await this.table.add(readings.map((reading) => this.rowOf(reading)));
     this.written = { tick, states, all };
-    if (tick - this.sweptTick >= HEARTBEAT_TICKS) await this.sweep(tick);
+    if (tick - this.sweptTick >= HEARTBEAT_TICKS) await this.sweep(readings, tick);
   }
 
   /** A failed pipeline's row stays, to say why, until another bridge finds it expired. */
@@ -74,11 +74,14 @@ export class StatusTable {
   }
 
   /** Deletes the rows of dead replicas. One that was wrongly taken for dead comes back with its next write. */
-  private async sweep(tick: number): Promise<void> {
+  private async sweep(readings: readonly Reading[], tick: number): Promise<void> {
     const now = instantOf(Date.now());
-    const rows = await this.table.read();
+    const own = new Set<unknown>(readings.map((reading) => reading.pipeline));
+    const others = (await this.table.read()).filter(
+      (row) => row.Replica !== this.replica || !own.has(row.Pipeline),
+    );
     await this.table.delete(
-      rows.filter((row) => (row.Expires as bigint) < now || hasEndedHere(String(row.Replica))),
+      others.filter((row) => (row.Expires as bigint) < now || hasEndedHere(String(row.Replica))),
     );
     this.sweptTick = tick;
   }
