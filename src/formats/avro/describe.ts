@@ -5,6 +5,7 @@ import {
   leaf,
   mapLeaf,
   meaningLeaf,
+  Nesting,
   needsColumns,
   unionLeaf,
 } from '../binary/columns.ts';
@@ -14,15 +15,16 @@ import type { AvroType, RecordType } from './types.ts';
 export function describeSchema(schema: AvroType): SchemaField[] {
   const record = recordIn(schema);
   if (!record) throw needsColumns(`the Avro schema is of type ${schema.kind}, not a record`);
-  return fieldsOf(record, []);
+  return fieldsOf(record, new Nesting());
 }
 
-function fieldsOf(record: RecordType, outer: readonly RecordType[]): SchemaField[] {
-  return record.fields.map(({ name, type }) => describeValue(name, type, [...outer, record]));
+function fieldsOf(record: RecordType, outer: Nesting<RecordType>): SchemaField[] {
+  const inside = outer.enter(record);
+  return record.fields.map(({ name, type }) => describeValue(name, type, inside));
 }
 
 /** A record inside itself has no end of fields, so it stays JSON text. */
-function describeValue(name: string, type: AvroType, outer: readonly RecordType[]): SchemaField {
+function describeValue(name: string, type: AvroType, outer: Nesting<RecordType>): SchemaField {
   const record = recordIn(type);
   if (record && !outer.includes(record)) return { name, fields: fieldsOf(record, outer) };
   const [only, other] = withoutNull(type);

@@ -44,6 +44,29 @@ export function needsColumns(cause: string): BridgeError {
   return new BridgeError('SCHEMA_NEEDS_COLUMNS', `${cause}; list the pipeline's columns`, { retry: false });
 }
 
+const MOST_RECORDS = 10_000;
+
+/** The records around a field. It counts all that are entered, since types that share types multiply. */
+export class Nesting<Type> {
+  private readonly outer: readonly Type[];
+  private readonly entered: { count: number };
+
+  constructor(outer: readonly Type[] = [], entered: { count: number } = { count: 0 }) {
+    this.outer = outer;
+    this.entered = entered;
+  }
+
+  includes(record: Type): boolean {
+    return this.outer.includes(record);
+  }
+
+  enter(record: Type): Nesting<Type> {
+    if (++this.entered.count > MOST_RECORDS)
+      throw needsColumns(`the schema unfolds to over ${MOST_RECORDS} records`);
+    return new Nesting([...this.outer, record], this.entered);
+  }
+}
+
 /** The fields of several schemas, each name once. */
 export function mergeFields(fields: readonly SchemaField[]): SchemaField[] {
   const merged = new Map<string, SchemaField>();

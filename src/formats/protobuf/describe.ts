@@ -1,6 +1,6 @@
 import type { Field, Type } from 'protobufjs';
 import type { SchemaField } from '../../core/format.ts';
-import { arrayLeaf, type Leaf, leaf, mapLeaf, needsColumns } from '../binary/columns.ts';
+import { arrayLeaf, type Leaf, leaf, mapLeaf, Nesting, needsColumns } from '../binary/columns.ts';
 import { fieldsOf, mapOf, messageOf } from './reflect.ts';
 import { scalarOf } from './scalars.ts';
 import { nameOf } from './schema.ts';
@@ -8,19 +8,20 @@ import { compositeOf, isDynamic, isWrapper } from './well-known.ts';
 
 export function describeMessage(type: Type): SchemaField[] {
   if (!isRecord(type)) throw needsColumns(`the message ${nameOf(type)} has no fields of its own`);
-  return describeFields(type, []);
+  return describeFields(type, new Nesting());
 }
 
 function isRecord(type: Type): boolean {
   return !compositeOf(type) && !isWrapper(type) && !isDynamic(type) && fieldsOf(type).length > 0;
 }
 
-function describeFields(type: Type, outer: readonly Type[]): SchemaField[] {
+function describeFields(type: Type, outer: Nesting<Type>): SchemaField[] {
+  const inside = outer.enter(type);
   return fieldsOf(type).map((field) => {
     const { name } = field;
     const map = mapOf(field);
     const value = map?.value ?? field;
-    const one = describeValue(name, value, [...outer, type]);
+    const one = describeValue(name, value, inside);
     if (!map && !field.repeated) return one;
     const whole = map ? mapLeaf(leafOf(value)) : arrayLeaf(leafOf(value));
     return { name, ...whole, items: { field: one, areNamed: map !== undefined } };
@@ -28,7 +29,7 @@ function describeFields(type: Type, outer: readonly Type[]): SchemaField[] {
 }
 
 /** A message inside itself has no end of fields, so it stays JSON text. */
-function describeValue(name: string, field: Field, outer: readonly Type[]): SchemaField {
+function describeValue(name: string, field: Field, outer: Nesting<Type>): SchemaField {
   const isNested = !scalarOf(field) && isRecord(messageOf(field)) && !outer.includes(messageOf(field));
   return isNested ? { name, fields: describeFields(messageOf(field), outer) } : { name, ...leafOf(field) };
 }

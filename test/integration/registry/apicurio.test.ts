@@ -1,13 +1,14 @@
 import { beforeAll, expect, it } from 'vitest';
 import { avroFormat } from '../../../src/formats/avro/index.ts';
 import { protobufFormat } from '../../../src/formats/protobuf/index.ts';
+import type { Registry } from '../../services/registry.ts';
 import { sharedRegistry } from '../../services/shared.ts';
 import { uniqueName } from '../../support/names.ts';
 import { create, encode, framed, record, spelt, waiting } from '../../unit/avro/harness.ts';
 
 const Row = record('Row', { v: 'int' });
 const row = encode(Row, { v: 4 });
-let registry;
+let registry: Registry;
 const avro = (options = {}) => create(avroFormat, { registry: { url: registry.url }, ...options });
 
 beforeAll(async () => {

@@ -87,6 +87,12 @@ it('accepts the names and defaults that Java producers register', () => {
   expect(reading(avroFiles([schema]))(hex('0208'))).toBe('{"höhe":4}');
 });
 
+it('describes what explode would find', async () => {
+  const [field] = await avroFiles([record('Row', { v: { type: 'map', values: Reading } })]).describe([]);
+  expect(field.items.areNamed).toBe(true);
+  expect(spelt(field.items.field.fields)).toEqual({ id: 'long', name: 'string' });
+});
+
 it('reads blocks that state their size', () => {
   expect(reading(avroFiles([{ type: 'array', items: 'int' }]))(hex('03040204020600'))).toBe('[1,2,3]');
 });
@@ -189,9 +195,10 @@ describe('limits', () => {
     expect(reading(avroFiles([nulls]))(billions)).toContain('limits.rows_per_message');
   });
 
-  it('bounds records that double at each level', () => {
+  it('bounds records that double at each level', async () => {
     let schema = record('R0', { v: 'null' });
     for (let level = 1; level < 60; level++) schema = record(`R${level}`, { a: schema, b: `R${level - 1}` });
+    await expect(avroFiles([schema]).describe([])).rejects.toThrow('unfolds to over');
     expect(decoding(avroFiles([schema]), new Want())(hex(''))).toHaveLength(1);
     expect(reading(avroFiles([schema], {}, { limits: { rowsPerMessage: 100 } }))(hex(''))).toContain(
       'limits.rows_per_message',

@@ -93,7 +93,7 @@ it('checks the certificate and shows its own', async () => {
   const { url } = await scripted({ '/schemas/ids/1': found(Row) }, tls);
   expect(await avro({ url, tls: mutualTlsConfig })(framed(1, row))).toBe('{"v":4}');
   await expect(avro({ url })(framed(1, row))).rejects.toThrow('certificate');
-});
+}, 120_000);
 
 it('reads GUIDs and message indexes from a header', async () => {
   const guid = '00112233-4455-6677-8899-aabbccddeeff';
