@@ -7,14 +7,14 @@ import { Batches } from '../records/batches.ts';
 import type { Fetched } from '../records/reader.ts';
 import type { Lease, ReceiveBuffers } from './buffers.ts';
 import type { Cursor } from './cursor.ts';
-import {
-  type Answer,
-  type Ask,
-  fetchRequest,
-  MAX_WAIT_MS,
-  readFetchResponse,
-  responseOverhead,
-} from './protocol.ts';
+import { type Answer, type Ask, fetchRequest, readFetchResponse, responseOverhead } from './protocol.ts';
+
+/**
+ * How long the broker holds a fetch that finds nothing. A message ends the wait at once, but a stream that
+ * was moved is noticed only after it. That mostly follows a write, so the wait starts short and grows.
+ */
+const SHORTEST_WAIT_MS = 50;
+const LONGEST_WAIT_MS = 500;
 
 interface CursorAsk extends Ask {
   readonly cursor: Cursor;
@@ -44,6 +44,7 @@ export class Lane {
   private readonly link: Link;
   private readonly buffers: ReceiveBuffers;
   private readonly events: LaneEvents;
+  private waitMs = SHORTEST_WAIT_MS;
   private throttleMs = 0;
   private stopped = false;
 
@@ -68,7 +69,9 @@ export class Lane {
     while (!this.stopped) {
       const lease = await this.buffers.take();
       try {
-        this.events.delivered({ parts: await this.fetch(lease), lease });
+        const parts = await this.fetch(lease);
+        this.waitMs = parts.length > 0 ? SHORTEST_WAIT_MS : Math.min(2 * this.waitMs, LONGEST_WAIT_MS);
+        this.events.delivered({ parts, lease });
         if (this.cursors.size === 0) this.stop();
       } catch (error) {
         const wasStopped = this.stopped;
@@ -84,13 +87,17 @@ export class Lane {
     const asks = Array.from(this.cursors, (cursor) => {
       return { cursor, log: cursor.log, from: cursor.fetchFrom, epoch: cursor.epoch };
     });
-    const request = fetchRequest(asks, Math.max(buffer.length - responseOverhead(asks), buffer.length >> 1));
+    const request = fetchRequest(
+      asks,
+      Math.max(buffer.length - responseOverhead(asks), buffer.length >> 1),
+      this.waitMs,
+    );
     if (!this.link.supports(request)) {
       throw new BridgeError('KAFKA_TOO_OLD', 'This Kafka is too old; 2.1 or later is needed', {
         retry: false,
       });
     }
-    const bytes = await this.link.sendDirect(request, buffer, MAX_WAIT_MS + this.throttleMs);
+    const bytes = await this.link.sendDirect(request, buffer, this.waitMs + this.throttleMs);
     if (bytes.buffer !== buffer.buffer) charge(bytes.length);
     const { throttleMs, errorCode, answers } = readFetchResponse(bytes);
     if (errorCode !== 0) throw explainRefusal(errorOfCode(errorCode));

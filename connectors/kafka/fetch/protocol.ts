@@ -4,7 +4,6 @@ import { type RawRequest, READ_COMMITTED } from '../client/requests.ts';
 import { WireReader, WireWriter } from '../client/wire.ts';
 import type { AbortedTransaction } from '../records/transactions.ts';
 
-export const MAX_WAIT_MS = 500;
 const NONE = -1;
 
 export interface Ask {
@@ -27,9 +26,9 @@ export interface FetchResponse {
 }
 
 /** The broker fills the response in the order of `asks`, and sends the first batch even if it is too large. */
-export function fetchRequest(asks: readonly Ask[], maxBytes: number): RawRequest {
+export function fetchRequest(asks: readonly Ask[], maxBytes: number, waitMs: number): RawRequest {
   const minBytes = 1;
-  const writer = new WireWriter().int32(NONE).int32(MAX_WAIT_MS).int32(minBytes).int32(maxBytes);
+  const writer = new WireWriter().int32(NONE).int32(waitMs).int32(minBytes).int32(maxBytes);
   writer.int8(READ_COMMITTED).int32(0).int32(NONE); // no fetch session
   const runs = runsOfOneTopic(asks);
   writer.int32(runs.length);

@@ -9,14 +9,14 @@ import { Lane, type LaneEvents } from './lane.ts';
 
 /** Trouble that passes sooner than this is an ordinary change of leader. */
 const WARN_AFTER_MS = 2000;
+const WARN_AGAIN_MS = 60_000;
 /** A failure this long after the last belongs to a new outage. */
 const CALM_MS = 15_000;
 
 interface Outage {
-  readonly began: number;
   lastFailure: number;
   attempts: number;
-  warned: boolean;
+  warnAt: number;
 }
 
 /** Keeps each partition in the lane of its leader. Only fatal errors reach `events.failed`. */
@@ -55,6 +55,7 @@ export class Router {
     const byLeader = groupBy(this.cursors, ({ log }) =>
       cluster.topic(log.topic)?.id === this.topicIds.get(log.topic) ? cluster.leaderOf(log) : undefined,
     );
+    this.buffers.divideAmong(byLeader.size);
     const unused = new Set(this.lanes.keys());
     for (const [leader, cursors] of byLeader) {
       if (!leader) {
@@ -80,7 +81,6 @@ export class Router {
       this.lanes.get(key)?.stop();
       this.lanes.delete(key);
     }
-    this.buffers.divideAmong(this.lanes.size);
   }
 
   /** Gives up the fetches under way, which could wait long for messages at offsets that are no longer wanted. */
@@ -118,13 +118,13 @@ export class Router {
   private noteFailure(error: unknown): Outage {
     const now = performance.now();
     if (!this.outage || now - this.outage.lastFailure > CALM_MS) {
-      this.outage = { began: now, lastFailure: now, attempts: -1, warned: false };
+      this.outage = { lastFailure: now, attempts: -1, warnAt: now + WARN_AFTER_MS };
     }
     const { outage } = this;
     outage.lastFailure = now;
     outage.attempts++;
-    const warn = !outage.warned && now - outage.began > WARN_AFTER_MS;
-    outage.warned ||= warn;
+    const warn = now > outage.warnAt;
+    if (warn) outage.warnAt = now + WARN_AGAIN_MS;
     this.log[warn ? 'warn' : 'debug'](describeError(error));
     return outage;
   }

@@ -36,6 +36,8 @@ export class RecordReader {
   private aborted = new AbortedProducers([]);
   private from: Position = 0;
   private batch = 0;
+  private baseOffset: Position = 0;
+  private offsetAfter: Position = 0;
   private recordsLeft = 0;
   private at = 0;
   private end = 0;
@@ -52,7 +54,7 @@ export class RecordReader {
     record.batchView = batches.view;
     this.batches = batches;
     this.aborted = new AbortedProducers(aborted);
-    this.from = from;
+    this.from = this.offsetAfter = from;
     this.batch = -1;
     this.recordsLeft = this.at = this.end = 0;
     if (batches.count === 0 && batches.flaw) throw flawError(batches.flaw, log, from);
@@ -67,8 +69,8 @@ export class RecordReader {
         this.openNextBatch();
         continue;
       }
-      const end = record.show(this.at, batches.baseOffsets[this.batch]);
-      if (end > this.end) throw this.damaged('a record overruns it');
+      const end = record.show(this.at, this.baseOffset);
+      if (end > this.end || record.position >= this.offsetAfter) throw this.damaged('a record overruns it');
       if (record.position >= from && !stream.offer(record)) return 'refused';
       bytesRead += end - this.at;
       this.at = end;
@@ -82,11 +84,13 @@ export class RecordReader {
     const { view } = batches;
     const batch = ++this.batch;
     const start = batches.starts[batch];
+    this.baseOffset = batches.baseOffsets[batch];
+    this.offsetAfter = batches.offsetAfter(batch);
     const attributes = view.getInt16(start + layout.ATTRIBUTES);
     const isControl = (attributes & layout.CONTROL) !== 0;
     if (attributes & layout.TRANSACTIONAL) {
       const producerId = int64At(view, start + layout.PRODUCER_ID);
-      if (this.aborted.isAborted(producerId, batches.offsetAfter(batch), isControl)) return;
+      if (this.aborted.isAborted(producerId, this.offsetAfter, isControl)) return;
     }
     const count = view.getInt32(start + layout.RECORD_COUNT);
     if (isControl || count === 0) return;
@@ -117,9 +121,7 @@ export class RecordReader {
   }
 
   private finish(stream: LogStream): Outcome {
-    if (this.batch < 0) return 'done';
-    const next = this.batches.offsetAfter(this.batch);
-    return stream.next >= next || stream.advance(next) ? 'done' : 'refused';
+    return stream.next >= this.offsetAfter || stream.advance(this.offsetAfter) ? 'done' : 'refused';
   }
 
   /** The checksum held, so the batch was written this way and reading it again would not help. */
@@ -130,7 +132,7 @@ export class RecordReader {
   }
 
   private batchName(): string {
-    return batchName(this.record, this.batches.baseOffsets[this.batch]);
+    return batchName(this.record, this.baseOffset);
   }
 }
 

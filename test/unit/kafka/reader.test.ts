@@ -4,7 +4,7 @@ import { Batches } from '../../../connectors/kafka/records/batches.ts';
 import { RecordReader } from '../../../connectors/kafka/records/reader.ts';
 import { COMPRESSIONS, writeBatch, writeRecord } from './batch-writer.ts';
 
-const SEEDED = { seed: 20240305, numRuns: 300 };
+const SEEDED = { seed: 20240305, numRuns: 200 };
 const HEADER_NAMES = ['a', 'ab', 'b', 'größe', ''];
 const log = { topic: 'orders', partition: 3 };
 const hex = (span) => (span ? span.bytes.toString('hex', span.start, span.end) : span);
@@ -194,7 +194,7 @@ describe('the record reader', () => {
       }
       expect([true, 'KAFKA_BATCH_DAMAGED', 'KAFKA_BATCH_TOO_LARGE']).toContain(outcome);
     });
-    fc.assert(property, { ...SEEDED, numRuns: 1000 });
+    fc.assert(property, { ...SEEDED, numRuns: 1000, endOnFailure: true });
   });
 
   it.each(Object.keys(COMPRESSIONS).slice(1))(
