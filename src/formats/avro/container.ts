@@ -121,7 +121,7 @@ export class ContainerDecoder implements Decoder {
       if (error.problem === 'corrupt') throw new Malformed(error.message);
       const limit = this.file.limits.decompressedBytes;
       throw new BadMessage(
-        `the Avro container expands to more than ${limit} bytes (limits.decompressed_bytes)`,
+        `the Avro container expands to more than ${limit} bytes (limits.decompressed_size)`,
       );
     }
   }

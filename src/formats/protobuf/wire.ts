@@ -63,7 +63,7 @@ export class WireCursor extends Cursor {
     const room = this.end - this.at;
     this.joinedBytes += room;
     if (this.joinedBytes > this.limits.decompressedBytes) {
-      throw new BadMessage('the message repeats its nested messages too often (limits.decompressed_bytes)');
+      throw new BadMessage('the message repeats its nested messages too often (limits.decompressed_size)');
     }
     const joined = Buffer.allocUnsafe(room);
     let length = 0;

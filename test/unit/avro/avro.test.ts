@@ -151,7 +151,7 @@ describe('containers', () => {
   ])('reads %s blocks up to the limit', (codec, pack) => {
     const bytes = container(Reading, [rows.slice(0, 2), rows.slice(2)], codec, pack);
     expect(open()(bytes)).toBe(rows.map((row) => JSON.stringify(row)).join('\n'));
-    expect(open({ decompressedBytes: 150 })(bytes)).toContain('limits.decompressed_bytes');
+    expect(open({ decompressedBytes: 150 })(bytes)).toContain('limits.decompressed_size');
   });
 
   it('refuses damage and unknown codecs', () => {
