@@ -149,7 +149,10 @@ const test: z.ZodType<Test> = z
       gte: bound.describe('Is at least this.'),
       lt: bound.describe('Is less than this.'),
       lte: bound.describe('Is at most this.'),
-    }).refine((block) => Object.keys(block).length > 0, 'needs a value, or not, exists, gt, gte, lt or lte'),
+    }).refine((block) => Object.keys(block).length > 0, {
+      error: 'needs a value, or not, exists, gt, gte, lt or lte',
+      when: ({ issues }) => issues.length === 0,
+    }),
   )
   .meta({ type: ['object', 'array', 'string', 'number', 'boolean', 'null'] });
 

@@ -48,19 +48,12 @@ export class MapConverter implements Converter<MapColumn> {
     const { children, names } = this;
     const count = children.count;
     for (let index = 0; index < count; index++) names[index] = children.peek(index, this.name);
-    const lastIndexes =
-      count > FEW_NAMES ? new Map(names.slice(0, count).map((name, at) => [name.text(), at])) : undefined;
+    const lastIndexes = count > FEW_NAMES ? this.lastIndexes(count) : undefined;
 
     for (let index = 0; index < count; index++) {
       const name = names[index];
       // Of two members with one name the last counts, as it does for paths.
-      if (
-        lastIndexes
-          ? lastIndexes.size < count && lastIndexes.get(name.text()) !== index
-          : this.recurs(index, count)
-      ) {
-        continue;
-      }
+      if (lastIndexes ? !lastIndexes.has(index) : this.recurs(index, count)) continue;
       const member = children.select(index);
       const problem = this.value.appendTo(column.values);
       if (problem !== undefined)
@@ -69,6 +62,12 @@ export class MapConverter implements Converter<MapColumn> {
     }
     column.end();
     return undefined;
+  }
+
+  private lastIndexes(count: number): Set<number> {
+    const byName = new Map<string, number>();
+    for (let index = 0; index < count; index++) byName.set(this.names[index].text(), index);
+    return new Set(byName.values());
   }
 
   private recurs(index: number, count: number): boolean {

@@ -19,7 +19,8 @@ export function spanEquals(
   end: number = bytes.length,
 ): boolean {
   if (slot.end - slot.start !== end - start) return false;
-  for (let at = start, own = slot.start; at < end; at++, own++)
+  // Names and ids mostly differ at their ends.
+  for (let at = end - 1, own = slot.end - 1; at >= start; at--, own--)
     if (slot.bytes[own] !== bytes[at]) return false;
   return true;
 }

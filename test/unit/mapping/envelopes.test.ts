@@ -251,7 +251,7 @@ describe('debezium', () =>
     },
   }));
 
-describe('debezium in Avro', () => {
+describe('Avro', () => {
   const folder = mkdtempSync(join(tmpdir(), 'mapping-'));
   afterAll(() => rmSync(folder, { recursive: true }));
   const record = (name: string, fields: object) => ({
@@ -285,7 +285,21 @@ describe('debezium in Avro', () => {
     };
   };
 
-  test('with the columns of its schema', async () => {
+  test.each([3, 30])('a map of %i entries that repeats a name keeps the last', (size) => {
+    writeFileSync(join(folder, 'map'), json({ type: 'map', values: 'int' }));
+    const entries = Array.from({ length: size }, (_, index) => [
+      String.fromCharCode(65 + (index % (size - 1))),
+      index,
+    ]);
+    const bytes = [2 * size, ...entries.flatMap(([name, value]) => [2, name.charCodeAt(0), 2 * value]), 0];
+    const config = {
+      format: { format: 'avro', schema_file: join(folder, 'map') },
+      columns: { M: { type: 'map<string, int>', from: 'value' } },
+    };
+    expect([...run(config, [Buffer.from(bytes)]).rows[0].M]).toEqual(entries.slice(1));
+  });
+
+  test('Debezium events, with the columns of their schema', async () => {
     const spec = specOf({ envelope: 'debezium', keys: ['id'], key: format('key'), format: format('value') });
     const columns = await columnsFromSchema(spec, []);
     const messages = [send('r', 1, 'long'), send('u', 1, UNAVAILABLE), send('d', 2, '')];
