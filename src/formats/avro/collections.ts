@@ -1,7 +1,8 @@
 // Arrays and maps, which are written as blocks of items.
 import { Kind, Slot, type Want } from '../../core/slots.ts';
 import type { Cursor, Read } from '../binary/cursor.ts';
-import { readCount, readInt, run, type Step } from './steps.ts';
+import { readCount, readInt } from './primitives.ts';
+import { run, type Step } from './steps.ts';
 
 /** The steps that read an item as `want` asks, or skip it. */
 export type ItemSteps = (want: Want | undefined) => readonly Step[];

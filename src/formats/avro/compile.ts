@@ -5,8 +5,10 @@ import type { Read } from '../binary/cursor.ts';
 import { EVERYTHING, JsonSlot } from '../binary/json-slot.ts';
 import { PairMemo } from '../binary/memo.ts';
 import { arrayReader, mapReader } from './collections.ts';
+import { NO_SUCH_BRANCH, readIndex } from './primitives.ts';
+import { SkipCode } from './skip.ts';
 import { specialReader } from './specials.ts';
-import { NO_SUCH_BRANCH, Op, readIndex, run, Step } from './steps.ts';
+import { Op, run, Step } from './steps.ts';
 import type { AvroType, Field, RecordType } from './types.ts';
 
 const READ_OPS = {
@@ -42,10 +44,7 @@ export class Compiler {
   program(type: AvroType, want: Want | undefined): readonly Step[] {
     const fill = (steps: Step[]): void => {
       const isSkippedRecord = !want && type.kind === 'record';
-      append(
-        steps,
-        isSkippedRecord ? type.fields.flatMap((field) => this.skip(field.type)) : this.steps(type, want),
-      );
+      append(steps, isSkippedRecord ? this.skipFields(type.fields) : this.steps(type, want));
     };
     return this.programs.get(type, want ?? UNWANTED, () => [], fill);
   }
@@ -85,18 +84,35 @@ export class Compiler {
   }
 
   private skip(type: AvroType): Step[] {
-    const size = this.width(type);
-    if (size !== undefined) return size === 0 ? [] : [new Step(Op.SkipFixed, { size })];
-    switch (type.kind) {
-      case 'record':
-        return [call(nested(this.program(type, undefined)))];
-      case 'union':
-      case 'array':
-      case 'map':
-        return this.composite(type, undefined);
-      default:
-        return [new Step(type.kind === 'string' || type.kind === 'bytes' ? Op.SkipSized : Op.SkipVarint)];
+    const codes = this.skipCodes(type);
+    if (codes) return skipping(codes);
+    if (type.kind === 'union' || type.kind === 'array' || type.kind === 'map')
+      return this.composite(type, undefined);
+    return [call(nested(this.program(type, undefined)))];
+  }
+
+  /** Neighbouring scalars share one step. */
+  private skipFields(fields: readonly Field[]): Step[] {
+    const steps: Step[] = [];
+    const pending: number[] = [];
+    for (const { type } of fields) {
+      const codes = this.skipCodes(type);
+      if (codes) pending.push(...codes);
+      else steps.push(...skipping(pending.splice(0)), ...this.skip(type));
     }
+    return [...steps, ...skipping(pending)];
+  }
+
+  /** Undefined for a type that takes more than a run of codes to skip. */
+  private skipCodes(type: AvroType): number[] | undefined {
+    const size = this.width(type);
+    if (size !== undefined) return size === 0 ? [] : [size];
+    if (type.kind === 'string' || type.kind === 'bytes') return [SkipCode.Sized];
+    if (type.kind === 'int' || type.kind === 'long' || type.kind === 'enum') return [SkipCode.Varint];
+    if (type.kind !== 'union' || type.branches.length !== 2) return undefined;
+    const nullIndex = type.branches.findIndex((branch) => branch.kind === 'null');
+    const other = nullIndex < 0 ? undefined : this.skipCodes(type.branches[1 - nullIndex]);
+    return other && [nullIndex === 0 ? SkipCode.NullFirst : SkipCode.NullSecond, other[0] ?? 0];
   }
 
   private composite(type: AvroType & { kind: 'union' | 'array' | 'map' }, want: Want | undefined): Step[] {
@@ -121,15 +137,21 @@ export class Compiler {
     const steps = [new Step(Op.Object, { slot: want.slot })];
     const { each } = want;
     if (each) steps.push(call((_, frame) => frame[want.slot].resetChildren(each)));
+    const unwanted: Field[] = [];
     for (const field of type.fields) {
       const wants = [field.name, field.formerName].flatMap((name) => (name && want.fields.get(name)) || []);
       const ways = wants.map((member) => this.steps(field.type, member));
       if (each && want.eachMember) ways.push([call(this.member(field, want.slot, each))]);
+      const last = ways.pop();
+      if (!last) {
+        unwanted.push(field);
+        continue;
+      }
+      append(steps, this.skipFields(unwanted.splice(0)));
       // Every way but the last leaves the cursor where it was.
-      const last = ways.pop() ?? this.skip(field.type);
       append(steps, [...ways.map((way) => peek((cursor, frame) => run(way, cursor, frame))), ...last]);
     }
-    return steps;
+    return [...steps, ...this.skipFields(unwanted)];
   }
 
   /** Reads a field as one child of its record. */
@@ -162,6 +184,10 @@ function call(read: Read): Step {
   return new Step(Op.Call, { call: read });
 }
 
+function skipping(codes: readonly number[]): Step[] {
+  return codes.length === 0 ? [] : [new Step(Op.Skip, { codes })];
+}
+
 function peek(read: Read): Step {
   return call((cursor, frame) => {
     const start = cursor.at;
@@ -180,7 +206,7 @@ function nested(steps: readonly Step[]): Read {
 
 /** The first step reads the union's branch too, and leaves the others out for a null. */
 function nullable(steps: readonly Step[], nullIndex: number, want: Want | undefined): Step[] {
-  const [first = new Step(Op.SkipFixed), ...followers] = steps;
+  const [first = new Step(Op.Skip), ...followers] = steps;
   const guard = new Step(first.op, { ...first, slot: want?.slot });
   guard.nullByte = nullIndex * 2;
   guard.followers = followers.length;

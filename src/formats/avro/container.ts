@@ -9,8 +9,9 @@ import { Cursor, Malformed } from '../binary/cursor.ts';
 import { remember } from '../registry/cache.ts';
 import { Compiler } from './compile.ts';
 import { SchemaParser } from './parse.ts';
+import { readCount } from './primitives.ts';
 import type { Program, RecordReader } from './records.ts';
-import { readCount, run } from './steps.ts';
+import { run } from './steps.ts';
 import type { AvroType } from './types.ts';
 
 const MAGIC = 0x4f626a01;

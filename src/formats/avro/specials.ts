@@ -3,7 +3,7 @@
 import type { Want } from '../../core/slots.ts';
 import type { Read } from '../binary/cursor.ts';
 import { uuidText } from '../registry/framing.ts';
-import { readCount, readInt } from './steps.ts';
+import { readCount, readInt } from './primitives.ts';
 import type { AvroType } from './types.ts';
 
 export function isVariableScaleDecimal(type: AvroType): boolean {

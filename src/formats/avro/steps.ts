@@ -1,6 +1,8 @@
 // A schema is compiled to a flat list of steps, which one loop runs: no call for each field, and no generated code.
 import { type Frame, Kind, type Meaning } from '../../core/slots.ts';
 import type { Cursor, Read } from '../binary/cursor.ts';
+import { NO_SUCH_BRANCH, readBoolean, readCount, readIndex, readInt } from './primitives.ts';
+import { skipRun } from './skip.ts';
 
 export const Op = {
   Text: 0,
@@ -15,10 +17,8 @@ export const Op = {
   Null: 9,
   /** Marks a record as present. Its fields are the next steps. */
   Object: 10,
-  SkipVarint: 11,
-  SkipSized: 12,
-  SkipFixed: 13,
-  Call: 14,
+  Skip: 11,
+  Call: 12,
 } as const;
 export type Op = (typeof Op)[keyof typeof Op];
 
@@ -30,18 +30,23 @@ export class Step {
   readonly meaning: Meaning | undefined;
   readonly size: number;
   readonly symbols: readonly Buffer[];
+  readonly codes: readonly number[];
   readonly call: Read | undefined;
   /** For a union of null and one type: the byte that selects null, which is 0 or 2. */
   nullByte: number = NONE;
   /** How many further steps a null leaves out. */
   followers: number = 0;
 
-  constructor(op: Op, parts: Partial<Pick<Step, 'slot' | 'meaning' | 'size' | 'symbols' | 'call'>> = {}) {
+  constructor(
+    op: Op,
+    parts: Partial<Pick<Step, 'slot' | 'meaning' | 'size' | 'symbols' | 'codes' | 'call'>> = {},
+  ) {
     this.op = op;
     this.slot = parts.slot ?? NONE;
     this.meaning = parts.meaning;
     this.size = parts.size ?? 0;
     this.symbols = parts.symbols ?? [];
+    this.codes = parts.codes ?? [];
     this.call = parts.call;
   }
 }
@@ -59,10 +64,9 @@ export function run(steps: readonly Step[], cursor: Cursor, frame: Frame): void 
       if (branch !== 2 - step.nullByte) throw cursor.malformed(NO_SUCH_BRANCH);
     }
     const op = step.op;
-    if (op >= Op.SkipVarint) {
-      if (op === Op.SkipVarint) cursor.skipVarint();
-      else if (op === Op.Call) step.call?.(cursor, frame);
-      else cursor.take(op === Op.SkipSized ? readCount(cursor) : step.size);
+    if (op >= Op.Skip) {
+      if (op === Op.Skip) skipRun(cursor, step.codes);
+      else step.call?.(cursor, frame);
       continue;
     }
     const slot = frame[step.slot];
@@ -99,31 +103,4 @@ export function run(steps: readonly Step[], cursor: Cursor, frame: Frame): void 
     }
     slot.meaning = step.meaning;
   }
-}
-
-export const NO_SUCH_BRANCH = 'a union has no such branch';
-
-export function readInt(cursor: Cursor): number {
-  const zigzag = cursor.varint();
-  if (cursor.high !== 0) throw cursor.malformed('an int has more than 32 bits');
-  return (zigzag >>> 1) ^ -(zigzag & 1);
-}
-
-/** A length, or anything else that cannot be negative. */
-export function readCount(cursor: Cursor): number {
-  const zigzag = cursor.varint();
-  if ((cursor.high | (zigzag & 1)) !== 0) throw cursor.malformed('a length or index is negative or huge');
-  return zigzag >>> 1;
-}
-
-export function readIndex(cursor: Cursor, count: number, problem: string): number {
-  const index = readCount(cursor);
-  if (index >= count) throw cursor.malformed(problem);
-  return index;
-}
-
-function readBoolean(cursor: Cursor): number {
-  const byte = cursor.bytes[cursor.at++];
-  if (!(byte <= 1)) throw cursor.malformed('a boolean is neither 0 nor 1');
-  return byte;
 }
