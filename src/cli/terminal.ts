@@ -20,9 +20,7 @@ export class Terminal {
 
   /** Data is printed unchanged. JSON escapes keep it harmless. */
   printJson(value: unknown): void {
-    const escaped = (character: string): string =>
-      `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
-    process.stdout.write(`${jsonText(value).replace(/[\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g, escaped)}\n`);
+    process.stdout.write(`${printable(jsonText(value))}\n`);
   }
 
   /** A remark or an error, which stays out of a redirected result. */

@@ -8,6 +8,8 @@ import { resume } from './resume.ts';
 import { holdsPosition, type Target } from './target.ts';
 
 export interface LogClaim {
+  /** Names the log in dead letters, apart from an earlier topic of the same name. */
+  readonly name: string;
   readonly from: Position;
   readonly end: Position;
   readonly note: LogNote;
@@ -51,11 +53,13 @@ export async function claimLogs(
       highestOffset: offsets?.get(stream),
       restoreFloor: floors[index],
     });
-    return { stream, from, end: logs[index].end, note: { ...note, alias }, beginsRestore };
+    const { identity, end } = logs[index];
+    const name = identity ? `${stream}#${identity.slice(0, 8)}` : stream;
+    return { name, stream, from, end, note: { ...note, alias }, beginsRestore };
   });
   const restored = claims.filter(({ beginsRestore }) => beginsRestore);
   if (restored.length > 0)
-    await retireLettersAhead(context, new Map(restored.map(({ stream, from }) => [stream, from])));
+    await retireLettersAhead(context, new Map(restored.map(({ name, from }) => [name, from])));
   // This fails if the logs have moved on to another member, and tells the next owner what to fence.
   await askBroker(() =>
     spec.commit(claims.map(({ from, note }) => ({ next: from, note: logNote.format(note) }))),

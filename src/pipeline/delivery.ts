@@ -24,7 +24,7 @@ export async function deliver(context: Context, parts: DeliveryParts, outer: Abo
   try {
     const variable = await feed.claim(target, signal);
     for (;;) {
-      const memory = await recall(target, variable, feed.lessons.needsMemory);
+      const memory = await recall(target, variable, feed.lessons.keepsValues);
       await new Flow(context, { ...parts, variable, mapper, memory }, signal)
         .run()
         .catch((error: unknown) => {
@@ -43,15 +43,15 @@ export async function deliver(context: Context, parts: DeliveryParts, outer: Abo
 }
 
 /** Reads back what merging and versions need to know, if anything does. */
-export async function recall(
+async function recall(
   target: Target,
   variable: string,
-  needed: boolean,
+  keptValues: boolean,
 ): Promise<KeyedMemory | undefined> {
   const { update, version } = target.mapping.table;
-  if (!needed && update !== 'merge' && version === undefined) return undefined;
-  const { header } = target.attachment;
-  const memory = new KeyedMemory(header, { version });
-  for await (const rows of target.client.read(variable, header.columns)) memory.load(rows);
+  const keepsValues = keptValues || update === 'merge';
+  if (!keepsValues && version === undefined) return undefined;
+  const memory = new KeyedMemory(target.attachment.header, { version, keepsValues });
+  for await (const rows of target.client.read(variable, memory.columns)) memory.load(rows);
   return memory;
 }

@@ -83,17 +83,21 @@ export class Flow {
       uploading?.catch(() => {});
       return uploading;
     };
-    const changes = load.batch.reduce(memory);
+    const changes = load.batch.reduce(this.lacksMemoryFor(load) ? undefined : memory);
     const [adds, deletes] = [upload(changes.adds), upload(changes.deletes)];
     this.shipments.push({ load, progress: feed.progress(), changes, adds, deletes });
     this.context.changed.notify();
   }
 
+  private lacksMemoryFor(load: Load): boolean {
+    return load.batch.keepsValues && !this.parts.memory?.keepsValues;
+  }
+
   private async write(shipment: Shipment): Promise<void> {
-    const { feed, target, variable, memory, capacity, deadLetters } = this.parts;
+    const { feed, target, variable, capacity, deadLetters } = this.parts;
     const { load, changes, adds, deletes } = shipment;
-    if (load.batch.keepsValues && !memory) {
-      feed.lessons.needsMemory = true;
+    if (this.lacksMemoryFor(load)) {
+      feed.lessons.keepsValues = true;
       throw new StartOver();
     }
     const admitted = await capacity.admit(

@@ -13,7 +13,7 @@ export class Lessons {
   /** A load takes at most this many messages. */
   messageLimit: number = Number.POSITIVE_INFINITY;
   /** A message has asked to keep a value, so the table's rows must be remembered. */
-  needsMemory: boolean = false;
+  keepsValues: boolean = false;
 
   learnFrom(refusal: Refusal, load: Load, changes: Changes): void {
     const blame = (row: number, reason: string, column?: string): void => {

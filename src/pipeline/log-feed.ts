@@ -11,6 +11,7 @@ import { holdsPosition, type Target } from './target.ts';
 import type { Backlog } from './vitals.ts';
 
 class LogCursor implements LogStream, Cursor {
+  name: string = '';
   next: Position = 0;
   /** Deephaven has everything before this. */
   settled: Position = 0;
@@ -22,7 +23,8 @@ class LogCursor implements LogStream, Cursor {
   note: LogNote | undefined = undefined;
 
   constructor(
-    readonly name: string,
+    /** Its key in the checkpoints. */
+    readonly stream: string,
     private readonly feed: LogFeed,
   ) {}
 
@@ -85,8 +87,9 @@ export class LogFeed extends Feed implements Assignment {
     if (this.alias) await target.attachment.retireAlias(this.alias);
     this.alias = await target.attachment.newAlias();
     const claims = await claimLogs(this.context, this.spec, target, this.alias, signal);
-    for (const [index, { from, note, end }] of claims.entries()) {
+    for (const [index, { name, from, note, end }] of claims.entries()) {
       Object.assign(this.streams[index], {
+        name,
         next: from,
         settled: from,
         committed: from,
@@ -96,7 +99,7 @@ export class LogFeed extends Feed implements Assignment {
       });
     }
     const holed = this.streams.find(({ note }) => note?.hole);
-    this.context.vitals.setHole('log', holed && `${holed.name}: ${holed.note?.hole}`);
+    this.context.vitals.setHole('log', holed && `${holed.stream}: ${holed.note?.hole}`);
     return this.alias;
   }
 
@@ -112,8 +115,8 @@ export class LogFeed extends Feed implements Assignment {
       const { incarnation } = attachment;
       await attachment.checkpoints.write(
         mapping.table.name,
-        moved.map(({ name, settled, note }) => ({
-          stream: name,
+        moved.map(({ stream, settled, note }) => ({
+          stream,
           incarnation,
           position: settled,
           note: textOf(note),

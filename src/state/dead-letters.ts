@@ -6,7 +6,7 @@ import { type Appender, LetterFiles, stampOf } from './dead-letters/files.ts';
 import type { DeadLetter } from './dead-letters/letter.ts';
 import { PositionIndex } from './dead-letters/position-index.ts';
 import { encodeRecords, type LetterRecord, letterOf, sizeOf } from './dead-letters/records.ts';
-import { PRIVATE_DIRECTORY, syncDirectory } from './journal/files.ts';
+import { PRIVATE_DIRECTORY, syncDirectory } from './files.ts';
 
 export type { DeadLetter };
 

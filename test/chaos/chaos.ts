@@ -115,7 +115,7 @@ export async function runChaos(deephaven, options: ChaosOptions) {
       await Promise.all([publishUpTo(share, gapMs), strike]);
     }
 
-    let verdicts;
+    let verdicts = {};
     const judge = async () => {
       const [keyed, append, blink] = [await stage.keyed(), await stage.append(), await stage.blink()];
       verdicts = {

@@ -96,9 +96,10 @@ test("a table is incomplete when retention has taken Kafka's oldest messages", a
   await kafka.publish(numbered(0, 10));
   const bridge = await kafka.start();
   await kafka.holds(range(0, 10));
-  await withAdmin(kafka.server, (admin) =>
-    admin.deleteTopicRecords({ topic: kafka.name, partitions: [{ partition: 0, offset: '4' }] }),
-  );
+  await withAdmin(kafka.server, async (admin) => {
+    await admin.fetchTopicOffsets(kafka.name);
+    await admin.deleteTopicRecords({ topic: kafka.name, partitions: [{ partition: 0, offset: '4' }] });
+  });
   await kafka.reader.script(`del ${kafka.name}`);
   await kafka.holds(range(4, 10));
   await bridge.waitForLog(/offsets 0 to 3 are no longer in the broker/);

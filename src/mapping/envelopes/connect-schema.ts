@@ -1,28 +1,15 @@
 // JSON has no decimals, times or bytes, so Kafka Connect says what its values mean in a schema beside them.
+
 import { BadMessage } from '../../core/errors.ts';
 import { bytesOf } from '../../core/message.ts';
 import { type Frame, Kind, type Meaning, type Slot, type Want } from '../../core/slots.ts';
+import { CONNECT_TIMES } from '../../formats/avro/annotations.ts';
 import { decodeBase64 } from '../convert/bytes.ts';
 import { isNumeric } from '../convert/spelling.ts';
 
 const MAX_SCHEMAS = 256;
 
 const DECIMAL = 'org.apache.kafka.connect.data.Decimal';
-const MEANINGS: ReadonlyMap<unknown, Meaning> = new Map<unknown, Meaning>([
-  ['org.apache.kafka.connect.data.Date', { is: 'date' }],
-  ['org.apache.kafka.connect.data.Time', { is: 'time', unit: 'ms' }],
-  ['org.apache.kafka.connect.data.Timestamp', { is: 'instant', unit: 'ms' }],
-  ['io.debezium.time.Date', { is: 'date' }],
-  ['io.debezium.time.Time', { is: 'time', unit: 'ms' }],
-  ['io.debezium.time.MicroTime', { is: 'time', unit: 'us' }],
-  ['io.debezium.time.NanoTime', { is: 'time', unit: 'ns' }],
-  ['io.debezium.time.Timestamp', { is: 'local-instant', unit: 'ms' }],
-  ['io.debezium.time.MicroTimestamp', { is: 'local-instant', unit: 'us' }],
-  ['io.debezium.time.NanoTimestamp', { is: 'local-instant', unit: 'ns' }],
-  ['io.debezium.time.MicroDuration', { is: 'duration', unit: 'us' }],
-  ['io.debezium.time.NanoDuration', { is: 'duration', unit: 'ns' }],
-]);
-
 /** As it comes in a message, so any part may be missing or of another type. */
 type Schema = Readonly<Record<string, unknown>> | null | undefined;
 
@@ -88,7 +75,7 @@ function ownMarks(index: number, schema: NonNullable<Schema>): Mark[] {
     };
     return [markBytes];
   }
-  const meaning = MEANINGS.get(schema.name);
+  const meaning = CONNECT_TIMES.get(schema.name);
   const markNumber: Mark = (frame) => {
     if (isNumeric(frame[index])) frame[index].meaning = meaning;
   };

@@ -5,7 +5,7 @@ import type { Stats } from 'node:fs';
 import { type FileHandle, open, readdir, rename, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Log } from '../../core/log.ts';
-import { PRIVATE_FILE, syncDirectory, unless } from '../journal/files.ts';
+import { PRIVATE_FILE, syncDirectory, unless } from '../files.ts';
 import { decodeRecords, FILE_HEADER, joinRecords, type LetterRecord } from './records.ts';
 
 const FILE_NAME = /^(\d+)\.letters$/;

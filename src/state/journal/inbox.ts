@@ -1,6 +1,6 @@
 import { mkdir, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { PRIVATE_DIRECTORY, syncDirectory, unless, writeAtomically } from './files.ts';
+import { PRIVATE_DIRECTORY, syncDirectory, unless, writeAtomically } from '../files.ts';
 import { Layout, type RowChanges } from './layout.ts';
 import { damageIn } from './manifest.ts';
 import { frameRecord } from './records.ts';

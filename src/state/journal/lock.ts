@@ -4,7 +4,8 @@ import { hostname } from 'node:os';
 import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { BridgeError } from '../../core/errors.ts';
-import { PRIVATE_DIRECTORY, syncDirectory, unless } from './files.ts';
+import { isRunning } from '../../core/process.ts';
+import { PRIVATE_DIRECTORY, syncDirectory, unless } from '../files.ts';
 
 const FREE: string = 'free';
 const OWNED: RegExp = /^(\d+)@([^@]*)@[^@]+$/;
@@ -12,14 +13,6 @@ const HOST: string = encodeURIComponent(hostname());
 const HEARTBEAT_MS: number = 1000;
 const SILENCE_MS: number = 4000;
 const POLL_MS: number = 100;
-
-function isRunning(pid: number): boolean {
-  try {
-    return process.kill(pid, 0);
-  } catch (error) {
-    return (error as NodeJS.ErrnoException).code !== 'ESRCH';
-  }
-}
 
 async function lastBeat(path: string): Promise<number | undefined> {
   return (await unless(['ENOENT'], stat(path)))?.mtimeMs;

@@ -3,7 +3,8 @@ import { readdir, readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { crc32 } from 'node:zlib';
 import type { Log } from '../../core/log.ts';
-import { checkFormat, FORMAT_VERSION, unless, writeAtomically } from './files.ts';
+import { unless, writeAtomically } from '../files.ts';
+import { checkFormat, FORMAT_VERSION } from './format.ts';
 import { readSegment, SEGMENT_SUFFIX, type Segment } from './segment.ts';
 
 /** Says which files make up the journal, so that a missing one is noticed and a change of several is atomic. */

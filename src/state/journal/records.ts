@@ -1,5 +1,5 @@
 import { crc32 } from 'node:zlib';
-import { checkFormat, FORMAT_VERSION } from './files.ts';
+import { checkFormat, FORMAT_VERSION } from './format.ts';
 
 export interface JournalRecord {
   readonly sequence: number;

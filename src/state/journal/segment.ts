@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { type FileHandle, open, readFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
-import { PRIVATE_FILE, unless } from './files.ts';
+import { PRIVATE_FILE, unless } from '../files.ts';
 import type { Layout } from './layout.ts';
 import { frameRecord, HEAD_BYTES, type JournalRecord, recordEnd, scanRecords } from './records.ts';
 

@@ -25,6 +25,7 @@ export class KeyedMemory {
   /** The columns that are remembered, and that `load` needs. */
   readonly columns: readonly ColumnHeader[];
   readonly version: string | undefined;
+  readonly keepsValues: boolean;
   /** The other columns than the keys. Replaced rows linger until a sweep, since columns cannot change in place. */
   values: Rows;
   /** How many keys exist. */
@@ -42,6 +43,7 @@ export class KeyedMemory {
     const isKey = (name: string): boolean => header.keys.includes(name);
     this.columns = header.columns.filter(({ name }) => keepsValues || name === version || isKey(name));
     this.version = version;
+    this.keepsValues = keepsValues;
     this.keyNames = header.keys;
     this.valueNames = this.columns.map(({ name }) => name).filter((name) => !isKey(name) || name === version);
     const empty = new Rows(this.columns);

@@ -1,4 +1,5 @@
 import { hostname } from 'node:os';
+import { isRunning } from '../../core/process.ts';
 import type { Deephaven } from '../../deephaven/client.ts';
 import type { PlainRow } from '../../table/rows.ts';
 import { showable } from '../safe-text.ts';
@@ -115,9 +116,5 @@ export class StatusTable {
 /** After a crash and a restart on one host, there is no need to wait for the old rows to expire. */
 function hasEndedHere(replica: string): boolean {
   const [, host, pid] = /^(.*):([1-9]\d*)$/.exec(replica) ?? [];
-  try {
-    return host === hostname() && !process.kill(Number(pid), 0);
-  } catch (error) {
-    return (error as NodeJS.ErrnoException).code === 'ESRCH';
-  }
+  return host === hostname() && !isRunning(Number(pid));
 }

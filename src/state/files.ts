@@ -1,16 +1,8 @@
 import { open, rename } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { BridgeError } from '../../core/errors.ts';
 
-export const FORMAT_VERSION: number = 1;
 export const PRIVATE_FILE: number = 0o600;
 export const PRIVATE_DIRECTORY: number = 0o700;
-
-export function checkFormat(version: number, path: string): void {
-  if (version === FORMAT_VERSION) return;
-  const message = `${path} has journal format ${version}, and this bridge reads format ${FORMAT_VERSION}; run the version that wrote it`;
-  throw new BridgeError('JOURNAL_FORMAT', message, { retry: false });
-}
 
 /** Undefined if the operation fails with one of these codes. */
 export async function unless<T>(codes: readonly string[], operation: Promise<T>): Promise<T | undefined> {
