@@ -35,10 +35,10 @@ async function withTable(kind, config = server.config, exportsPerSession?) {
   return { client, header, name: header.name };
 }
 
-async function proxied(settings = {}) {
+async function proxied() {
   const proxy = await startProxy(server.port);
   onTestFinished(() => proxy.close());
-  return { proxy, config: { ...server.config, url: `grpc://${proxy.address}`, ...settings } };
+  return { proxy, config: { ...server.config, url: `grpc://${proxy.address}` } };
 }
 
 test('adds to and deletes from a keyed table', async () => {
@@ -157,10 +157,11 @@ test('refuses a name that Deephaven would rewrite', async () => {
 });
 
 test('gives up on an answer after the timeout, and on close at once', async () => {
-  const { proxy, config } = await proxied({ timeout: '2s' });
+  const { proxy, config } = await proxied();
   const { client, name } = await withTable('append', config);
   proxy.holdAnswers();
-  expect(await failureOf(client.describe(name))).toMatchObject({ code: 'DEEPHAVEN_TIMEOUT', retry: true });
+  const impatient = newClient({ ...config, timeout: '200ms' });
+  expect(await failureOf(impatient.connect())).toMatchObject({ code: 'DEEPHAVEN_TIMEOUT', retry: true });
   const stuck = failureOf(client.addToInputTable(name, numbered([1])));
   await client.close();
   expect(await stuck).toMatchObject({ code: 'DEEPHAVEN_DISCONNECTED', retry: true });
