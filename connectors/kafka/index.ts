@@ -1,5 +1,6 @@
 import { unescape as decodePercents } from 'node:querystring';
 import type { Message, Source, SourceType } from '../../src/plugin.ts';
+import { loginOptions } from '../common/address.ts';
 import { addressText, DEFAULT_PORT, type KafkaOptions, kafkaOptions } from './options.ts';
 import type { KafkaSource } from './source.ts';
 
@@ -34,14 +35,17 @@ export const kafkaSource: SourceType<KafkaOptions> = {
       /^kafka(s)?:\/\/(?:([^/?]*)@)?([^/?]*)\/?([^?]*?)\/?(?:\?(.*))?$/i.exec(url) ?? [];
     if (hosts === undefined) return undefined;
     const parameters = new URLSearchParams(query);
-    const [username, ...password] = login?.split(':').map((part) => decodePercents(part)) ?? [];
+    const [username, password] = login?.split(':').map((part) => decodePercents(part)) ?? [];
     return {
       brokers: hosts.split(',').map((host) => (/:\d+$/.test(host) ? host : `${host}:${DEFAULT_PORT}`)),
       group: parameters.get('group') ?? `${pipeline}-bridge`,
       ...(topics && { topics: decodePercents(topics).split(',') }),
       ...(secure && { tls: {} }),
       ...(login && {
-        sasl: { mechanism: parameters.get('mechanism') ?? 'PLAIN', username, password: password.join(':') },
+        sasl: {
+          mechanism: parameters.get('mechanism') ?? 'PLAIN',
+          ...loginOptions({ username, password }, 'KAFKA_PASSWORD'),
+        },
       }),
     };
   },

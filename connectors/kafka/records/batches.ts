@@ -18,15 +18,15 @@ export class Batches {
   readonly baseOffsets: Position[] = [];
   /** What is wrong with the batch after them, unless it is merely cut short. */
   flaw: Flaw | undefined;
+  private lastChecksum = 0;
 
   /** Overwrites the fields before each batch's attributes. */
   constructor(bytes: Buffer) {
     this.bytes = bytes;
     this.view = viewOf(bytes);
-    const checksums = this.index();
-    if (checksums.length > 0 && !this.matches(0, checksums.length - 1, checksums)) {
-      const sound = checksums.findIndex((_, batch) => !this.matches(batch, batch, checksums));
-      this.baseOffsets.length = sound;
+    this.index();
+    if (this.count > 0 && !this.matches(0, this.count - 1)) {
+      this.baseOffsets.length = this.baseOffsets.findIndex((_, batch) => !this.matches(batch, batch));
       this.flaw = 'damaged';
     }
   }
@@ -40,10 +40,9 @@ export class Batches {
     return this.baseOffsets[batch] + this.view.getInt32(this.starts[batch] + layout.LAST_OFFSET_DELTA) + 1;
   }
 
-  private index(): number[] {
+  private index(): void {
     const { view, starts, baseOffsets } = this;
     const { length } = this.bytes;
-    const checksums: number[] = [];
     let previousChecksum = 0;
     for (let at = 0; at + layout.MAGIC < length; ) {
       const end = at + layout.LEADER_EPOCH + view.getInt32(at + layout.LENGTH);
@@ -55,13 +54,12 @@ export class Batches {
       if (end > length) break;
       const checksum = view.getInt32(at + layout.CHECKSUM);
       baseOffsets.push(int64At(view, at + layout.BASE_OFFSET));
-      checksums.push(checksum);
       starts.push(end);
       this.bridge(at, previousChecksum);
       previousChecksum = checksum;
       at = end;
     }
-    return checksums;
+    this.lastChecksum = previousChecksum;
   }
 
   /**
@@ -77,8 +75,11 @@ export class Batches {
     view.setInt32(at + layout.CHECKSUM, RESTART_CRC, true);
   }
 
-  private matches(first: number, last: number, checksums: number[]): boolean {
+  private matches(first: number, last: number): boolean {
     const run = this.bytes.subarray(this.starts[first] + layout.ATTRIBUTES, this.starts[last + 1]);
-    return (crc32c(run) | 0) === checksums[last];
+    // Every checksum but the last has been moved into the bridge that follows its batch.
+    const checksum =
+      last + 1 === this.count ? this.lastChecksum : ~this.view.getInt32(this.starts[last + 1], true);
+    return (crc32c(run) | 0) === checksum;
   }
 }

@@ -1,9 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { beforeAll, describe, expect, it } from 'vitest';
+import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { Link } from '../../../connectors/kafka/client/link.ts';
+import { requestMetadata } from '../../../connectors/kafka/client/metadata.ts';
 import type { Kafka } from '../../services/kafka.ts';
 import { sharedKafka } from '../../services/shared.ts';
 import { eventually } from '../../support/eventually.ts';
 import { committedOffsets, createTopic, produce, withAdmin } from '../../support/kafka.ts';
+import { recordingLog } from '../../support/log.ts';
 import { uniqueName } from '../../support/names.ts';
 import { createSource, numbered, RecordingIntake, startSource, textOf, warningsOf } from './harness.ts';
 
@@ -187,6 +190,19 @@ describe('topics that change', () => {
     expect(run.intake.values.slice(2)).toEqual(valuesOf(numbered(5, 10)));
     expect(run.intake.current.states[0].identity).not.toBe(before);
   });
+});
+
+it('gets the same metadata, less the ids, in the version that brokers before 2.8 offer', async () => {
+  const names = [await createTopic(kafka, { partitions: 3 }), 'no.such.thing.at.all'];
+  const settings = { clientId: 'test', requestTimeoutMs: 30_000, log: recordingLog() };
+  const link = new Link({ host: '127.0.0.1', port: kafka.port }, false, settings);
+  onTestFinished(() => link.close());
+  const current = await requestMetadata(link, names);
+  link.supports = () => false;
+  const old = await requestMetadata(link, names);
+  expect(old.topics).toEqual(current.topics.map((topic) => ({ ...topic, id: '' })));
+  expect(old.brokers).toMatchObject([{ nodeId: 1, host: '127.0.0.1', port: kafka.port }]);
+  expect((await requestMetadata(link, 'all')).topics.map(({ name }) => name)).toContain(names[0]);
 });
 
 describe('looking without consuming', () => {

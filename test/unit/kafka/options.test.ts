@@ -63,12 +63,12 @@ describe('Kafka options', () => {
       group: 'orders-bridge',
       topics: ['orders'],
     });
-    expect(from('kafkas://me:p%40:w@a:1,b:2/x,y?group=g&mechanism=SCRAM-SHA-512')).toEqual({
+    expect(from('kafkas://me:p%40w@a:1,b:2/x,y?group=g&mechanism=SCRAM-SHA-512')).toEqual({
       brokers: ['a:1', 'b:2'],
       group: 'g',
       topics: ['x', 'y'],
       tls: {},
-      sasl: { mechanism: 'SCRAM-SHA-512', username: 'me', password: 'p@:w' },
+      sasl: { mechanism: 'SCRAM-SHA-512', username: 'me', password: `\${KAFKA_PASSWORD}` },
     });
     expect(from('mqtt://host/a')).toBeUndefined();
   });
