@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { setMaxListeners } from 'node:events';
 import type { Socket } from 'node:net';
 import type { IClientOptions, IConnackPacket, IPublishPacket, MqttClient } from 'mqtt';
 import { BridgeError } from '../../src/plugin.ts';
@@ -8,6 +9,7 @@ import {
   connectionLost,
   disconnectError,
   handshakeError,
+  oneSessionPerUser,
   qosRefused,
   subscriptionRefused,
   VERSION_REFUSED,
@@ -47,9 +49,13 @@ export class Connection {
     return Connection.open(options, { clientId: options.client_id, clean: false, properties }, signal);
   }
 
-  /** Connects under another id, which leaves the session alone. */
-  static visit(options: MqttOptions, signal: AbortSignal): Promise<Connection> {
+  /** Connects under another id, in a session that ends with the connection. */
+  static async visit(options: MqttOptions, signal: AbortSignal): Promise<Connection> {
     const clientId = `${options.client_id}-${randomBytes(3).toString('hex')}`;
+    // Some brokers name a session after its user. There a clean start would erase the bridge's messages.
+    const trial = await Connection.resume({ ...options, client_id: clientId }, 1, signal);
+    await trial.close();
+    if (trial.greeting?.sessionPresent) throw oneSessionPerUser(options);
     return Connection.open(options, { clientId, clean: true }, signal);
   }
 
@@ -72,6 +78,8 @@ export class Connection {
     this.options = options;
     this.version = session.protocolVersion as 4 | 5;
     this.ended = this.ending.signal;
+    // Each subscription under way listens to it.
+    setMaxListeners(0, this.ended);
     this.client = library.connect({ ...clientOptions(options), ...session });
     this.unfollow = follow(signal, this.ending);
     this.client.handleMessage = (packet, done): void => this.handle(packet, done);

@@ -68,3 +68,8 @@ export function qosRefused(filter: string, { url }: MqttOptions): BridgeError {
   const message = `The MQTT broker at ${url.label} grants only QoS 0 for "${filter}", which can lose messages. Allow QoS 1 there, or accept that with qos: 0.`;
   return new BridgeError('MQTT_QOS_REFUSED', message, { retry: false });
 }
+
+export function oneSessionPerUser({ url }: MqttOptions): BridgeError {
+  const message = `The MQTT broker at ${url.label} gives this user one session whatever the client id, so looking would take the bridge's messages. Log in as another user, or use a file of samples.`;
+  return new BridgeError('MQTT_CANNOT_PEEK', message, { retry: false });
+}

@@ -134,8 +134,10 @@ export class MqttSource implements Source {
     return keyed && brokerIsUp && !consumer.holdsQos0 ? 'lost' : 'drain';
   }
 
+  /** Always under the same spare id and never with a clean start, so it leaves one empty session and erases none. */
   private async brokerAnswers(): Promise<boolean> {
-    const probe = await Connection.visit(this.options, AbortSignal.timeout(PROBE_MS)).catch(() => undefined);
+    const options = { ...this.options, client_id: `${this.options.client_id}-probe` };
+    const probe = await Connection.resume(options, 1, AbortSignal.timeout(PROBE_MS)).catch(() => undefined);
     await probe?.close();
     return probe !== undefined;
   }

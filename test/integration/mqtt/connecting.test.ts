@@ -6,9 +6,11 @@ import { mqttSource } from '../../../connectors/mqtt/index.ts';
 import { type Mosquitto, startMosquitto } from '../../services/mosquitto.ts';
 import { freePort, LOOPBACK } from '../../services/ports.ts';
 import { certificates } from '../../support/certificates.ts';
+import { eventually } from '../../support/eventually.ts';
 import { publishMqtt } from '../../support/mqtt.ts';
 import { uniqueName } from '../../support/names.ts';
-import { createSource, startRun } from '../../support/queue-intake.ts';
+import { startProxy } from '../../support/proxy.ts';
+import { createSource, peekAt, startRun } from '../../support/queue-intake.ts';
 
 const login = { username: 'bridge', password: 'pä#ss:1' };
 let broker: Mosquitto;
@@ -112,6 +114,28 @@ test('a broker without MQTT 5 is used with 3.1.1, and a refused subscription is 
     retry: false,
   });
 });
+
+test.each(['5', '3.1.1'])(
+  'a session named after its user survives a cut and a peek on MQTT %s',
+  async (version) => {
+    const config = { use_username_as_clientid: true };
+    const strict = await startMosquitto({ config, passwords: { bridge: login.password, sensor: 'p' } });
+    onTestFinished(() => strict.stop('SIGKILL'));
+    const proxy = await startProxy(strict.port);
+    onTestFinished(() => proxy.close());
+    const source = sourceWith({ url: `mqtt://${proxy.address}`, version });
+    const run = startRun(source);
+    await eventually(() => source.log.lines.some(({ message }) => message.startsWith('Subscribed')));
+    await publishMqtt(strict, [{ topic: 'a', payload: 'kept' }], { username: 'sensor', password: 'p' });
+    await run.received(1);
+    proxy.cut();
+    await run.outcome;
+    await expect(peekAt(source, 1)).rejects.toThrow(/Log in as another user/);
+    const again = startRun(source);
+    await again.received(1);
+    expect([again.texts(), again.losses]).toEqual([['kept'], []]);
+  },
+);
 
 test('a stop does not wait for a broker that is frozen', async () => {
   broker.pause();
