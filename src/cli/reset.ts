@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import type { Plan } from '../config/plan.ts';
-import type { BridgeError } from '../core/errors.ts';
+import { hasCode } from '../core/errors.ts';
 import { dropTable } from '../deephaven/attach.ts';
 import type { ColumnsOptions } from '../mapping/options.ts';
 import { tableHeader } from '../mapping/spec.ts';
@@ -43,8 +43,8 @@ export async function reset(
       columns,
       () => {},
       new AbortController().signal,
-    ).catch((error: BridgeError) => {
-      if (error.code !== 'TABLE_MISFIT') throw error;
+    ).catch((error: unknown) => {
+      if (!hasCode(error, 'TABLE_MISFIT')) throw error;
       throw new Error(`a bridge that runs the old config has created ${table} again; stop it, then reset`);
     });
     await attachment.close();
@@ -61,7 +61,7 @@ async function requireRestorable(plan: Plan, columns: ColumnsOptions): Promise<v
     const options = { header, retentionMs: Number.POSITIVE_INFINITY, log: plan.log };
     await (await Journal.open(plan.journalDirectory, options)).close();
   } catch (error) {
-    if ((error as BridgeError).code !== 'JOURNAL_LOCKED') throw error;
+    if (!hasCode(error, 'JOURNAL_LOCKED')) throw error;
     throw new Error(`a bridge is running the pipeline ${plan.name}; stop it, then reset`);
   }
 }

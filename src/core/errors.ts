@@ -40,6 +40,10 @@ export function isFatal(error: unknown): error is BridgeError {
   return error instanceof BridgeError && !error.retry;
 }
 
+export function hasCode(error: unknown, code: string): error is BridgeError {
+  return error instanceof BridgeError && error.code === code;
+}
+
 export function describeError(error: unknown): string {
   if (error instanceof AggregateError && !error.message) return error.errors.map(describeError).join('; ');
   return error instanceof Error ? error.message : String(error);

@@ -9,7 +9,10 @@ const AUTH_FORMS: readonly string[] = ['', 'psk', 'password username', 'type', '
 
 const auth = section(
   {
-    psk: headerSecret.optional().describe("The server's pre-shared key."),
+    psk: z
+      .preprocess((written) => (written === '' ? undefined : written), headerSecret.optional())
+      .optional()
+      .describe("The server's pre-shared key. An empty one logs in anonymously."),
     username: text.optional().describe('The user, for basic authentication.'),
     password: secret.optional().describe('The password of username.'),
     type: text

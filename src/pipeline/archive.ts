@@ -1,6 +1,6 @@
 import { rm } from 'node:fs/promises';
 import { readsLog } from '../config/plan.ts';
-import type { BridgeError } from '../core/errors.ts';
+import { hasCode } from '../core/errors.ts';
 import { Fenced } from '../deephaven/errors.ts';
 import { Journal } from '../state/journal.ts';
 import type { Changes } from '../table/batch.ts';
@@ -62,7 +62,7 @@ export class Archive implements Keeper {
     const append = (): Promise<boolean> =>
       journal.append(changes).then(
         () => true,
-        (error: BridgeError) => (error.code === 'JOURNAL_LOST' ? false : Promise.reject(error)),
+        (error: unknown) => (hasCode(error, 'JOURNAL_LOST') ? false : Promise.reject(error)),
       );
     if (await overcome(this.context, 'storage', append, signal)) return;
     // Another process took the lock while this one stood still, and is now the one that writes.

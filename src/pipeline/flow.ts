@@ -1,4 +1,4 @@
-import { BridgeError } from '../core/errors.ts';
+import { hasCode } from '../core/errors.ts';
 import type { Position } from '../core/message.ts';
 import { Refusal } from '../deephaven/errors.ts';
 import type { Upload } from '../deephaven/upload.ts';
@@ -129,11 +129,10 @@ export class Flow {
   private learnFrom(error: unknown, { load, changes }: Shipment): unknown {
     const { lessons } = this.parts.feed;
     if (error instanceof Refusal) {
-      lessons.learnFrom(error, load, changes);
+      lessons.learnFromRefusal(error, load, changes);
       return new StartOver();
     }
-    // A refusal of many rows can overflow its answer, and then looks like a cancelled call.
-    if (error instanceof BridgeError && error.code === 'WRITE_CANCELLED') lessons.shrink(load);
+    if (hasCode(error, 'WRITE_CANCELLED')) lessons.learnFromCancellation(load, changes);
     return error;
   }
 

@@ -6,6 +6,11 @@ import type { Load } from './load.ts';
 /** Thrown when a write certainly changed nothing, and its messages must be mapped again in the light of a lesson. */
 export class StartOver {}
 
+/** With many more bad rows than this, the server's answer overflows and it breaks the call off instead. */
+const LISTABLE_ROWS = 100;
+/** A server that stops also breaks a call off, but not this often in a row at the same message. */
+const CANCELLATIONS_TO_BLAME = 4;
+
 /** What failed writes have taught about the messages that are not yet acknowledged. */
 export class Lessons {
   /** By position. */
@@ -14,25 +19,41 @@ export class Lessons {
   messageLimit: number = Number.POSITIVE_INFINITY;
   /** A message has asked to keep a value, so the table's rows must be remembered. */
   keepsValues: boolean = false;
+  private cancellations: number = 0;
 
-  learnFrom(refusal: Refusal, load: Load, changes: Changes): void {
-    const blame = (row: number, reason: string, column?: string): void => {
-      const bad = new BadMessage(`Deephaven refused it: ${reason}`, column);
-      this.refused.set(load.originOf(changes.rawRowOf(row)), bad);
-    };
-    for (const { row, reason, column } of refusal.rows) blame(row, reason, column);
-    if (refusal.rows.length > 0) return;
-    // The server names no row when too many are bad.
-    if (load.mapped === 1) blame(0, refusal.message);
-    else this.shrink(load);
+  learnFromRefusal(refusal: Refusal, load: Load, changes: Changes): void {
+    // A keyed load shows one bad row for each key at a time, so further rounds should be cheap.
+    const isRepeat = load.letters.some(({ position }) => this.refused.has(position));
+    for (const { row, reason, column } of refusal.rows)
+      this.blame(load, changes.rawRowOf(row), reason, column);
+    if (refusal.rows.length === 0 && load.mapped === 1) this.blame(load, 0, refusal.message);
+    else if (refusal.rows.length === 0 || isRepeat) this.shrinkToListable(load, changes);
   }
 
-  shrink(load: Load, fraction: number = 1 / 2): void {
+  learnFromCancellation(load: Load, changes: Changes): void {
+    const isOneLargeMessage = load.mapped === 1 && changes.adds.length > LISTABLE_ROWS;
+    if (isOneLargeMessage && ++this.cancellations >= CANCELLATIONS_TO_BLAME) {
+      this.blame(load, 0, 'more of its rows are invalid than the server can list');
+    }
+    this.shrinkToListable(load, changes);
+  }
+
+  shrink(load: Load, fraction: number): void {
     this.messageLimit = Math.max(1, Math.floor(load.messages * fraction));
   }
 
   noteSuccess(load: Load): void {
-    if (this.refused.size > 0) for (const { position } of load.letters) this.refused.delete(position);
-    if (load.messages >= this.messageLimit && load.letters.length === 0) this.messageLimit *= 2;
+    this.cancellations = 0;
+    const refusedBefore = this.refused.size;
+    if (refusedBefore > 0) for (const { position } of load.letters) this.refused.delete(position);
+    if (load.messages >= this.messageLimit && this.refused.size === refusedBefore) this.messageLimit *= 2;
+  }
+
+  private blame(load: Load, row: number, reason: string, column?: string): void {
+    this.refused.set(load.originOf(row), new BadMessage(`Deephaven refused it: ${reason}`, column));
+  }
+
+  private shrinkToListable(load: Load, { adds }: Changes): void {
+    this.shrink(load, Math.min(1 / 2, LISTABLE_ROWS / adds.length));
   }
 }

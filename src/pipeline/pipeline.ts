@@ -1,5 +1,5 @@
 import { type Plan, readsLog } from '../config/plan.ts';
-import { BridgeError } from '../core/errors.ts';
+import { BridgeError, hasCode } from '../core/errors.ts';
 import type { Intake } from '../core/source.ts';
 import type { Observer, PipelineStatus } from '../core/status.ts';
 import { Deephaven } from '../deephaven/client.ts';
@@ -101,7 +101,14 @@ export class Pipeline {
     signal.addEventListener('abort', () => void client.close());
     try {
       const columns = await overcome(this.context, 'schema', () => columnsOf(plan), signal);
-      const serve = (): Promise<void> => this.serveTable(client, columns, deadLetters, signal);
+      const serve = async (): Promise<never> => {
+        for (;;) {
+          // A cancelled write is mostly a large refusal, which is no outage and needs no back-off.
+          await this.serveTable(client, columns, deadLetters, signal).catch((error: unknown) => {
+            if (!hasCode(error, 'WRITE_CANCELLED')) throw error;
+          });
+        }
+      };
       await persist(serve, (error) => vitals.block('deephaven', error), signal);
     } finally {
       this.halted = true;

@@ -69,6 +69,17 @@ describe.each(['kafka', 'mqtt'] as const)('from %s', (broker) => {
   });
 });
 
+test('one message with more refused rows than the server can list costs only itself', async () => {
+  const feed = await pipelineOn('kafka');
+  await feed.publish([[1], range(TOO_BIG, TOO_BIG + 1000), [2]]);
+  const table = { kind: 'append', setup: validating(feed.name) };
+  const bridge = await feed.start({ table, explode: 'value', columns: { n: { type: 'int', from: 'item' } } });
+  await feed.holds([1, 2]);
+  expect(await listed(bridge.file)).toMatchObject([
+    { reason: expect.stringContaining('Deephaven refused it') },
+  ]);
+});
+
 test('a replay into a keyed table needs a version or --force', async () => {
   const feed = await pipelineOn('mqtt');
   const table = { kind: 'keyed', keys: ['n'] };

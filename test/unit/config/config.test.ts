@@ -24,7 +24,7 @@ async function load(text, { environment = {}, file = 'c.yaml', secrets = new Set
   return planPipelines(config, recordingLog());
 }
 
-const withAuth = (auth) => VALID.replace('pipelines:', `  auth: ${auth}\npipelines:`);
+const withAuth = (auth) => VALID.replace('pipelines:', () => `  auth: ${auth}\npipelines:`);
 
 function folderWith(files) {
   const folder = mkdtempSync(join(tmpdir(), 'config-'));
