@@ -5,6 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { startDeephaven } from '../test/services/deephaven.ts';
 import { scratchFolder } from '../test/services/process.ts';
+import { eventually } from '../test/support/eventually.ts';
 import { readerOf } from '../test/support/reader.ts';
 import { checksumFormulas, type Totals } from './ledger.ts';
 import { monotonicSeconds, type Usage, usageOf } from './usage.ts';
@@ -107,12 +108,18 @@ export async function startArena() {
     return measurement;
   }
 
+  /** Resolves once the pass under way has its first rows. Asking disturbs the server, so never while timing. */
+  const firstRows = () =>
+    eventually(() => reader.evaluate('any(watch.first for watch in referee.current.watches)'), {
+      interval: 250,
+    });
+
   async function stop() {
     reader.close();
     await deephaven.stop('SIGKILL');
   }
 
-  return { deephaven, reader, pass, stop };
+  return { deephaven, reader, pass, firstRows, stop };
 }
 
 async function awaitVerdict(file: string, contender: Contender) {

@@ -14,11 +14,21 @@ from deephaven import agg
 from deephaven.liveness_scope import LivenessScope
 from deephaven.table_listener import listen
 
+PyObject = jpy.get_type("org.jpy.PyObject")
 System = jpy.get_type("java.lang.System")
 
 
 def only_row(table):
     return next(table.iter_dict(), {})
+
+
+def free_earlier_tables():
+    """Java lets go of a listener, then Python of the listener's table, and only then can Java free the rows."""
+    for _ in range(2):
+        PyObject.cleanup()
+        gc.collect()
+        System.gc()
+        time.sleep(0.05)
 
 
 class Watch:
@@ -72,6 +82,12 @@ class Watch:
             result["checksum"] = sum(only_row(hashes).values())
         return result
 
+    def close(self):
+        for listener in self.listeners:
+            listener.stop()
+        # The listeners and this object hold each other across the two heaps, where neither collector sees it.
+        vars(self).clear()
+
 
 class Run:
     def __init__(self, variables, spec):
@@ -80,8 +96,7 @@ class Run:
         self.scope = LivenessScope()
         self.watches, self.latencies, self.on_finish = [], [], []
         self.concluded = False
-        gc.collect()
-        System.gc()
+        free_earlier_tables()
         self.cpu_before = time.process_time()
 
     def watch(self, table):
@@ -90,6 +105,9 @@ class Run:
 
     def conclude(self):
         if sum(bool(watch.done and watch.first) for watch in self.watches) < self.spec["tables"]:
+            return
+        # The two listeners of a cycle run in either order.
+        if self.spec.get("latency") and len(self.latencies) < self.spec["messages"]:
             return
         firsts = [watch.first for watch in self.watches]
         earliest = min(firsts, key=lambda first: first["time"])
@@ -118,8 +136,7 @@ class Run:
             for action in self.on_finish:
                 action()
             for watch in self.watches:
-                for listener in watch.listeners:
-                    listener.stop()
+                watch.close()
             self.watches.clear()
             self.scope.release()
             for name in set(self.variables) - self.names_before:

@@ -13,7 +13,7 @@ import { trades } from '../workloads/shapes.ts';
 export const MEMORY_LIMIT_MB = 300;
 
 const STARTS = 5;
-const SETTLE_MS = 4000;
+const SETTLE_MS = 3000;
 const IDLE_MS = 10_000;
 const ROUNDS = 10;
 
@@ -51,6 +51,7 @@ export function idle(name: string, kind: QueueKind): Case {
     async run(context) {
       let share: number;
       await smallPass(context, kind, async ({ pid }) => {
+        await (await context.arena()).firstRows();
         await sleep(SETTLE_MS);
         const before = { cpu: usageOf(pid).cpuSeconds, time: monotonicSeconds() };
         await sleep(Math.max(context.scaled(IDLE_MS), 2000));
@@ -86,7 +87,11 @@ export function longRun(name: string, messagesPerRound: number): Case {
           const offsets = (await eventually(caughtUp, { interval: 250 })) as number[];
           rssAfterRound.push(usageOf(pid).rssBytes);
           const partitions = offsets.map((offset, partition) => ({ partition, offset: String(offset) }));
-          await withAdmin(kafka, (admin) => admin.deleteTopicRecords({ topic: topic.name, partitions }));
+          await withAdmin(kafka, async (admin) => {
+            // kafkajs finds the leaders only of a topic that it has looked at.
+            await admin.fetchTopicOffsets(topic.name);
+            await admin.deleteTopicRecords({ topic: topic.name, partitions });
+          });
         }
       }
       const { usage } = await arena.pass(job, () => launchBridge(file, context.profileFile), feed);

@@ -1,7 +1,6 @@
 /** From just before a message is published until a listener in the server sees its row in an append table. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LOOPBACK } from '../../test/services/ports.ts';
-import { eventually } from '../../test/support/eventually.ts';
 import type { Arena, Contender, Job } from '../arena.ts';
 import { type Case, CONSUMER, type Context, type Gauge } from '../case.ts';
 import { bridgeConfig, launchBridge, launchConsumer } from '../contenders.ts';
@@ -37,7 +36,7 @@ async function measure(
   const publishSteadily = () =>
     queue.withPublisher(async (publish) => {
       await publish(stamp(payloads.shift() as string));
-      await eventually(() => arena.reader.evaluate('len(referee.current.latencies) > 0'));
+      await arena.firstRows();
       const start = monotonicSeconds();
       for (const [index, payload] of payloads.entries()) {
         while (monotonicSeconds() < start + index / MESSAGES_PER_SECOND) await sleep(1);
