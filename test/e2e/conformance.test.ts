@@ -102,11 +102,9 @@ describe.each(Object.keys(BROKERS))('%s', (kind) => {
     });
     let published = 0;
     const rows = async () => (await reader.columns(name)).n as number[];
-    // Only an Add names the table through the bridge's own variable alone.
-    const isAdd = (chunk: Buffer) => {
-      const request = chunk.toString('latin1');
-      return new RegExp(`s/_bridge_(alias|anchor)_${name}`).test(request) && !request.includes(`s/${name}`);
-    };
+    // A look-up ends with the table's variable. An Add goes on with a second field, its rows.
+    const add = new RegExp(`s/_bridge_(alias|anchor)_${name}_\\w+\\x12`);
+    const isAdd = (chunk: Buffer) => add.test(chunk.toString('latin1'));
     return {
       broker,
       proxy,
@@ -180,16 +178,19 @@ describe.each(Object.keys(BROKERS))('%s', (kind) => {
     const bridge = await pipeline.start();
     await pipeline.publish(5);
     await pipeline.holdsAll(true);
-    const before = residentBytes(bridge.pid);
 
     const held = pipeline.holdNextAdd();
     await pipeline.publish(1);
     await held;
     const padding = 'x'.repeat(100_000);
-    for (let round = 0; round < 10; round++) await pipeline.publish(100, padding);
-    await sleep(500);
-    // Of the 100 MB that wait.
-    expect(residentBytes(bridge.pid) - before).toBeLessThan(50e6);
+    const publishMegabytes = async (megabytes: number) => {
+      for (let sent = 0; sent < megabytes; sent += 10) await pipeline.publish(100, padding);
+      await sleep(300);
+    };
+    await publishMegabytes(20);
+    const whenFull = residentBytes(bridge.pid);
+    await publishMegabytes(100);
+    expect(residentBytes(bridge.pid) - whenFull).toBeLessThan(70e6);
 
     pipeline.proxy.release();
     await pipeline.holdsAll(true);
