@@ -30,7 +30,12 @@ async function finish(command: Promise<boolean>): Promise<never> {
   process.exit(succeeded ? 0 : 1);
 }
 
-const program = new Command('dh-bridge').description(description).version(version).showHelpAfterError();
+const program = new Command('dh-bridge')
+  .description(description)
+  .version(version)
+  .showHelpAfterError()
+  // A mistyped command or option is repeated, and may be an address with a password.
+  .configureOutput({ outputError: (text) => terminal.note(text.trim().replaceAll('\n', ' ')) });
 
 program
   .command('init')

@@ -9,7 +9,7 @@ import { printable } from '../telemetry/safe-text.ts';
 import { loadPlans } from './pipelines.ts';
 import { peekSamples, readSamples } from './samples.ts';
 import { showValue } from './show-value.ts';
-import type { Terminal } from './terminal.ts';
+import { counted, type Terminal } from './terminal.ts';
 import { type Outcome, tryMapping } from './try-mapping.ts';
 
 export interface PreviewOptions {
@@ -67,6 +67,7 @@ async function messagesFrom(
   const splitArray = !mapping.explode?.some((branch) => pathText(branch.path) === 'value');
   const values = (await readSamples(path, { splitArray })).slice(0, options.limit);
   const key = options.key === undefined ? null : Buffer.from(options.key);
+  if (values.length === 0) throw new Error(`${path} holds no message`);
   return values.map(
     (value, position) =>
       new PlainMessage({
@@ -138,9 +139,15 @@ function summaryOf(outcomes: readonly Outcome[]): string {
   const total = (count: (outcome: Outcome) => number | boolean): number =>
     outcomes.reduce((sum, outcome) => sum + Number(count(outcome)), 0);
   return [
-    `${outcomes.length} messages`,
-    `${total(({ adds }) => adds.length)} rows`,
-    `${total(({ deletes }) => deletes.length)} deletes`,
+    counted(outcomes.length, 'message'),
+    counted(
+      total(({ adds }) => adds.length),
+      'row',
+    ),
+    counted(
+      total(({ deletes }) => deletes.length),
+      'delete',
+    ),
     `${total(({ adds, deletes, rejection }) => !rejection && adds.length + deletes.length === 0)} skipped`,
     `${total(({ rejection }) => rejection !== undefined)} rejected`,
   ].join(', ');

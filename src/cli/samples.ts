@@ -1,17 +1,23 @@
 // Messages for `init` and `preview`, from a broker or from files.
 import { isUtf8 } from 'node:buffer';
+import { existsSync } from 'node:fs';
 import { readdir, readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { BadMessage } from '../core/errors.ts';
 import { DEFAULT_LIMITS } from '../core/limits.ts';
-import { lengthOf, type Message, PlainMessage, spanOf } from '../core/message.ts';
+import { bytesOf, lengthOf, type Message, PlainMessage, type Span, spanOf } from '../core/message.ts';
 import { Frames, Kind, Want } from '../core/slots.ts';
 import type { Source } from '../core/source.ts';
 import { ndjsonDecoder } from '../formats/json/index.ts';
+import { binaryLookalike } from '../formats/lookalikes.ts';
 
 /** Once messages have come, this long is spent on collecting more. */
 const COLLECT_MS = 2000;
 const MOST_BYTES = 64 * 2 ** 20;
+const BYTE_ORDER_MARK = /^\xef\xbb\xbf/;
+const JSON_LINE = /^\s*\[?\s*\{\s*"/;
+/** The first line opens a value and leaves it open, so the lines are not messages. */
+const JSON_OVER_LINES = /^\s*[[{](.*[[{,])?[ \t]*[\r\n]/;
 
 export async function peekSamples(source: Source, count: number, waitMs: number): Promise<Message[]> {
   if (!source.peek)
@@ -41,6 +47,7 @@ export async function peekSamples(source: Source, count: number, waitMs: number)
  * another, or an array of them, or else a message on each line.
  */
 export async function readSamples(path: string, options: { splitArray: boolean }): Promise<Buffer[]> {
+  if (!existsSync(path)) throw new Error(`${path}: there is no such file`);
   if ((await stat(path)).isDirectory()) {
     const names = (await readdir(path, { withFileTypes: true }))
       .filter((entry) => entry.isFile() && !entry.name.startsWith('.'))
@@ -49,15 +56,27 @@ export async function readSamples(path: string, options: { splitArray: boolean }
     return Promise.all(names.map((name) => readFile(join(path, name))));
   }
   const bytes = await readFile(path);
-  if (!isUtf8(bytes) || bytes.includes(0)) return [bytes];
-  const lines = (): string[] => new TextDecoder().decode(bytes).split(/\r\n?|\n/);
-  return (jsonValues(bytes, options.splitArray) ?? lines().filter((line) => line.trim() !== '')).map((text) =>
-    Buffer.from(text),
-  );
+  if (binaryLookalike(spanOf(bytes))?.startsWith('UTF-16'))
+    throw new Error(`${path} is UTF-16; save it as UTF-8`);
+  // Latin-1 maps each byte to one character, so a line that is not UTF-8 stays one bad message.
+  const text = bytes.toString('latin1').replace(BYTE_ORDER_MARK, '');
+  if (!isText(spanOf(bytes)) && !JSON_LINE.test(text)) return [bytes];
+  const values = jsonValues(bytes, options.splitArray);
+  if (!(values instanceof BadMessage)) return values.map((value) => Buffer.from(value));
+  if (JSON_OVER_LINES.test(text)) throw new Error(`${path}: ${values.reason}`);
+  return text
+    .split(/\r\n?|\n/)
+    .filter((line) => line.trim() !== '')
+    .map((line) => Buffer.from(line, 'latin1'));
+}
+
+export function isText(payload: Span): boolean {
+  const bytes = bytesOf(payload);
+  return isUtf8(bytes) && !bytes.subarray(0, -1).some((byte) => byte < 0x09);
 }
 
 /** Uses the bridge's own decoder, since JSON.parse would round large numbers. */
-function jsonValues(bytes: Buffer, splitArray: boolean): string[] | undefined {
+function jsonValues(bytes: Buffer, splitArray: boolean): string[] | BadMessage {
   const want = new Want();
   const element = want.repeat({ members: false });
   const [wholeSlot, elementSlot] = [want.json(), element.json()];
@@ -71,7 +90,7 @@ function jsonValues(bytes: Buffer, splitArray: boolean): string[] | undefined {
       new PlainMessage({ position: 0, topic: '', value: bytes }),
     );
   } catch (error) {
-    if (error instanceof BadMessage) return undefined;
+    if (error instanceof BadMessage) return error;
     throw error;
   }
   const { kind, children } = records.at(0)[want.slot];

@@ -2,6 +2,10 @@ import { createInterface } from 'node:readline/promises';
 import { jsonText } from '../formats/values.ts';
 import { printable, redact } from '../telemetry/safe-text.ts';
 
+export function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? '' : 's'}`;
+}
+
 /** What commands print through, so that no secret shows and a message's text cannot steer the terminal. */
 export class Terminal {
   readonly secrets: Set<string> = new Set();

@@ -39,7 +39,7 @@ export class ConfigDocument {
       ]);
     }
     keepNumbersAsWritten(this.yaml);
-    const problems: Problem[] = [];
+    const problems = this.curlyQuotes();
     this.values = substituteAll(this.toValues(), [], environment, problems);
     if (problems.length > 0) throw this.error(problems);
   }
@@ -49,6 +49,19 @@ export class ConfigDocument {
       this.file,
       problems.map((problem) => ({ ...problem, line: problem.line ?? this.lineOf(problem.path) })),
     );
+  }
+
+  /** Word processors put these in, and YAML would keep them as part of the value. */
+  private curlyQuotes(): Problem[] {
+    const problems: Problem[] = [];
+    visit(this.yaml, {
+      Scalar: (_key, { type, source, range }): void => {
+        if (type !== 'PLAIN' || !/^[“”„‘’]/.test(source ?? '')) return;
+        const message = 'has curly quotes; write straight ones';
+        problems.push({ path: [], message, line: this.lineAt(range?.[0] ?? 0) });
+      },
+    });
+    return problems;
   }
 
   private toValues(): unknown {

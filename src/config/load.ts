@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { z } from 'zod';
@@ -23,6 +24,10 @@ export interface LoadOptions {
 
 /** Throws a ConfigError that lists every mistake. */
 export async function loadConfig(file: string, options: LoadOptions): Promise<Config> {
+  if (!existsSync(file))
+    throw new ConfigError(file, [
+      { path: [], message: 'there is no such file; dh-bridge init prints a config' },
+    ]);
   const text = await readFile(file)
     .then((bytes) => new TextDecoder('utf-8', { fatal: true }).decode(bytes))
     .catch((error: unknown) => {

@@ -14,6 +14,7 @@ export interface Problem {
 /** Every mistake in a config, one line for each: `file:line: key: what would be right`. */
 export class ConfigError extends BridgeError {
   readonly lines: readonly string[];
+  readonly problems: readonly Problem[];
 
   constructor(file: string, problems: readonly Problem[]) {
     const lines = problems
@@ -23,10 +24,11 @@ export class ConfigError extends BridgeError {
       );
     super('CONFIG_INVALID', lines.join('\n'), { retry: false });
     this.lines = lines;
+    this.problems = problems;
   }
 }
 
-function keyText(path: KeyPath): string {
+export function keyText(path: KeyPath): string {
   return path
     .map((step) => (typeof step === 'number' ? `[${step}]` : `.${String(step)}`))
     .join('')

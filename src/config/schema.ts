@@ -113,7 +113,7 @@ const pipelineName = z
 // biome-ignore lint/nursery/useExplicitReturnType: the settings' types are inferred from this schema
 export function configSchema(catalog: Catalog) {
   return section({
-    deephaven: deephavenOptions.describe('The server to write to.'),
+    deephaven: deephavenOptions.prefault({}).describe('The server to write to.'),
     state_dir: path.prefault('./state').describe('Holds journals and dead letters. Relative to this file.'),
     http: section({ listen: listenAddress.describe('Host and port. A port alone listens on 127.0.0.1.') })
       .optional()

@@ -6,6 +6,8 @@ const REFERENCE = /\$\$\{|\$\{(?:([A-Za-z_]\w*)(?::([-?])([^}]*))?\})?/g;
 
 /** Replaces `${X}`, `${X:-default}` and `${X:?why}`. `$${` gives a literal `${`. */
 export function substitute(written: string, environment: Environment): string {
+  const bare = /^\$([A-Z_][A-Z\d_]+)$/.exec(written)?.[1];
+  if (bare && environment[bare] !== undefined) throw unusable(`a variable needs braces: write \${${bare}}`);
   return written.replace(REFERENCE, (whole, name?: string, operator?: string, argument?: string) => {
     if (whole === '$${') return '${';
     if (name === undefined) {

@@ -26,7 +26,12 @@ export const variantSpecs: WeakMap<object, VariantSpec<HasOptions>> = new WeakMa
 export function variant<Type extends HasOptions, Shared extends z.ZodRawShape>(
   spec: VariantSpec<Type> & { readonly shared: Shared },
 ): z.ZodType<Chosen<Type> & z.output<z.ZodObject<Shared>>> {
-  const block = z.looseObject(spec.shared);
+  const block = z.looseObject(spec.shared, {
+    error: ({ input }) =>
+      typeof input === 'string'
+        ? `must be a block, such as { ${spec.key}: ${spec.types.has(input) ? input : '...'} }`
+        : undefined,
+  });
   variantSpecs.set(block, spec);
   return block.transform((written, context) => {
     const { [spec.key]: name = spec.fallback, ...others }: Record<string, unknown> = written;

@@ -120,8 +120,14 @@ export function section<Shape extends z.ZodRawShape>(
   shape: Shape,
   secrets: readonly (keyof Shape & string)[] = [],
 ): z.ZodType<z.output<z.ZodObject<Shape>>> {
+  const keys = Object.keys(shape);
   const block = z.strictObject(shape, {
-    error: (issue) => (issue.code === 'unrecognized_keys' ? Object.keys(shape).join(' ') : undefined),
+    error: ({ code, input }) => {
+      if (code === 'unrecognized_keys') return keys.join(' ');
+      return typeof input === 'string'
+        ? `must be a block of \`key: value\` lines; its keys are ${keys.join(', ')}`
+        : undefined;
+    },
   });
   if (secrets.length === 0) return block;
   return z

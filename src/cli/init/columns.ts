@@ -4,7 +4,8 @@ import { Meant } from '../../formats/values.ts';
 import type { Path } from '../../mapping/path.ts';
 import { legalName } from '../../table/names.ts';
 import type { DraftColumn, Typing } from './draft.ts';
-import { isFields, member, schemaOf } from './records.ts';
+import { isFields, isNested, member, schemaOf } from './records.ts';
+import { isLookup, isTuples, MOST } from './shapes.ts';
 
 const STRING: Typing = { type: 'string' };
 const JSON_TEXT: Typing = { type: 'json' };
@@ -26,25 +27,44 @@ const CONNECT_TYPES: readonly (readonly [RegExp, string])[] = [
 /** A column for each leaf, with nested objects flattened. Names may still repeat. */
 export function guessColumns(samples: readonly unknown[], path: Path, schema?: unknown): DraftColumn[] {
   const values = samples.filter((value) => value !== null && value !== undefined);
-  const records = values.filter(isFields);
-  const names = new Set(records.flatMap((record) => [...record.keys()]));
+  const isWholeMessage = path.steps.length === 0;
   // A stray sample at the top is a bad message, but inside a record it is a field of mixed type.
-  const isRecord =
-    records.length === values.length || (path.steps.length === 0 && records.length > 0.9 * values.length);
+  const isRule = ({ length }: readonly unknown[]): boolean =>
+    length > 0 && length >= (isWholeMessage ? MOST : 1) * values.length;
+  const inside = (step: string | number): Path => ({ root: path.root, steps: [...path.steps, step] });
+  const name = legalName(
+    (typeof path.steps[0] === 'string' ? path.steps : [path.root, ...path.steps]).join('_'),
+  );
+  const column = (typings: readonly Typing[]): DraftColumn[] => [
+    { name, from: [path], typings: [...typings, JSON_TEXT] },
+  ];
+
   const declared = declaredTyping(schema);
-  if (isRecord && names.size > 0 && !declared) {
-    const fields = member(schema, 'fields') ?? schema;
-    return [...names].flatMap((name) =>
+  if (declared) return column([declared, ...guessTypings(values, name)]);
+  const lists = values.filter(Array.isArray);
+  if (isRule(lists) && isTuples(lists)) {
+    return lists[0].flatMap((_, index) =>
       guessColumns(
-        records.map((record) => record.get(name)),
-        { root: path.root, steps: [...path.steps, name] },
-        schemaOf(fields, name),
+        lists.map((list) => list[index]),
+        inside(index),
       ),
     );
   }
-  const name = legalName(path.steps.join('_') || path.root);
-  const typings = [...(declared ? [declared] : []), ...guessTypings(values, name), JSON_TEXT];
-  return [{ name, from: [path], typings }];
+  const records = values.filter(isFields);
+  const names = new Set(records.flatMap((record) => [...record.keys()]));
+  if (!isRule(records) || names.size === 0) return column(guessTypings(values, name));
+  if (isLookup(records, { isWholeMessage })) {
+    const entries = records.flatMap((record) => [...record.values()]);
+    return column(collectionTypings(entries, (type) => `map<string, ${type}>`, 'its names are data'));
+  }
+  const fields = member(schema, 'fields') ?? schema;
+  return [...names].flatMap((field) =>
+    guessColumns(
+      records.map((record) => record.get(field)),
+      inside(field),
+      schemaOf(fields, field),
+    ),
+  );
 }
 
 function declaredTyping(schema: unknown): Typing | undefined {
@@ -66,8 +86,8 @@ function guessTypings(values: readonly unknown[], name: string): Typing[] {
     return [...epochTypings(values, name), { type: 'double' }, { type: 'decimal' }];
   }
   if (all(Buffer.isBuffer)) return [{ type: 'bytes' }];
-  if (all(Array.isArray)) return listTypings(values.flat().filter((element) => element !== null));
-  if (values.some((value) => isFields(value) || Array.isArray(value))) return [];
+  if (all(Array.isArray)) return collectionTypings(values.flat(), (type) => `${type}[]`, 'a list');
+  if (values.some(isNested)) return [];
   if (all((value) => /^\d{4}-\d\d-\d\d$/.test(String(value)))) return [{ type: 'date' }, STRING];
   if (!all((value) => /^\d{4}-\d\d-\d\d[T ]\d\d:/.test(String(value)))) return [STRING];
   return [
@@ -76,11 +96,16 @@ function guessTypings(values: readonly unknown[], name: string): Typing[] {
   ];
 }
 
-function listTypings(elements: readonly unknown[]): Typing[] {
-  if (elements.length === 0 || elements.some((element) => isFields(element) || Array.isArray(element))) {
-    return [{ ...JSON_TEXT, remark: 'a list; explode gives a row for each element' }];
+function collectionTypings(
+  parts: readonly unknown[],
+  typeOf: (part: string) => string,
+  what: string,
+): Typing[] {
+  const present = parts.filter((part) => part !== null);
+  if (present.length === 0 || present.some(isNested)) {
+    return [{ ...JSON_TEXT, remark: `${what}; explode gives a row for each element` }];
   }
-  return guessTypings(elements, '').map(({ type }) => ({ type: `${type}[]` }));
+  return guessTypings(present, '').map(({ type }) => ({ type: typeOf(type) }));
 }
 
 function epochTypings(values: readonly unknown[], name: string): Typing[] {

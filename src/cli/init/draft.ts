@@ -25,6 +25,7 @@ export interface Draft {
   sourceRemark?: string;
   key?: Record<string, unknown>;
   value: Record<string, unknown>;
+  valueRemark?: string;
   explode?: string;
   /** Makes the table keyed. */
   keys?: readonly string[];
@@ -77,10 +78,13 @@ export function renderDraft(draft: Draft): string {
   inline(['deephaven', 'auth'], 'with no key, the bridge logs in anonymously');
   inline(inPipeline('source', 'type'), draft.sourceRemark);
   inline(inPipeline('key'));
-  inline(inPipeline('value'));
+  inline(inPipeline('value'), draft.valueRemark);
   inline(inPipeline('explode'), 'a row for each element');
   inline(inPipeline('table'), tableRemark(draft));
   for (const column of columns) inline(inPipeline('columns', column.name), column.typings[0].remark);
+  const columnsNode = document.getIn(inPipeline('columns'), true);
+  if (isNode(columnsNode) && columns.some(({ typings }) => typings[0].type === 'long'))
+    columnsNode.commentBefore = ' A long refuses 1.5; write double where fractions can come.';
   visit(document, {
     Seq(_key, list): void {
       list.flow = true;

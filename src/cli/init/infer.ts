@@ -1,13 +1,15 @@
 // Works a pipeline out from sample messages. Each guess is tried on them with the real formats and mapping.
 import type { Plan } from '../../config/plan.ts';
 import type { SchemaField } from '../../core/format.ts';
-import { bytesOf, type Message, type Span } from '../../core/message.ts';
+import type { Message, Span } from '../../core/message.ts';
 import { columnsOf } from '../../pipeline/target.ts';
 import { legalName, takeName } from '../../table/names.ts';
-import { tryMapping } from '../try-mapping.ts';
+import { isText } from '../samples.ts';
+import { type Outcome, tryMapping } from '../try-mapping.ts';
 import { guessColumns } from './columns.ts';
 import { type Draft, type DraftColumn, draftColumn } from './draft.ts';
-import { hasRegistryFrame, isFields, isText, readRecords, unwrap } from './records.ts';
+import { hasRegistryFrame, isFields, isNested, readRecords, unwrap } from './records.ts';
+import { isTuples, MOST } from './shapes.ts';
 import { nameWildcards } from './topics.ts';
 
 /** Loads a draft as `run` would load the printed config. */
@@ -15,9 +17,26 @@ export type Planner = (draft: Draft) => Promise<Plan>;
 
 type Block = Record<string, unknown>;
 
+interface Reading {
+  readonly block: Block;
+  readonly records: readonly unknown[];
+  /** Of the samples, from 0 to 1. */
+  readonly share: number;
+}
+
 const ID_NAME = /(^|_)(id|key|uuid|serial|symbol|device|sensor|sku)$|[a-z]I[Dd]$/;
-/** A format that reads this share of the samples is right, and the rest are bad messages. */
-const MOST = 0.9;
+const RECORD_FORMATS: readonly Block[] = [
+  { format: 'json' },
+  { format: 'ndjson' },
+  { format: 'json', framing: 'registry' },
+  { format: 'avro', framing: 'container' },
+];
+const TEXT_FORMATS: readonly Block[] = [{ format: 'json_or_text' }, { format: 'text' }];
+const EVENT_ATTRIBUTES: readonly DraftColumn[] = ['id', 'type', 'source', 'time'].map((attribute) => ({
+  name: `event_${attribute}`,
+  from: [{ root: 'envelope', steps: [attribute] }],
+  typings: attribute === 'time' ? [{ type: 'instant' }, { type: 'string' }] : [{ type: 'string' }],
+}));
 
 /** Stands in for the columns while only the source or a format is needed. */
 export const PLACEHOLDER: DraftColumn = {
@@ -34,7 +53,8 @@ export class Inference {
     private readonly registry: Block | undefined,
   ) {}
 
-  async run(): Promise<void> {
+  /** Completes the draft, and gives what it makes of each sample. */
+  async run(): Promise<Outcome[]> {
     const { draft } = this;
     const valueColumns = await this.valueColumns();
     const identity = [...this.topicColumns(), ...(await this.keyColumns())];
@@ -52,40 +72,46 @@ export class Inference {
       const op: DraftColumn = { ...PLACEHOLDER, name: 'op', from: [{ root: 'envelope', steps: ['op'] }] };
       draft.columns = withUniqueNames([...draft.columns, op]);
     }
-    await this.settleTypes();
+    return this.settleTypes();
   }
 
   private payloads(part: 'key' | 'value'): Span[] {
     return this.messages.flatMap((message) => message[part] ?? []);
   }
 
-  /** The first of the formats that reads most samples, with what it read. */
-  private async firstThatReads(
-    part: 'key' | 'value',
-    formats: readonly Block[],
-  ): Promise<[Block, unknown[]] | undefined> {
+  /** The format that reads the most samples, or the first of several. */
+  private async bestReading(part: 'key' | 'value', formats: readonly Block[]): Promise<Reading> {
+    let best: Reading = { block: formats[0], records: [], share: 0 };
     for (const block of formats) {
       const { mapping } = await this.plan({ ...this.draft, [part]: block, columns: [PLACEHOLDER] });
       const read = readRecords(mapping[part], this.messages, part);
-      if (read.length > MOST * this.payloads(part).length) return [block, read.flat()];
+      const share = read.length / this.payloads(part).length;
+      if (share > best.share) best = { block, records: read.flat(), share };
+      if (share === 1) break;
     }
-    return undefined;
+    return best;
   }
 
   private async valueColumns(): Promise<DraftColumn[]> {
     const { draft } = this;
     const payloads = this.payloads('value');
-    const formats = [{ format: 'json' }, { format: 'ndjson' }, { format: 'json', framing: 'registry' }];
-    const found = await this.firstThatReads('value', [...formats, { format: 'avro', framing: 'container' }]);
-    if (!found && payloads.every(hasRegistryFrame)) return this.schemaColumns();
-    const fallbacks = payloads.some(isText) ? [{ format: 'json_or_text' }] : [];
-    const [block, read] = found ??
-      (await this.firstThatReads('value', fallbacks)) ?? [{ format: 'bytes' }, payloads.map(bytesOf)];
-    const { envelope, records, schema } = unwrap(read);
-    draft.value = { ...block, envelope };
-    if (!records.every(Array.isArray)) return guessColumns(records, { root: 'value', steps: [] }, schema);
+    let reading = await this.bestReading('value', RECORD_FORMATS);
+    // Beside records, what does not parse is a bad message. Beside bare numbers, it is a bare word.
+    if (reading.share < (reading.records.some(isNested) ? MOST : 1)) {
+      if (payloads.filter(hasRegistryFrame).length >= MOST * payloads.length) return this.schemaColumns();
+      const isMostlyText = payloads.filter(isText).length >= MOST * payloads.length;
+      reading = await this.bestReading('value', isMostlyText ? TEXT_FORMATS : [{ format: 'bytes' }]);
+      draft.valueRemark = 'not every sample is valid JSON';
+    }
+    const { envelope, records, schema } = unwrap(reading.records);
+    draft.value = { ...reading.block, envelope };
+    const lists = records.filter(Array.isArray);
+    if (lists.length <= MOST * records.length || isTuples(lists)) {
+      const attributes = envelope === 'cloudevents' ? EVENT_ATTRIBUTES : [];
+      return [...guessColumns(records, { root: 'value', steps: [] }, schema), ...attributes];
+    }
     draft.explode = 'value';
-    return guessColumns(records.flat(), { root: 'item', steps: [] });
+    return guessColumns(lists.flat(), { root: 'item', steps: [] });
   }
 
   private async schemaColumns(): Promise<DraftColumn[]> {
@@ -135,8 +161,8 @@ export class Inference {
       );
     }
     if (!keys.every(isText)) return [];
-    const [block, read = []] = (await this.firstThatReads('key', [{ format: 'json' }])) ?? [];
-    if (!block || !read.every(isFields)) return guessColumns([''], root);
+    const { block, records: read, share } = await this.bestReading('key', [{ format: 'json' }]);
+    if (share < MOST || !read.every(isFields)) return guessColumns([''], root);
     this.draft.key = block;
     const { records, schema } = this.draft.value.envelope
       ? unwrap(read)
@@ -145,18 +171,17 @@ export class Inference {
   }
 
   /** Gives each column that rejects a sample its next type, until none does. */
-  private async settleTypes(): Promise<void> {
-    for (let changed = true; changed; ) {
+  private async settleTypes(): Promise<Outcome[]> {
+    for (;;) {
       const { mapping } = await this.plan(this.draft);
-      const blamed = new Set(
-        (await tryMapping(mapping, this.messages)).map(({ rejection }) => rejection?.column),
-      );
+      const outcomes = await tryMapping(mapping, this.messages);
+      const blamed = new Set(outcomes.map(({ rejection }) => rejection?.column));
       const isKey = ({ name }: DraftColumn): boolean => this.draft.keys?.includes(name) ?? false;
       const failing = this.draft.columns.filter(
         (column) => blamed.has(column.name) && column.typings.length > 1 && !isKey(column),
       );
+      if (failing.length === 0) return outcomes;
       for (const column of failing) column.typings = column.typings.slice(1);
-      changed = failing.length > 0;
     }
   }
 }

@@ -1,5 +1,4 @@
 // Finds the format and the envelope of sample messages, and reads them as plain values.
-import { isUtf8 } from 'node:buffer';
 import { BadMessage } from '../../core/errors.ts';
 import type { Format } from '../../core/format.ts';
 import { DEFAULT_LIMITS } from '../../core/limits.ts';
@@ -15,6 +14,10 @@ const DEEPEST = 8;
 
 export function isFields(value: unknown): value is Fields {
   return value instanceof Map;
+}
+
+export function isNested(value: unknown): boolean {
+  return isFields(value) || Array.isArray(value);
 }
 
 /** The records of each payload that the format can read. Objects are Maps, and fractions are Numerals. */
@@ -77,11 +80,6 @@ function plainValue({ slot: index, each }: Want, frame: Frame): unknown {
     default:
       return null;
   }
-}
-
-export function isText(payload: Span): boolean {
-  const bytes = bytesOf(payload);
-  return isUtf8(bytes) && !bytes.subarray(0, -1).some((byte) => byte < 0x09);
 }
 
 export function hasRegistryFrame(payload: Span): boolean {

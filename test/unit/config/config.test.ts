@@ -155,3 +155,17 @@ describe('plug-ins', () => {
     );
   });
 });
+
+test.each([
+  [withAuth('{ psk: $THE_KEY }'), 'c.yaml:3: deephaven.auth.psk: a variable needs braces: write ${THE_KEY}'],
+  [VALID.replace('group: g', 'group: “g”'), 'c.yaml:5: has curly quotes'],
+  [VALID.replace('table:\n      kind:', 'table:'), 'its keys are name, kind, keys'],
+  [`${VALID}    value: avro\n`, 'must be a block, such as { format: avro }'],
+])('a habit from elsewhere is named (%#)', async (text, message) => {
+  await expect(load(text, { environment: { THE_KEY: 'k' } })).rejects.toThrow(message);
+});
+
+test('the deephaven block may be left out', async () => {
+  const [plan] = await load(VALID.slice(VALID.indexOf('pipelines:')));
+  expect(plan.deephaven.url).toBe('grpc://localhost:10000');
+});
