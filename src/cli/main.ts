@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
-import { Command, InvalidArgumentError } from 'commander';
+import { Command, InvalidArgumentError, Option } from 'commander';
 import type { ZodType } from 'zod';
 import { ConfigError } from '../config/problems.ts';
 import { describeError } from '../core/errors.ts';
@@ -16,6 +16,12 @@ function parsedBy(schema: ZodType<number>): (written: string) => number {
     if (error) throw new InvalidArgumentError(error.issues[0].message);
     return data;
   };
+}
+
+function waitOption(byDefault: string): Option {
+  return new Option('--wait <duration>', 'how long to wait for a first message')
+    .argParser(parsedBy(duration))
+    .default(duration.parse(byDefault), byDefault);
 }
 
 /** A command resolves to whether all went well. Each is imported when called, which keeps start-up short. */
@@ -46,7 +52,7 @@ program
   )
   .option('--name <name>', "the pipeline's and the table's name")
   .option('--registry <url>', 'the schema registry of Avro or Protobuf messages')
-  .option('--wait <duration>', 'how long to wait for a first message', parsedBy(duration), 30_000)
+  .addOption(waitOption('30s'))
   .action(async (url, options) => finish((await import('./init.ts')).init(terminal, url, options)));
 
 program
@@ -65,7 +71,7 @@ program
   .option('--topic <topic>', 'the topic of the samples')
   .option('--key <key>', 'the key of the samples')
   .option('--limit <count>', 'how many messages to show (default: 20, or all samples)', parsedBy(integer(1)))
-  .option('--wait <duration>', 'how long to wait for a first message', parsedBy(duration), 10_000)
+  .addOption(waitOption('10s'))
   .option('--json', 'print one JSON object for each row or rejection')
   .action(async (file, pipeline, options) =>
     finish((await import('./preview.ts')).preview(terminal, file, pipeline, options)),

@@ -16,8 +16,8 @@ const COLLECT_MS = 2000;
 const MOST_BYTES = 64 * 2 ** 20;
 const BYTE_ORDER_MARK = /^\xef\xbb\xbf/;
 const JSON_LINE = /^\s*\[?\s*\{\s*"/;
-/** The first line opens a value and leaves it open, so the lines are not messages. */
-const JSON_OVER_LINES = /^\s*[[{](.*[[{,])?[ \t]*[\r\n]/;
+/** The first line leaves a value open, or one is pretty-printed, so the lines are not messages. */
+const JSON_OVER_LINES = /^\s*[[{](.*[[{,])?[ \t]*[\r\n]|[[{]\r?\n[ \t]+["{]/;
 
 export async function peekSamples(source: Source, count: number, waitMs: number): Promise<Message[]> {
   if (!source.peek)

@@ -16,6 +16,12 @@ import { Numeral } from '../core/types.ts';
 import { ConfigError, type KeyPath, type Problem } from './problems.ts';
 import { type Environment, substitute } from './substitute.ts';
 
+/** What comes along when a config is copied from a web page. */
+const PASTED: readonly (readonly [RegExp, string])[] = [
+  [/^```/m, 'is a Markdown fence; remove it'],
+  [/^ *([\w.-]+:)?\u00a0/m, 'has a no-break space; type a plain one'],
+];
+
 /** A config file as plain values, which still knows the line of each key. */
 export class ConfigDocument {
   readonly values: unknown;
@@ -23,8 +29,9 @@ export class ConfigDocument {
   private readonly lines: LineCounter = new LineCounter();
   private readonly yaml: Document;
 
-  constructor(file: string, text: string, environment: Environment) {
+  constructor(file: string, written: string, environment: Environment) {
     this.file = file;
+    const text = written.replace(/\r\n?/g, '\n');
     // A pretty error quotes its line, which may hold a secret.
     this.yaml = parseDocument(text, {
       lineCounter: this.lines,
@@ -32,6 +39,10 @@ export class ConfigDocument {
       prettyErrors: false,
       stringKeys: true,
     });
+    for (const [pattern, message] of PASTED) {
+      const offset = text.search(pattern);
+      if (offset >= 0) throw this.error([{ path: [], message, line: this.lineAt(offset) }]);
+    }
     const [syntaxError] = [...this.yaml.errors, ...this.yaml.warnings];
     if (syntaxError) {
       throw this.error([

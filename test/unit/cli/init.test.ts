@@ -67,6 +67,7 @@ test.each([
 
 test.each([
   ['[\n {"a": 1},\n]\n', /invalid JSON at byte 13/],
+  ['// orders\n{\n "a": 1\n}\n', /invalid JSON at byte 0/],
   [Buffer.from('\ufeff{"a":1}', 'utf16le'), /save it as UTF-8/],
 ])('a file that cannot be split into messages is refused (%#)', async (content, cause) => {
   await expect(initFrom(fileOf(content))).rejects.toThrow(cause);

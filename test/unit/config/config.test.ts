@@ -160,9 +160,15 @@ test.each([
   [withAuth('{ psk: $THE_KEY }'), 'c.yaml:3: deephaven.auth.psk: a variable needs braces: write ${THE_KEY}'],
   [VALID.replace('group: g', 'group: “g”'), 'c.yaml:5: has curly quotes'],
   [VALID.replace('table:\n      kind:', 'table:'), 'its keys are name, kind, keys'],
+  [VALID.replace('n: int', 'n:\u00a0int'), 'c.yaml:9: has a no-break space'],
+  [`\`\`\`yaml\n${VALID}`, 'c.yaml:1: is a Markdown fence'],
   [`${VALID}    value: avro\n`, 'must be a block, such as { format: avro }'],
 ])('a habit from elsewhere is named (%#)', async (text, message) => {
   await expect(load(text, { environment: { THE_KEY: 'k' } })).rejects.toThrow(message);
+});
+
+test('a carriage return alone ends a line', async () => {
+  expect(await load(VALID.replaceAll('\n', '\r'))).toMatchObject([{ name: 'orders' }]);
 });
 
 test('the deephaven block may be left out', async () => {

@@ -1,8 +1,10 @@
 /** Every config that the project shows must be valid, to the loader and to editors. */
-import { readdirSync, readFileSync } from 'node:fs';
+import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Ajv } from 'ajv';
-import { expect, test } from 'vitest';
+import { afterAll, expect, test } from 'vitest';
 import { parse, parseAllDocuments, stringify } from 'yaml';
 import { builtIns } from '../../../src/app.ts';
 import { configJsonSchema } from '../../../src/config/json-schema.ts';
@@ -22,13 +24,29 @@ const editor = new Ajv({ strict: false }).compile(published);
 function completed(text) {
   const shown = parse(text);
   if (shown.pipelines) return text;
-  const source = { type: 'mqtt', url: 'mqtt://localhost', client_id: 'c', topics: ['t'] };
-  const rest = { source, table: { kind: 'append' }, columns: { n: 'int' } };
+  const source = { type: 'mqtt', url: 'mqtt://localhost', client_id: 'c', topics: ['{device}/{what}'] };
+  const table = shown.delete_when ? { kind: 'keyed', keys: ['n'] } : { kind: 'append' };
+  const rest = { source, table, columns: { n: 'int' } };
   const isTopLevel = Object.keys(shown).every((key) => key in published.properties);
   return stringify(
     isTopLevel ? { ...shown, pipelines: { p: rest } } : { pipelines: { p: { ...rest, ...shown } } },
   );
 }
+
+/** A block that sets `value` on every line shows several ways to do it. */
+const alternativesIn = (text) => (/^(value: .*\n)+$/.test(text) ? text.trim().split('\n') : [text]);
+
+/** The schema files that pages name. */
+const schemaFolder = mkdtempSync(join(tmpdir(), 'documented-'));
+afterAll(() => rmSync(schemaFolder, { recursive: true }));
+writeFileSync(
+  join(schemaFolder, 'order.avsc'),
+  '{"type":"record","name":"Order","fields":[{"name":"n","type":"int"}]}',
+);
+writeFileSync(
+  join(schemaFolder, 'shop.proto'),
+  'syntax = "proto3"; package shop; message Order { int32 n = 1; }',
+);
 
 const configs = [
   ...[
@@ -42,14 +60,21 @@ const configs = [
     parseAllDocuments(read('docker/kubernetes.yaml'))[0].toJS().data['connector.yaml'],
   ],
   ...['README.md', ...filesIn('docs', '.md')].flatMap((file) =>
-    [...read(file).matchAll(/^```yaml\n(.*?)^```/gms)].map(([, text]) => [file, completed(text)]),
+    [...read(file).matchAll(/^```yaml\n(.*?)^```/gms)]
+      .flatMap(([, text]) => alternativesIn(text))
+      .map((text) => [file, completed(text)]),
   ),
 ];
 
 test.each(configs)('%s', async (file, text) => {
   const variables = [...text.matchAll(/\$\{(\w+)(:\?.*)?\}/g)].map(([, name]) => [name, '1']);
-  const options = { catalog: builtIns, environment: Object.fromEntries(variables), secrets: new Set() };
-  expect(planPipelines(await parseConfig(pathOf(file), text, options), recordingLog())).not.toHaveLength(0);
+  const options = {
+    catalog: builtIns,
+    environment: { ...Object.fromEntries(variables), DEEPHAVEN_URL: 'grpc://localhost' },
+    secrets: new Set(),
+  };
+  const place = file.endsWith('.md') ? join(schemaFolder, 'connector.yaml') : pathOf(file);
+  expect(planPipelines(await parseConfig(place, text, options), recordingLog())).not.toHaveLength(0);
   editor(parse(text));
   expect(editor.errors).toBeNull();
 });
