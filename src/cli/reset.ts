@@ -23,7 +23,7 @@ export async function reset(
     );
   }
   const columns = await columnsOf(plan);
-  await requireRestorable(plan, columns);
+  const journal = await openJournal(plan, columns);
   const fate =
     plan.table.restoreMs === 0
       ? 'Its rows are lost, as restore is none.'
@@ -32,6 +32,7 @@ export async function reset(
     !options.yes &&
     !(await terminal.confirm(`Replace ${table} on ${plan.deephaven.url} with an empty table? ${fate}`))
   ) {
+    await journal?.close();
     terminal.note('Nothing was changed. To go ahead, answer yes or pass --yes.');
     return false;
   }
@@ -49,19 +50,19 @@ export async function reset(
     });
     await attachment.close();
   });
+  await journal?.forgetHoles();
+  await journal?.close();
   terminal.print(`${table} has been rebuilt. Start dh-bridge run with this config to fill it.`);
   return true;
 }
 
-/** The table is not dropped if the journal's rows would not fit the new one. */
-async function requireRestorable(plan: Plan, columns: ColumnsOptions): Promise<void> {
-  if (plan.table.restoreMs === 0 || !existsSync(plan.journalDirectory)) return;
+/** Opening it shows that its rows fit the new table, before the old one is dropped. */
+async function openJournal(plan: Plan, columns: ColumnsOptions): Promise<Journal | undefined> {
+  if (plan.table.restoreMs === 0 || !existsSync(plan.journalDirectory)) return undefined;
   const header = tableHeader(mappingFor(plan, columns, undefined));
-  try {
-    const options = { header, retentionMs: Number.POSITIVE_INFINITY, log: plan.log };
-    await (await Journal.open(plan.journalDirectory, options)).close();
-  } catch (error) {
+  const options = { header, retentionMs: Number.POSITIVE_INFINITY, log: plan.log };
+  return Journal.open(plan.journalDirectory, options).catch((error: unknown) => {
     if (!hasCode(error, 'JOURNAL_LOCKED')) throw error;
     throw new Error(`a bridge is running the pipeline ${plan.name}; stop it, then reset`);
-  }
+  });
 }

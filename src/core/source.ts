@@ -73,6 +73,7 @@ export interface Intake {
 /**
  * `drain` writes and acknowledges what was taken. `lost` drops what has not been sent, for another
  * consumer has it by now. Either way nothing is acknowledged after the promise resolves; it never rejects.
+ * A `lost` may follow a `drain` that is taking too long, and ends it.
  */
 export type CloseMode = 'drain' | 'lost';
 

@@ -6,7 +6,7 @@ import { createTable } from './attach/create-table.ts';
 import { newId, newVariable } from './attach/names.ts';
 import { aggregateOffsets, positionPrefixes } from './attach/offsets.ts';
 import { type Incarnation, TableRecords } from './attach/records.ts';
-import { isIdentical, sharedSize } from './attach/same-table.ts';
+import { isIdentical, requireNoFilter, sharedSize } from './attach/same-table.ts';
 import { openServerLife } from './attach/server-life.ts';
 import { runSetup } from './attach/setup.ts';
 import { Checkpoints } from './checkpoints.ts';
@@ -130,7 +130,10 @@ class Attempt {
   private async standing({ anchor }: Incarnation): Promise<Standing> {
     const { client, request } = this;
     const size = await sharedSize(client, anchor, request.name);
-    if (size === undefined) return 'over';
+    if (size === undefined) {
+      await requireNoFilter(client, anchor, request.name);
+      return 'over';
+    }
     if (await isIdentical(client, anchor, request.name)) return 'current';
     return size > 0 && (await client.describe(request.name))?.kind === 'append' ? 'wrapped' : 'over';
   }

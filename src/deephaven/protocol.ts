@@ -14,7 +14,7 @@ export interface TableDescription {
 
 type Nothing = Record<never, never>;
 type Write = { inputTable: Ticket; rows: Ticket };
-type Aggregation = { columns: { function: { max: Nothing }; names: string[] } };
+type Aggregation = { columns: { function: { max: Nothing } | { last: Nothing }; names: string[] } };
 type Fields = { name: string }[];
 
 /** Each method's request and response. */

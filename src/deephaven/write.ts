@@ -44,7 +44,7 @@ export function writeError(error: CallError, variable: string, length: number): 
     case status.RESOURCE_EXHAUSTED:
       if (ANSWER_TOO_LARGE.test(error.details))
         return new Refusal('too many rows are invalid to list them', []);
-      return cancelled(error);
+      return error;
     case status.CANCELLED:
       return cancelled(error);
     default:

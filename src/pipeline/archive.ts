@@ -1,98 +1,86 @@
-import { rm } from 'node:fs/promises';
-import { readsLog } from '../config/plan.ts';
 import { hasCode } from '../core/errors.ts';
-import { Fenced } from '../deephaven/errors.ts';
 import { Journal } from '../state/journal.ts';
 import type { Changes } from '../table/batch.ts';
 import type { Capacity } from './capacity.ts';
 import { type Context, overcome } from './context.ts';
-import { type Marks, markJournal, readMarks } from './journal-marks.ts';
+import { type Marks, markJournal, readMarks } from './marks.ts';
 import type { Keeper } from './queue-feed.ts';
 import { restoreJournal } from './restore-journal.ts';
-import { isStandby, takeOver } from './sole-writer.ts';
 import type { Target } from './target.ts';
 
 const CENSUS_INTERVAL_MS = 3000;
 
 /** Keeps the rows that a queue's broker forgets, and brings them back. With `restore: none` it has no journal. */
-export class Archive implements Keeper {
-  private journal: Journal | undefined = undefined;
+export abstract class Archive implements Keeper {
+  protected journal: Journal | undefined = undefined;
   /** Other replicas can see that this journal has rows. */
-  private announced: boolean = false;
-  private nextCensus: number = Number.POSITIVE_INFINITY;
+  private isAnnounced: boolean = false;
+  private censusAt: number = 0;
 
-  constructor(private readonly context: Context) {}
+  constructor(protected readonly context: Context) {}
+
+  abstract takeOver(target: Target, former: string | undefined, signal: AbortSignal): Promise<string>;
+  /** Whether this journal's rows belong in the table. */
+  protected abstract isCurrent(target: Target, journal: Journal, signal: AbortSignal): Promise<boolean>;
+  /** Remembers other replicas' journals. Says why the table lacks rows of theirs, if it does. */
+  protected abstract takeCensus(journal: Journal, marks: Marks): Promise<string | undefined>;
 
   /** Resolves once the table has all that the journal holds. */
   async restore(target: Target, capacity: Capacity, signal: AbortSignal): Promise<void> {
-    const { context } = this;
-    if (readsLog(context.plan) || context.plan.table.restoreMs === 0) return;
-    this.nextCensus = Number.POSITIVE_INFINITY;
+    if (this.context.plan.table.restoreMs === 0) return;
+    if (await this.hasLostLock()) await this.close();
     const journal = this.journal ?? (await this.open(target, signal));
-    if (!isKeyed(target) || !(await isStandby(context, target, journal, signal))) {
+    if (await this.isCurrent(target, journal, signal)) {
       const mark = (await readMarks(target)).journals.get(journal.id);
-      if (!mark?.restored) await restoreJournal(context, { journal, target, capacity, mark }, signal);
-      this.announced = (mark?.sequence ?? 0) > 0;
+      if (!mark?.restored) await restoreJournal(this.context, { journal, target, capacity, mark }, signal);
+      this.isAnnounced = (mark?.sequence ?? 0) > 0;
     }
-    this.nextCensus = 0;
+    this.censusAt = 0;
     await this.tend(target);
-  }
-
-  async claim(target: Target, former: string | undefined, signal: AbortSignal): Promise<string> {
-    if (!isKeyed(target)) return target.attachment.anchor;
-    const renewJournal = async (): Promise<Journal> => {
-      await this.close();
-      await rm(this.context.plan.journalDirectory, { recursive: true });
-      return this.open(target, signal);
-    };
-    this.nextCensus = Number.POSITIVE_INFINITY;
-    const alias = await takeOver(
-      this.context,
-      { target, former, journal: this.journal, renewJournal },
-      signal,
-    );
-    this.nextCensus = 0;
-    return alias;
   }
 
   /** The changes are in the table already, so only this step is retried. */
   async record(changes: Changes, signal: AbortSignal): Promise<void> {
     const { journal } = this;
     if (!journal || changes.adds.length + changes.deletes.length === 0) return;
-    const append = (): Promise<boolean> =>
+    // A lost lock does not come back by waiting, so that error passes the retries by.
+    const append = (): Promise<unknown> =>
       journal.append(changes).then(
-        () => true,
-        (error: unknown) => (hasCode(error, 'JOURNAL_LOST') ? false : Promise.reject(error)),
+        () => undefined,
+        (error: unknown) => (hasCode(error, 'JOURNAL_LOST') ? error : Promise.reject(error)),
       );
-    if (await overcome(this.context, 'storage', append, signal)) return;
-    // Another process took the lock while this one stood still, and is now the one that writes.
-    await this.close();
-    throw new Fenced(this.context.plan.journalDirectory);
+    const loss = await overcome(this.context, 'storage', append, signal);
+    if (loss) throw loss;
   }
 
   /** A blink table answers before its rows are applied, so this write is also its back pressure. */
   async confirm(target: Target): Promise<void> {
     const sequence = this.journal?.lastSequence ?? 0;
-    if (target.mapping.table.kind !== 'blink' && (this.announced || sequence === 0)) return;
+    if (target.mapping.table.kind !== 'blink' && (this.isAnnounced || sequence === 0)) return;
     await markJournal(target, this.journal?.id ?? 'none', { restored: true, sequence });
-    this.announced = sequence > 0;
+    this.isAnnounced = sequence > 0;
   }
 
-  /** Keeps track of other replicas' journals, so that a missing one is noticed after a restart. */
+  /** Called about once a second, after `restore`. */
   async tend(target: Target): Promise<void> {
     const { journal } = this;
-    if (!journal || performance.now() < this.nextCensus) return;
-    this.nextCensus = performance.now() + CENSUS_INTERVAL_MS;
-    const marks = await readMarks(target);
-    const unknown = siblingsIn(marks, target).filter(
-      (id) => id !== journal.id && !journal.siblings.includes(id),
-    );
-    if (journal !== this.journal) return;
-    if (unknown.length > 0) await journal.noteSiblings(unknown);
-    const missing = isKeyed(target) ? [] : journal.siblings.filter((id) => !marks.journals.get(id)?.restored);
-    const absence =
-      missing.length > 0 ? `the journals of ${missing.length} other replicas are not restored` : undefined;
+    if (!journal || performance.now() < this.censusAt) return;
+    this.censusAt = performance.now() + CENSUS_INTERVAL_MS;
+    await journal.checkLock();
+    const absence = await this.takeCensus(journal, await readMarks(target));
     this.context.vitals.setHole('journal', journal.hole ?? absence);
+  }
+
+  /** Another process took the lock while this one stood still, and is now the one that consumes. */
+  async hasLostLock(): Promise<boolean> {
+    return (await this.journal?.checkLock().catch(() => true)) === true;
+  }
+
+  /** The broker has dropped messages, which no restore can bring. */
+  noteLoss(reason: string): void {
+    this.context.vitals.setHole('source', reason);
+    // The loss is reported already, and a broken disk shows at the next append.
+    this.journal?.markHole(reason).catch(() => {});
   }
 
   async close(): Promise<void> {
@@ -101,7 +89,7 @@ export class Archive implements Keeper {
     await journal?.close();
   }
 
-  private async open({ attachment }: Target, signal: AbortSignal): Promise<Journal> {
+  protected async open({ attachment }: Target, signal: AbortSignal): Promise<Journal> {
     const { journalDirectory, table, log } = this.context.plan;
     const options = { header: attachment.header, retentionMs: table.restoreMs, log };
     this.journal = await overcome(
@@ -114,12 +102,19 @@ export class Archive implements Keeper {
   }
 }
 
-function isKeyed(target: Target): boolean {
-  return target.mapping.table.kind === 'keyed';
-}
+/** An append or blink table takes rows from every replica, and is the sum of their journals. */
+export class SharedArchive extends Archive {
+  async takeOver({ attachment }: Target): Promise<string> {
+    return attachment.anchor;
+  }
 
-/** An append table is the sum of its journals. A keyed table has one, which replaces all others. */
-function siblingsIn({ journals, writer }: Marks, target: Target): string[] {
-  if (isKeyed(target)) return writer?.journal === undefined ? [] : [writer.journal];
-  return [...journals].filter(([, { sequence }]) => sequence > 0).map(([id]) => id);
+  protected async isCurrent(): Promise<boolean> {
+    return true;
+  }
+
+  protected async takeCensus(journal: Journal, { journals }: Marks): Promise<string | undefined> {
+    await journal.noteSiblings([...journals].flatMap(([id, { sequence }]) => (sequence > 0 ? [id] : [])));
+    const missing = journal.siblings.filter((id) => !journals.get(id)?.restored).length;
+    return missing > 0 ? `${missing} of the other replicas' journals have not been restored` : undefined;
+  }
 }

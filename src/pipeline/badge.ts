@@ -1,14 +1,12 @@
 import { BridgeError } from '../core/errors.ts';
+import type { ServerLife } from '../deephaven/attach/server-life.ts';
 
-/** One life of one Deephaven server. */
-export interface ServerLife {
-  readonly id: string;
-  readonly since: number;
-}
+/** Longer than the time between two confirmations, and shorter than a server takes to start. */
+const TRUSTED_MS = 1500;
 
-/** Tells other replicas which server this one writes to at this moment. */
-export function badgeOf(server: ServerLife | undefined): string {
-  return server ? `${server.id} ${Date.now()}` : '';
+/** Tells other replicas which server this one writes to, and until when that server surely lived. */
+export function badgeOf(server: ServerLife, confirmedAt: number): string {
+  return `${server.id} ${Math.min(Date.now(), confirmedAt + TRUSTED_MS)}`;
 }
 
 /** A peer's other server counts only if it was alive during the life of ours. Otherwise it was ours before a restart. */

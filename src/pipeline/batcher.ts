@@ -45,7 +45,7 @@ export class Batcher {
   }
 
   get hasRoom(): boolean {
-    return this.readiness !== 'full' && !this.waitsForSchema;
+    return this.readiness !== 'full' && !this.waitsForSchema && !this.stopped;
   }
 
   /** Everything that was taken has been written. */
@@ -112,7 +112,7 @@ export class Batcher {
     load.clear();
     this.spare.push(load);
     this.sealedCount--;
-    this.reach(this.readiness);
+    this.sealIfReady();
     this.announceRoom();
   }
 
@@ -159,10 +159,15 @@ export class Batcher {
     }
   }
 
-  private reach(readiness: Batcher['readiness']): void {
-    if (this.stopped || readiness === 'empty' || readiness === 'filling') return;
+  private reach(readiness: 'due' | 'urgent' | 'full'): void {
     this.cancelTimer();
     this.readiness = readiness;
+    this.sealIfReady();
+  }
+
+  private sealIfReady(): void {
+    const { readiness } = this;
+    if (this.stopped || readiness === 'empty' || readiness === 'filling') return;
     if (this.sealedCount >= (readiness === 'due' ? 1 : MOST_SEALED)) return;
     const { load } = this;
     this.load = this.spare.pop() ?? new Load(this.header);

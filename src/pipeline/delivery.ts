@@ -22,7 +22,7 @@ export async function deliver(context: Context, parts: DeliveryParts, outer: Abo
   const signal = AbortSignal.any([outer, feed.ended]);
   const mapper = new Mapper(target.mapping);
   try {
-    const variable = await feed.claim(target, signal);
+    const variable = await feed.takeOver(target, signal);
     for (;;) {
       const memory = await recall(target, variable, feed.lessons.keepsValues);
       await new Flow(context, { ...parts, variable, mapper, memory }, signal)
@@ -36,7 +36,7 @@ export async function deliver(context: Context, parts: DeliveryParts, outer: Abo
     if (error instanceof Fenced) {
       // A table that was replaced fences its writers too, and this throws for that.
       await target.attachment.check();
-      feed.fenced();
+      feed.dismiss();
     }
     throw error;
   }

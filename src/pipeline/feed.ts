@@ -24,14 +24,14 @@ export abstract class Feed {
     return this.life.signal;
   }
 
-  /** Whether there is a reason to `claim` the table yet. */
+  /** Whether there is a reason to `takeOver` the table yet. */
   abstract get wantsTable(): boolean;
   abstract get hasRoom(): boolean;
   protected abstract get isDrained(): boolean;
 
   abstract backlog(): Backlog;
   /** Fences off any former writer and finds out where to resume. Gives the variable to write through. */
-  abstract claim(target: Target, signal: AbortSignal): Promise<string>;
+  abstract takeOver(target: Target, signal: AbortSignal): Promise<string>;
   /** How far each stream has been taken. */
   abstract progress(): Position[];
   /** Called in order, once Deephaven has acknowledged everything before `progress`. */
@@ -45,8 +45,8 @@ export abstract class Feed {
   /** Called about once a second. */
   tend(): void {}
 
-  /** Another process has retired the variable that this one writes through. */
-  fenced(): void {}
+  /** Another process has taken over the table or its journal. */
+  dismiss(): void {}
 
   connect(batcher: Batcher): void {
     this.batcher = batcher;

@@ -1,4 +1,4 @@
-import { hasCode } from '../core/errors.ts';
+import { BridgeError, describeError, hasCode } from '../core/errors.ts';
 import type { Position } from '../core/message.ts';
 import { Refusal } from '../deephaven/errors.ts';
 import type { Upload } from '../deephaven/upload.ts';
@@ -11,7 +11,7 @@ import { Batcher } from './batcher.ts';
 import type { Capacity } from './capacity.ts';
 import { type Context, overcome } from './context.ts';
 import type { Feed } from './feed.ts';
-import { StartOver } from './lessons.ts';
+import { Narrowed, StartOver } from './lessons.ts';
 import type { Load } from './load.ts';
 import type { Target } from './target.ts';
 import { pause } from './waiting.ts';
@@ -42,6 +42,7 @@ const SCHEMA_RETRY_MS = 1000;
 export class Flow {
   private readonly shipments: Shipment[] = [];
   private readonly batcher: Batcher;
+  private mishap: BridgeError | undefined = undefined;
 
   constructor(
     private readonly context: Context,
@@ -49,7 +50,7 @@ export class Flow {
     private readonly signal: AbortSignal,
   ) {
     this.batcher = new Batcher(context, parts.target.attachment.header, parts.mapper, parts.feed.lessons, {
-      sealed: (load) => this.ship(load),
+      sealed: (load) => this.tryToShip(load),
       waiting: (ready) => this.waitForSchema(ready),
       hasRoom: () => parts.feed.pump(),
     });
@@ -61,7 +62,11 @@ export class Flow {
       this.signal.throwIfAborted();
       feed.connect(this.batcher);
       for (;;) {
-        await this.context.changed.until(() => this.shipments.length > 0, this.signal);
+        await this.context.changed.until(
+          () => this.shipments.length > 0 || this.mishap !== undefined,
+          this.signal,
+        );
+        if (this.mishap) throw this.mishap;
         const [shipment] = this.shipments;
         await this.write(shipment);
         this.shipments.shift();
@@ -75,6 +80,20 @@ export class Flow {
     }
   }
 
+  /** A load may be sealed by a timer, where an exception would end the whole process. */
+  private tryToShip(load: Load): void {
+    try {
+      this.ship(load);
+    } catch (error) {
+      this.batcher.stop();
+      this.mishap = new BridgeError('BATCH_FAILED', `cannot prepare a batch: ${describeError(error)}`, {
+        retry: true,
+        cause: error,
+      });
+    }
+    this.context.changed.notify();
+  }
+
   private ship(load: Load): void {
     const { feed, memory, target } = this.parts;
     const upload = (rows: Rows): Promise<Upload> | undefined => {
@@ -86,7 +105,6 @@ export class Flow {
     const changes = load.batch.reduce(this.lacksMemoryFor(load) ? undefined : memory);
     const [adds, deletes] = [upload(changes.adds), upload(changes.deletes)];
     this.shipments.push({ load, progress: feed.progress(), changes, adds, deletes });
-    this.context.changed.notify();
   }
 
   private lacksMemoryFor(load: Load): boolean {
@@ -132,8 +150,9 @@ export class Flow {
       lessons.learnFromRefusal(error, load, changes);
       return new StartOver();
     }
-    if (hasCode(error, 'WRITE_CANCELLED')) lessons.learnFromCancellation(load, changes);
-    return error;
+    return hasCode(error, 'WRITE_CANCELLED') && lessons.learnFromCancellation(load, changes)
+      ? new Narrowed()
+      : error;
   }
 
   private count({ load, changes }: Shipment): void {

@@ -1,10 +1,13 @@
 import { BadMessage } from '../core/errors.ts';
-import type { Refusal } from '../deephaven/errors.ts';
+import type { Refusal, RefusedRow } from '../deephaven/errors.ts';
 import type { Changes } from '../table/batch.ts';
 import type { Load } from './load.ts';
 
 /** Thrown when a write certainly changed nothing, and its messages must be mapped again in the light of a lesson. */
 export class StartOver {}
+
+/** Thrown for a cancelled write that will now be tried smaller. Its fate is unknown, but it is no outage. */
+export class Narrowed {}
 
 /** With many more bad rows than this, the server's answer overflows and it breaks the call off instead. */
 const LISTABLE_ROWS = 100;
@@ -22,20 +25,27 @@ export class Lessons {
   private cancellations: number = 0;
 
   learnFromRefusal(refusal: Refusal, load: Load, changes: Changes): void {
+    // A merged row has values from several messages, so its last need not be the bad one.
+    const isNamed = refusal.rows.length > 0 && !load.batch.keepsValues;
     // A keyed load shows one bad row for each key at a time, so further rounds should be cheap.
     const isRepeat = load.letters.some(({ position }) => this.refused.has(position));
-    for (const { row, reason, column } of refusal.rows)
-      this.blame(load, changes.rawRowOf(row), reason, column);
-    if (refusal.rows.length === 0 && load.mapped === 1) this.blame(load, 0, refusal.message);
-    else if (refusal.rows.length === 0 || isRepeat) this.shrinkToListable(load, changes);
+    if (load.mapped === 1) {
+      this.blame(load, 0, refusal.rows[0] ?? { reason: refusal.message });
+      return;
+    }
+    for (const refused of isNamed ? refusal.rows : [])
+      this.blame(load, changes.rawRowOf(refused.row), refused);
+    if (!isNamed || isRepeat) this.shrinkToListable(load, changes);
   }
 
-  learnFromCancellation(load: Load, changes: Changes): void {
-    const isOneLargeMessage = load.mapped === 1 && changes.adds.length > LISTABLE_ROWS;
-    if (isOneLargeMessage && ++this.cancellations >= CANCELLATIONS_TO_BLAME) {
-      this.blame(load, 0, 'more of its rows are invalid than the server can list');
+  /** False if the write was too small to have overflowed the answer, so that something else cancelled it. */
+  learnFromCancellation(load: Load, changes: Changes): boolean {
+    if (changes.adds.length <= LISTABLE_ROWS) return false;
+    if (load.mapped === 1 && ++this.cancellations >= CANCELLATIONS_TO_BLAME) {
+      this.blame(load, 0, { reason: 'more of its rows are invalid than the server can list' });
     }
     this.shrinkToListable(load, changes);
+    return true;
   }
 
   shrink(load: Load, fraction: number): void {
@@ -49,7 +59,7 @@ export class Lessons {
     if (load.messages >= this.messageLimit && this.refused.size === refusedBefore) this.messageLimit *= 2;
   }
 
-  private blame(load: Load, row: number, reason: string, column?: string): void {
+  private blame(load: Load, row: number, { reason, column }: Omit<RefusedRow, 'row'>): void {
     this.refused.set(load.originOf(row), new BadMessage(`Deephaven refused it: ${reason}`, column));
   }
 

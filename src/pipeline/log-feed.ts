@@ -3,10 +3,10 @@ import type { Message, Position } from '../core/message.ts';
 import type { Assignment, AssignmentSpec, LogStream } from '../core/source.ts';
 import type { Changes } from '../table/batch.ts';
 import type { Batcher, Cursor } from './batcher.ts';
-import { claimLogs } from './claim-logs.ts';
 import type { Context } from './context.ts';
 import { Feed } from './feed.ts';
 import { type LogNote, logNote } from './notes.ts';
+import { takeOverLogs } from './take-over-logs.ts';
 import { holdsPosition, type Target } from './target.ts';
 import type { Backlog } from './vitals.ts';
 
@@ -44,6 +44,7 @@ class LogCursor implements LogStream, Cursor {
 /** Replayable logs. Nothing is kept here, because after a fault the source reads it again. */
 export class LogFeed extends Feed implements Assignment {
   readonly streams: readonly LogCursor[];
+  private isResuming: boolean = true;
   private alias: string | undefined = undefined;
   private committing: Promise<void> | undefined = undefined;
 
@@ -77,17 +78,19 @@ export class LogFeed extends Feed implements Assignment {
     const lag = sum(({ end, settled }) => end - settled);
     const toRestore = sum(({ note, began }) => (note?.reached ?? 0) - began);
     const left = sum(({ note, settled }) => (note?.reached ?? 0) - settled);
-    return { lag, waiting: lag, restoreProgress: left > 0 ? 1 - left / toRestore : undefined };
+    const restoreProgress = left > 0 ? 1 - left / toRestore : undefined;
+    return { lag, waiting: lag, restoreProgress, isResuming: this.isResuming };
   }
 
-  async claim(target: Target, signal: AbortSignal): Promise<string> {
+  async takeOver(target: Target, signal: AbortSignal): Promise<string> {
+    this.isResuming = true;
     // A commit still under way would overwrite the new alias's name.
     await this.committing;
     for (const stream of this.streams) stream.committed = stream.settled;
     if (this.alias) await target.attachment.retireAlias(this.alias);
     this.alias = await target.attachment.newAlias();
-    const claims = await claimLogs(this.context, this.spec, target, this.alias, signal);
-    for (const [index, { name, from, note, end }] of claims.entries()) {
+    const starts = await takeOverLogs(this.context, this.spec, target, this.alias, signal);
+    for (const [index, { name, from, note, end }] of starts.entries()) {
       Object.assign(this.streams[index], {
         name,
         next: from,
@@ -100,6 +103,7 @@ export class LogFeed extends Feed implements Assignment {
     }
     const holed = this.streams.find(({ note }) => note?.hole);
     this.context.vitals.setHole('log', holed && `${holed.stream}: ${holed.note?.hole}`);
+    this.isResuming = false;
     return this.alias;
   }
 

@@ -28,14 +28,18 @@ const logNoteSchema = z.object({
   incarnation: z.string(),
   /** The log's identity, which changes when its topic is created again. */
   identity: z.string(),
+  /** When the pipeline first started, in epoch milliseconds. */
+  born: z.number(),
   /** Where the pipeline first started, and so where a full restore begins. */
   origin: z.number(),
   /** How far any life of the table has come. A restore is over once it gets here. */
   reached: z.number(),
-  /** The table's highest offset, when that row came from a log that has since been cut or replaced. */
+  /** The offset of the table's last row, when that row came from a log that has since been cut or replaced. */
   staleOffset: z.number().optional(),
   /** Why this life of the table lacks messages. */
   hole: z.string().optional(),
+  /** Why the log itself lacks messages, which every later life of the table then does too. */
+  loss: z.string().optional(),
   /** The variable that the owner writes through. */
   alias: z.string().optional(),
 });

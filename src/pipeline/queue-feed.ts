@@ -13,7 +13,7 @@ import type { Backlog } from './vitals.ts';
 /** Looks after the rows that the queue forgets. */
 export interface Keeper {
   /** Gives the variable to write through. `former` is what it last gave to the same connection. */
-  claim(target: Target, former: string | undefined, signal: AbortSignal): Promise<string>;
+  takeOver(target: Target, former: string | undefined, signal: AbortSignal): Promise<string>;
   /** Called between Deephaven's acknowledgement and the broker's. */
   record(changes: Changes, signal: AbortSignal): Promise<void>;
   /** Called after the broker's. */
@@ -80,13 +80,13 @@ export class QueueFeed extends Feed implements QueueStream {
     return { lag: this.held.length + this.inBroker, waiting: this.held.length };
   }
 
-  async claim(target: Target, signal: AbortSignal): Promise<string> {
-    this.variable = await this.keeper.claim(target, this.variable, signal);
+  async takeOver(target: Target, signal: AbortSignal): Promise<string> {
+    this.variable = await this.keeper.takeOver(target, this.variable, signal);
     return this.variable;
   }
 
   /** The broker has given the queue to another consumer, so what is held here would overwrite newer rows. */
-  override fenced(): void {
+  override dismiss(): void {
     void this.close('lost');
     this.dismissal.abort(new Error('another replica has taken the table over'));
   }

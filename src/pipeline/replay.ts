@@ -7,8 +7,9 @@ import { Journal } from '../state/journal.ts';
 import { Capacity } from './capacity.ts';
 import type { Context } from './context.ts';
 import { deliver } from './delivery.ts';
-import { readMarks } from './journal-marks.ts';
 import { MESSAGE_OVERHEAD_BYTES, streamOf } from './load.ts';
+import { logCheckpoints, readMarks } from './marks.ts';
+import { logNote } from './notes.ts';
 import { type Keeper, QueueFeed } from './queue-feed.ts';
 import { columnsOf, openTarget, type Target } from './target.ts';
 import { Vitals } from './vitals.ts';
@@ -63,10 +64,10 @@ export async function replay(
   }
 }
 
-/** A table resumes after its highest offset, which a replayed row must not raise. */
+/** A table resumes after its own rows' offsets, which a replayed row must not change. */
 function withoutOffsets(target: Target): Target {
   const columns = target.mapping.columns.map((column) =>
-    column.bookkeeping && column.type.name === 'long' ? { ...column, from: [], const: null } : column,
+    column.bookkeeping && column.type.name !== 'string' ? { ...column, from: [], const: null } : column,
   );
   return { ...target, mapping: { ...target.mapping, columns } };
 }
@@ -74,26 +75,35 @@ function withoutOffsets(target: Target): Target {
 /** Otherwise the restore would bring the replayed rows a second time. */
 async function requireRestored(plan: Plan, target: Target): Promise<void> {
   if (plan.table.restoreMs === 0) return;
-  const { checkpoints, incarnation, header } = target.attachment;
   const isRestored = readsLog(plan)
-    ? [...(await checkpoints.read(header.name)).values()].some(
-        (checkpoint) => checkpoint.incarnation === incarnation && !checkpoint.stream.startsWith('#'),
-      )
+    ? (await logCheckpoints(target)).some(({ incarnation }) => incarnation === target.attachment.incarnation)
     : [...(await readMarks(target)).journals.values()].some(({ restored }) => restored);
   if (isRestored) return;
-  const message = `the table ${header.name} has yet to be restored; start dh-bridge run, then replay`;
+  const message = `the table ${plan.mapping.table.name} has yet to be restored; start dh-bridge run, then replay`;
   throw new BridgeError('REPLAY_TOO_EARLY', message, { retry: false });
 }
 
-function keeperFor(plan: Plan, { attachment }: Target): Keeper {
+function keeperFor(plan: Plan, target: Target): Keeper {
+  const { anchor, header } = target.attachment;
   const hasJournal = !readsLog(plan) && plan.table.restoreMs > 0;
   return {
-    claim: async () => attachment.anchor,
+    takeOver: () => interruptWriters(target).then(() => anchor),
     async record(changes): Promise<void> {
-      if (hasJournal) await Journal.deliver(plan.journalDirectory, attachment.header, changes);
+      if (hasJournal) await Journal.deliver(plan.journalDirectory, header, changes);
+      await interruptWriters(target);
     },
     confirm: async () => {},
   };
+}
+
+/** A running bridge remembers a keyed table's rows for merging and versions. Fenced, it reads them afresh. */
+async function interruptWriters(target: Target): Promise<void> {
+  const { attachment } = target;
+  if (attachment.header.kind !== 'keyed') return;
+  const notes = (await logCheckpoints(target)).map(({ note }) => logNote.parse(note));
+  const aliases = [...notes, (await readMarks(target)).writer].flatMap((note) => note?.alias ?? []);
+  for (const alias of new Set(aliases)) await attachment.retireAlias(alias);
+  await attachment.checkpoints.barrier(attachment.header.name);
 }
 
 /** Gives the letters in runs of bounded size, each from one stream and in its order. */

@@ -3,7 +3,7 @@ import { Refusal } from '../deephaven/errors.ts';
 import type { Journal } from '../state/journal.ts';
 import type { Capacity } from './capacity.ts';
 import type { Context } from './context.ts';
-import { type JournalMark, markJournal } from './journal-marks.ts';
+import { type JournalMark, markJournal } from './marks.ts';
 import type { Target } from './target.ts';
 
 export interface Restoration {
@@ -28,6 +28,11 @@ export async function restoreJournal(
     if (journal.lastSequence > done) {
       vitals.beginRestore('the journal');
       vitals.restoreProgress = 0;
+      if (!attachment.startedEmpty && attachment.header.kind === 'append') {
+        context.plan.log.warn(
+          'the new table began with rows of its own; any that came from the bridge will repeat',
+        );
+      }
     }
     for await (const { sequence, adds, deletes } of journal.read(done)) {
       signal.throwIfAborted();

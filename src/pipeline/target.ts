@@ -51,6 +51,7 @@ export async function openTarget(
     { name: plan.mapping.table.name, header, create, setup, onWait },
     signal,
   );
+  if (attachment.isNew) plan.log.info(`the table ${plan.mapping.table.name} is set up`);
   const mapping = mappingFor(plan, columns, attachment.header);
   const left = columns.filter((column) => !mapping.columns.includes(column)).map(({ name }) => name);
   if (left.length > 0) {

@@ -12,6 +12,8 @@ export interface Backlog {
   readonly waiting: number;
   /** From 0 to 1, while a log is read again. */
   readonly restoreProgress?: number;
+  /** It is not yet known where the table stands in its logs. */
+  readonly isResuming?: boolean;
 }
 
 /** Longer than any call's timeout, since a call that times out becomes an obstacle. */
@@ -73,6 +75,7 @@ export class Vitals {
 
   beginRestore(from: string): void {
     this.restores++;
+    this.unblock('deephaven');
     this.log.info(`Deephaven has lost the table's rows; restoring them from ${from}`);
   }
 
@@ -87,7 +90,7 @@ export class Vitals {
 
   status(pipeline: string, table: string, backlog: Backlog): PipelineStatus {
     const progress = this.restoreProgress ?? backlog.restoreProgress;
-    const [state, reason] = this.state(progress);
+    const [state, reason] = this.state(progress, backlog.isResuming ?? false);
     if (backlog.waiting === 0 || state === 'paused' || state === 'failed') this.moved();
     return {
       pipeline,
@@ -109,7 +112,7 @@ export class Vitals {
     };
   }
 
-  private state(progress: number | undefined): [PipelineState, string] {
+  private state(progress: number | undefined, isResuming: boolean): [PipelineState, string] {
     if (this.failure !== undefined) return ['failed', this.failure];
     // The journal is restored before the broker is asked, and the latest obstacle is the telling one.
     const obstacles = [...this.obstacles].filter(
@@ -117,6 +120,7 @@ export class Vitals {
     );
     const obstacle = obstacles.findLast(([obstacle]) => obstacle !== 'source') ?? obstacles[0];
     if (obstacle) return ['paused', obstacle[1]];
+    if (isResuming) return ['paused', "finding the table's position"];
     if (progress !== undefined) return ['restoring', 'bringing back the rows that Deephaven lost'];
     const [hole] = this.holes.values();
     return hole === undefined ? ['live', ''] : ['incomplete', hole];

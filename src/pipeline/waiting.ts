@@ -35,24 +35,26 @@ export async function pause(milliseconds: number, signal: AbortSignal): Promise<
 const FIRST_DELAY_MS = 25;
 const LONGEST_DELAY_MS = 2000;
 
-/** Calls `attempt` until it resolves, fails fatally or is aborted. Every retry in the bridge is this one. */
+/** Calls `attempt` until it resolves, fails fatally or is aborted. It backs off unless `onFailure` says `at once`. */
 export async function persist<Result>(
   attempt: () => Promise<Result>,
-  onFailure: (error: unknown) => void,
+  onFailure: (error: unknown) => unknown,
   signal: AbortSignal,
 ): Promise<Result> {
-  for (let delay = FIRST_DELAY_MS; ; delay = Math.min(delay * 2, LONGEST_DELAY_MS)) {
+  let delay = FIRST_DELAY_MS;
+  for (;;) {
     const began = performance.now();
     try {
       return await attempt();
     } catch (error) {
       if (isFatal(error)) throw error;
       signal.throwIfAborted();
-      onFailure(error);
+      if (onFailure(error) === 'at once') continue;
     }
     // An attempt that lasted was a working connection, so this is a new outage.
     if (performance.now() - began > LONGEST_DELAY_MS) delay = FIRST_DELAY_MS;
     await pause(delay * (0.75 + Math.random() / 2), signal);
+    delay = Math.min(delay * 2, LONGEST_DELAY_MS);
   }
 }
 

@@ -34,7 +34,6 @@ function isEmpty({ adds, deletes }: RowChanges): boolean {
 
 /** The rows that a table got from a broker that forgets them, kept to fill the table again. */
 export class Journal {
-  readonly isNew: boolean;
   private readonly directory: string;
   private readonly header: TableHeader;
   private readonly layout: Layout;
@@ -47,13 +46,12 @@ export class Journal {
   private readers: number = 0;
   private isClosed: boolean = false;
 
-  private constructor(directory: string, header: TableHeader, lock: Lock, store: Store, isNew: boolean) {
+  private constructor(directory: string, header: TableHeader, lock: Lock, store: Store) {
     this.directory = directory;
     this.header = header;
     this.layout = new Layout(header);
     this.lock = lock;
     this.store = store;
-    this.isNew = isNew;
   }
 
   /** Throws JOURNAL_LOCKED if a live process has it, and JOURNAL_MISMATCH if its rows do not fit the table. */
@@ -62,13 +60,13 @@ export class Journal {
     let lock: Lock | undefined;
     try {
       lock = await Lock.take(directory);
-      const { manifest, isNew } = await recoverManifest(lock.folder, log);
+      const manifest = await recoverManifest(lock.folder, log);
       const checkLayout = (layout: Layout): void => layout.checkRestorable(new Layout(header), directory);
       const store = new Store(lock, manifest, { retentionMs, segmentBytes, log, checkLayout });
       await adoptInbox(directory, store);
       await store.inspect();
       await store.expire();
-      return new Journal(directory, header, lock, store, isNew);
+      return new Journal(directory, header, lock, store);
     } catch (error) {
       await lock?.release();
       throw explained(error, directory);
@@ -105,6 +103,16 @@ export class Journal {
   /** The journals of other replicas. */
   get siblings(): readonly string[] {
     return this.store.manifest.siblings;
+  }
+
+  /** Throws JOURNAL_LOST if another process has taken the journal. */
+  checkLock(): Promise<void> {
+    return this.isClosed ? Promise.resolve() : this.lock.check();
+  }
+
+  /** Takes the journal for whole from now on. */
+  forgetHoles(): Promise<void> {
+    return this.inTurn(() => this.store.update(() => ({ hole: undefined, siblings: [] })));
   }
 
   /** The first reason stays. */

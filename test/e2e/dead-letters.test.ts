@@ -80,6 +80,40 @@ test('one message with more refused rows than the server can list costs only its
   ]);
 });
 
+test('in a merge, only the message that brought the refused value is set aside', async () => {
+  const feed = await pipelineOn('kafka');
+  await feed.publish([
+    { id: 1, n: 5 },
+    { id: 1, n: TOO_BIG },
+    { id: 1, other: 1 },
+    { id: 1, other: 2 },
+  ]);
+  const table = { kind: 'keyed', keys: ['id'], update: 'merge', setup: validating(feed.name) };
+  const bridge = await feed.start({ table, columns: { id: 'int', n: 'int', other: 'int' } });
+  await eventually(async () =>
+    expect(await feed.reader.rows(feed.name)).toEqual([{ id: 1, n: 5, other: 2 }]),
+  );
+  expect((await listed(bridge.file)).map(({ value }) => JSON.parse(value).n)).toEqual([TOO_BIG]);
+});
+
+test('a running bridge respects the version of a replayed row', async () => {
+  const feed = await pipelineOn('kafka');
+  const table = { kind: 'keyed', keys: ['id'], version: 'n' };
+  await feed.publish([
+    { id: 1, number: 7 },
+    { id: 1, n: 5 },
+  ]);
+  const bridge = await feed.start({ table, columns: { id: 'int', n: 'int' } });
+  await feed.holds([5]);
+  const columns = { id: 'int', n: { type: 'int', from: 'value.number' } };
+  await runCommand(['dead-letters', 'replay', writeConfig(feed.config({ table, columns }, bridge.state))]);
+  await feed.publish([
+    { id: 1, n: 6 },
+    { id: 2, n: 1 },
+  ]);
+  await feed.holds([7, 1]);
+});
+
 test('a replay into a keyed table needs a version or --force', async () => {
   const feed = await pipelineOn('mqtt');
   const table = { kind: 'keyed', keys: ['n'] };

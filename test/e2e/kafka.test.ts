@@ -161,6 +161,21 @@ describe('positions', () => {
     await eventually(async () => expect(await second.metrics()).toMatch(/messages_total\{.*\} 1\n/));
   });
 
+  test('with start: latest, a partition that appears while the bridge is down is not skipped', async () => {
+    const kafka = await pipelineOn('kafka');
+    const pipeline = { source: { start: 'latest' } };
+    await kafka.publish(numbered(0, 2));
+    const first = await kafka.start(pipeline);
+    await first.reaches('live');
+    await first.stop();
+    await withAdmin(kafka.server, (admin) =>
+      admin.createPartitions({ topicPartitions: [{ topic: kafka.name, count: 2 }] }),
+    );
+    await eventually(() => produce(kafka.server, kafka.name, [{ partition: 1, value: { n: 2 } }]));
+    await kafka.start(pipeline);
+    await kafka.holds([2]);
+  });
+
   test('a topic that is created again is read from its beginning, and reported', async () => {
     const kafka = await pipelineOn('kafka');
     await kafka.publish(numbered(0, 3));

@@ -106,6 +106,16 @@ test("a table is incomplete when retention has taken Kafka's oldest messages", a
   await bridge.reaches('incomplete');
 });
 
+test("a filtered view under the table's name stops the pipeline, and repeats nothing", async () => {
+  const feed = await pipelineOn('mqtt');
+  await feed.publish(numbered(0, 3));
+  const bridge = await feed.start();
+  await feed.holds(range(0, 3));
+  await feed.reader.script(`${feed.name} = ${feed.name}.where("n > 0")`);
+  await bridge.waitForLog(/stopped: .*only some of its rows/);
+  expect(await feed.column()).toEqual([1, 2]);
+});
+
 test('a table is incomplete when its journal has been lost', async () => {
   const feed = await pipelineOn('mqtt');
   await feed.publish(numbered(0, 3));

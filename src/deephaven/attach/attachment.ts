@@ -6,7 +6,7 @@ import type { Deephaven } from '../client.ts';
 import { scopeTicket } from '../protocol.ts';
 import { FieldWatch } from './field-watch.ts';
 import { isAliasOf } from './names.ts';
-import { aggregateOffsets, readOffsets } from './offsets.ts';
+import { aggregateOffsets, type Offsets, readOffsets } from './offsets.ts';
 import type { Incarnation, TableRecords } from './records.ts';
 import { isIdentical, sharedSize } from './same-table.ts';
 import { openServerLife, type ServerLife } from './server-life.ts';
@@ -80,7 +80,7 @@ export class Attachment {
   }
 
   /** By `topic/partition`, for append and blink tables. Pass the barrier first. */
-  async highestOffsets(prefix: string): Promise<Map<string, number>> {
+  async offsets(prefix: string): Promise<Map<string, Offsets>> {
     return this.client.sessions.use(async (session) => {
       const running = this.life.offsets.find((each) => each.prefix === prefix);
       if (running) return readOffsets(session, scopeTicket(running.variable), prefix);

@@ -22,12 +22,23 @@ export function positionPrefixes({ columns }: TableInfo): string[] {
     .filter((prefix) => positionColumns(prefix).every(({ name }) => names.has(name)));
 }
 
-/** The highest offset of each partition. For a blink table it covers only the rows from now on. */
+export interface Offsets {
+  readonly highest: number;
+  /** That of the newest row. It is lower once a log has been cut or replaced. */
+  readonly last: number;
+}
+
+const LAST_OFFSET = 'LastOffset';
+
+/** The offsets of each partition. For a blink table it covers only the rows from now on. */
 export function aggregateOffsets(session: Session, variable: string, prefix: string): Promise<Export> {
   const [topic, partition, offset] = positionColumns(prefix).map(({ name }) => name);
   const request = {
     source: { ticket: scopeTicket(variable) },
-    aggregations: [{ columns: { function: { max: {} }, names: [offset] } }],
+    aggregations: [
+      { columns: { function: { max: {} }, names: [offset] } },
+      { columns: { function: { last: {} }, names: [`${LAST_OFFSET}=${offset}`] } },
+    ],
     groupBy: [topic, partition],
   };
   // It reads every row, which takes as long as the table is large.
@@ -40,16 +51,17 @@ export async function readOffsets(
   session: Session,
   table: Ticket,
   prefix: string,
-): Promise<Map<string, number>> {
-  const highest = new Map<string, number>();
-  for await (const rows of doGet(session, table, positionColumns(prefix))) {
+): Promise<Map<string, Offsets>> {
+  const found = new Map<string, Offsets>();
+  const columns: ColumnHeader[] = [...positionColumns(prefix), { name: LAST_OFFSET, type: { name: 'long' } }];
+  for await (const rows of doGet(session, table, columns)) {
     for (let row = 0; row < rows.length; row++) {
-      const [topic, partition, offset] = rows.columns.map((column) => column.get(row));
+      const [topic, partition, highest, last] = rows.columns.map((column) => column.get(row));
       // Rows that a script or a replay added have no position.
-      if (topic !== null && partition !== null && offset !== null) {
-        highest.set(`${topic}/${partition}`, Number(offset));
+      if (topic !== null && partition !== null && highest !== null) {
+        found.set(`${topic}/${partition}`, { highest: Number(highest), last: Number(last ?? highest) });
       }
     }
   }
-  return highest;
+  return found;
 }

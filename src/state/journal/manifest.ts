@@ -69,10 +69,7 @@ async function finishSegments(folder: string, manifest: Manifest, log: Log): Pro
 }
 
 /** Brings the folder to a clean state after whatever its last owner left. */
-export async function recoverManifest(
-  folder: string,
-  log: Log,
-): Promise<{ manifest: Manifest; isNew: boolean }> {
+export async function recoverManifest(folder: string, log: Log): Promise<Manifest> {
   const files = (await readdir(folder)).sort();
   const present = files.filter((name) => name.endsWith(SEGMENT_SUFFIX));
   const stored = await readManifest(folder);
@@ -90,5 +87,5 @@ export async function recoverManifest(
   if (!stored || stored.unfinished.length > 0) await writeManifest(folder, manifest);
   const listed = new Set(manifest.segments.map(({ name }) => name));
   for (const name of present) if (!listed.has(name)) await rm(join(folder, name), { force: true });
-  return { manifest, isNew };
+  return manifest;
 }

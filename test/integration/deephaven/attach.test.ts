@@ -250,7 +250,10 @@ describe('positions', () => {
       await client.close();
       const later = await attachTo(await connected(server.config), header);
       await later.checkpoints.barrier(header.name);
-      expect(Object.fromEntries(await later.highestOffsets('Kafka'))).toEqual({ 'a/0': 2 ** 40, 'a/1': 0 });
+      expect(Object.fromEntries(await later.offsets('Kafka'))).toEqual({
+        'a/0': { highest: 2 ** 40, last: expect.any(Number) },
+        'a/1': { highest: 0, last: 0 },
+      });
     },
   );
 

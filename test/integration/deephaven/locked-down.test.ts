@@ -116,7 +116,7 @@ test('finds offsets, fences by alias and drops a blink table', async () => {
   await attachment.retireAlias(retired);
   await expect(client.addToInputTable(retired, rows)).rejects.toThrow(Fenced);
   await attachment.checkpoints.barrier(header.name);
-  expect(await attachment.highestOffsets('Kafka')).toEqual(new Map([['a/0', 4]]));
+  expect(await attachment.offsets('Kafka')).toEqual(new Map([['a/0', { highest: 4, last: 4 }]]));
 
   await dropTable(client, header.name);
   await expect(client.addToInputTable(alias, rows)).rejects.toThrow(Fenced);

@@ -72,7 +72,7 @@ test('falls back to plain columns, and releases the uploads that failed', async 
 test.each([
   [status.INVALID_ARGUMENT, '3 validation errors occurred. First error: no', 'ROWS_REFUSED'],
   [status.RESOURCE_EXHAUSTED, 'received metadata size exceeds hard limit', 'ROWS_REFUSED'],
-  [status.RESOURCE_EXHAUSTED, 'rate limited', 'WRITE_CANCELLED'],
+  [status.RESOURCE_EXHAUSTED, 'rate limited', 'DEEPHAVEN_ERROR'],
   [status.CANCELLED, 'Call cancelled', 'WRITE_CANCELLED'],
   [status.INVALID_ARGUMENT, 'something new', 'DEEPHAVEN_ERROR'],
   [status.DATA_LOSS, 'Error adding table to input table', 'DEEPHAVEN_ERROR'],

@@ -5,12 +5,13 @@ import { resume } from '../../../src/pipeline/resume.ts';
 
 const NONE = Number.POSITIVE_INFINITY;
 const note = (incarnation, more = {}) =>
-  logNote.format({ incarnation, identity: 'id', origin: 10, reached: 10, ...more });
+  logNote.format({ incarnation, identity: 'id', born: 1, origin: 10, reached: 10, ...more });
 const commit = (next, incarnation, more?) => ({ next, note: note(incarnation, more) });
 
-function resumeWith({ checkpoint, highestOffset, restoreFloor = 0, ...log }) {
+function resumeWith({ checkpoint, highestOffset, last = highestOffset, restoreFloor = 0, ...log }) {
   const state = { earliest: 0, end: 100, start: 5, identity: 'id', ...log };
-  return resume({ log: state, incarnation: 'now', checkpoint, highestOffset, restoreFloor });
+  const offsets = highestOffset === undefined ? undefined : { highest: highestOffset, last };
+  return resume({ log: state, incarnation: 'now', checkpoint, offsets, born: 1, restoreFloor });
 }
 
 describe('a log is read from', () => {
@@ -64,13 +65,23 @@ test("a re-created topic starts again, and the old topic's offsets no longer cou
   const first = resumeWith(old);
   expect(first).toMatchObject({ from: 0, note: { hole: expect.stringContaining('created again') } });
   expect(resumeWith({ ...old, committed: { next: 8, note: logNote.format(first.note) } }).from).toBe(8);
+  expect(
+    resumeWith({ ...old, last: 20, committed: { next: 8, note: logNote.format(first.note) } }).from,
+  ).toBe(21);
+  const nextLife = resumeWith({
+    identity: 'new',
+    committed: { next: 8, note: logNote.format({ ...first.note, incarnation: 'old' }) },
+  });
+  expect(nextLife.note.hole).toContain('created again');
 });
 
 test('stored notes of version 1 are read, and a later version is refused', () => {
-  const stored = '{"dhBridge":1,"incarnation":"a","identity":"b","origin":1,"reached":2,"alias":"c"}';
+  const stored =
+    '{"dhBridge":1,"incarnation":"a","identity":"b","born":0,"origin":1,"reached":2,"alias":"c"}';
   expect(logNote.parse(stored)).toEqual({
     incarnation: 'a',
     identity: 'b',
+    born: 0,
     origin: 1,
     reached: 2,
     alias: 'c',

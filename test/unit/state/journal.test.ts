@@ -64,7 +64,6 @@ describe('keeping rows', () => {
     ]);
     await first.close();
     const second = await openJournal(directory, EVENTS);
-    expect([first.isNew, second.isNew]).toEqual([true, false]);
     expect([second.id, second.hole, second.siblings]).toEqual([first.id, 'why', ['other']]);
     expect(await second.write(numbers(3))).toBe(3);
     expect(await second.restored(1)).toEqual(numbers(2, 3));

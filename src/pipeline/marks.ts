@@ -1,4 +1,5 @@
-// What the checkpoints table says about the journals of a table, in its present life.
+// What the checkpoints table says about a table, in its present life.
+import type { Checkpoint } from '../deephaven/checkpoints.ts';
 import { type JournalNote, journalNote, type WriterNote, writerNote } from './notes.ts';
 import type { Target } from './target.ts';
 
@@ -29,6 +30,12 @@ export async function readMarks({ attachment, mapping }: Target): Promise<Marks>
     if (mark) journals.set(stream.slice(JOURNAL_PREFIX.length), { ...mark, sequence: position });
   }
   return { journals, writer };
+}
+
+/** The rows that are positions in logs, from any life of the table, and not the bridge's own records. */
+export async function logCheckpoints({ attachment, mapping }: Target): Promise<Checkpoint[]> {
+  const rows = [...(await attachment.checkpoints.read(mapping.table.name)).values()];
+  return rows.filter(({ stream }) => !stream.startsWith('#'));
 }
 
 export function markJournal(target: Target, id: string, { sequence, ...note }: JournalMark): Promise<void> {

@@ -1,13 +1,14 @@
 import type { Position } from '../core/message.ts';
-import type { AssignmentSpec } from '../core/source.ts';
+import type { AssignmentSpec, LogState } from '../core/source.ts';
 import { requireSameServer } from './badge.ts';
 import { type Context, openDeadLetters, overcome } from './context.ts';
 import { streamOf } from './load.ts';
+import { logCheckpoints } from './marks.ts';
 import { type LogNote, logNote } from './notes.ts';
 import { resume } from './resume.ts';
 import { holdsPosition, type Target } from './target.ts';
 
-export interface LogClaim {
+export interface LogStart {
   /** Names the log in dead letters, apart from an earlier topic of the same name. */
   readonly name: string;
   readonly from: Position;
@@ -16,13 +17,14 @@ export interface LogClaim {
 }
 
 /** Takes logs over from whoever had them, and finds where the table stands in each. */
-export async function claimLogs(
+export async function takeOverLogs(
   context: Context,
   spec: AssignmentSpec,
-  { attachment, mapping }: Target,
+  target: Target,
   alias: string,
   signal: AbortSignal,
-): Promise<LogClaim[]> {
+): Promise<LogStart[]> {
+  const { attachment, mapping } = target;
   const { checkpoints, incarnation } = attachment;
   const table = mapping.table.name;
   const askBroker = <Answer>(ask: () => Promise<Answer>): Promise<Answer> =>
@@ -39,34 +41,43 @@ export async function claimLogs(
   // No former owner can start a write now, and the barrier waits for those that had started.
   await checkpoints.barrier(table);
   const prefix = context.plan.source.positionColumnPrefix ?? '';
-  const [stored, offsets] = await Promise.all([
-    checkpoints.read(table),
-    holdsPosition(mapping) ? attachment.highestOffsets(prefix) : undefined,
+  const [rows, offsets] = await Promise.all([
+    logCheckpoints(target),
+    holdsPosition(mapping) ? attachment.offsets(prefix) : undefined,
   ]);
 
-  const claims = spec.logs.map(({ topic, partition }, index) => {
+  const stored = new Map(rows.map((row) => [row.stream, row]));
+  const notes = [...logs.map(({ committed }) => committed), ...stored.values()];
+  const born = notes.reduce(
+    (time, noted) => Math.min(time, logNote.parse(noted?.note)?.born ?? time),
+    Date.now(),
+  );
+  const firsts = await askBroker(() => firstPositions(context, spec, logs, born, [...stored.keys()]));
+
+  const starts = spec.logs.map(({ topic, partition }, index) => {
     const stream = `${topic}/${partition}`;
     const { from, note, beginsRestore } = resume({
-      log: logs[index],
+      log: { ...logs[index], start: firsts[index] },
       incarnation,
       checkpoint: stored.get(stream),
-      highestOffset: offsets?.get(stream),
+      offsets: offsets?.get(stream),
+      born,
       restoreFloor: floors[index],
     });
     const { identity, end } = logs[index];
     const name = identity ? `${stream}#${identity.slice(0, 8)}` : stream;
     return { name, stream, from, end, note: { ...note, alias }, beginsRestore };
   });
-  const restored = claims.filter(({ beginsRestore }) => beginsRestore);
+  const restored = starts.filter(({ beginsRestore }) => beginsRestore);
   if (restored.length > 0)
     await retireLettersAhead(context, new Map(restored.map(({ name, from }) => [name, from])));
   // This fails if the logs have moved on to another member, and tells the next owner what to fence.
   await askBroker(() =>
-    spec.commit(claims.map(({ from, note }) => ({ next: from, note: logNote.format(note) }))),
+    spec.commit(starts.map(({ from, note }) => ({ next: from, note: logNote.format(note) }))),
   );
   await checkpoints.write(
     table,
-    claims.map(({ stream, from, note }) => ({
+    starts.map(({ stream, from, note }) => ({
       stream,
       incarnation,
       position: from,
@@ -74,7 +85,7 @@ export async function claimLogs(
     })),
   );
   if (restored.length > 0) context.vitals.beginRestore('the broker');
-  return claims;
+  return starts;
 }
 
 /** A restore judges these messages afresh. One that now becomes a row must not be replayed as well. */
@@ -90,6 +101,26 @@ async function retireLettersAhead({ plan }: Context, starts: ReadonlyMap<string,
   } finally {
     await letters.close();
   }
+}
+
+/** A partition that appeared while the bridge was down is read from the pipeline's birth, and not from its end. */
+async function firstPositions(
+  { plan }: Context,
+  spec: AssignmentSpec,
+  logs: readonly LogState[],
+  born: number,
+  knownStreams: readonly string[],
+): Promise<Position[]> {
+  const isFamiliar = (topic: string): boolean =>
+    knownStreams.some((stream) => stream.startsWith(`${topic}/`)) ||
+    spec.logs.some((log, index) => log.topic === topic && logs[index].committed);
+  // A topic that was added to the config begins where its options say.
+  const appeared = spec.logs.map(
+    ({ topic }, index) =>
+      !logs[index].committed && (isFamiliar(topic) || !plan.source.topics?.includes(topic)),
+  );
+  const atBirth = appeared.includes(true) ? await spec.positionsAt(born) : [];
+  return logs.map(({ start }, index) => (appeared[index] ? Math.min(start, atBirth[index]) : start));
 }
 
 async function restoreFloors(spec: AssignmentSpec, restoreMs: number): Promise<Position[]> {
