@@ -101,6 +101,11 @@ export class MapColumn extends RepeatedColumn {
     this.values = values;
   }
 
+  /** Deephaven sends a null map in a form that makes pyarrow refuse the whole table, so it is stored empty. */
+  override appendNull(): void {
+    this.end();
+  }
+
   protected appendPlain(map: unknown): void {
     for (const [key, value] of map instanceof Map ? map : Object.entries(map as object)) {
       this.keys.appendValue(key);

@@ -18,13 +18,14 @@ function typesFor(value: unknown): readonly TypeName[] {
 /** Holds `union<A, B, ...>`. Append the value to `members[index]`, then call `end(index)`. */
 export class UnionColumn extends Column {
   readonly members: readonly Column[];
-  /** For each row, which member holds it, and in which of its rows. Null is a null of the first member. */
+  /** For each row, which member holds it, and in which of its rows. Null is a null of one member. */
   memberOf: Int8Array = new Int8Array(INITIAL_CAPACITY);
   memberRow: Int32Array = new Int32Array(INITIAL_CAPACITY);
   override mayHaveNulls: boolean = true;
   readonly rowBytes: number = 5;
   private readonly memberTypes: readonly ColumnType[];
   private readonly endedRows: Int32Array;
+  private readonly nullMember: number;
   private readonly tally: Tally;
 
   constructor(memberTypes: readonly ColumnType[], members: readonly Column[], tally: Tally) {
@@ -32,6 +33,11 @@ export class UnionColumn extends Column {
     this.memberTypes = memberTypes;
     this.members = members;
     this.endedRows = new Int32Array(members.length);
+    // A map holds no nulls.
+    this.nullMember = Math.max(
+      memberTypes.findIndex(({ name }) => name !== 'map'),
+      0,
+    );
     this.tally = tally;
   }
 
@@ -48,8 +54,8 @@ export class UnionColumn extends Column {
   }
 
   appendNull(): void {
-    this.members[0].appendNull();
-    this.end(0);
+    this.members[this.nullMember].appendNull();
+    this.end(this.nullMember);
   }
 
   isNull(row: number): boolean {

@@ -1,7 +1,12 @@
 import { deflateRawSync, deflateSync, gzipSync } from 'node:zlib';
+import * as zstd from '@bokuweb/zstd-wasm';
+import { compressFrameSync } from 'lz4-napi';
+import { compressSync } from 'snappy';
 import { describe } from 'vitest';
 import { Numeral } from '../../../src/core/types.ts';
 import { nanos, testCases } from './support.ts';
+
+await zstd.init();
 
 const v = { v: 'int' };
 
@@ -192,6 +197,24 @@ describe('payloads', () =>
       ],
       rows: [1, 2, 3, 4, 5, 6].map((number) => ({ v: number })),
       refused: [/gzip data is corrupt/, /content-encoding is xz/],
+    },
+    'every other content encoding': {
+      config: { columns: v },
+      messages: Object.entries({
+        zlib: deflateSync,
+        snappy: compressSync,
+        lz4: compressFrameSync,
+        zstd: zstd.compress,
+      }).map(([name, compress], index) => ({
+        value: compress(Buffer.from(`{"v":${index}}`)),
+        headers: { 'content-encoding': name },
+      })),
+      rows: [0, 1, 2, 3].map((number) => ({ v: number })),
+    },
+    'a null or absent map is empty, and a union that can hold one stays null': {
+      config: { columns: { m: 'map<string, map<string, int>>', u: 'union<map<string, int>, string>' } },
+      messages: ['{"m":null}', '{"u":null}', '{"m":{"a":null}}'],
+      rows: [new Map(), new Map(), new Map([['a', new Map()]])].map((m) => ({ m, u: null })),
     },
     'one bad record sets all of them aside': {
       config: { format: 'ndjson', columns: v },

@@ -24,7 +24,7 @@ test.each(Object.entries(ALL_SAMPLES))(
       for (const { append, truncate } of steps) {
         if (truncate === undefined) {
           column.appendValue(append);
-          model.push(append);
+          model.push(append ?? (/^map<.*>$/.test(type) ? new Map() : null));
         } else {
           column.truncate(truncate);
           model.splice(truncate);

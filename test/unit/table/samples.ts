@@ -54,6 +54,7 @@ export const MAP_AND_UNION_SAMPLES = {
   'union<string, double>': ['a', 1.5, '', 2],
   'union<long, boolean, string>': [1n, true, 'a', false],
   'union<string, map<string, int>>': ['a', mapOf({ b: 1 })],
+  'union<map<string, int>, string>': ['a', mapOf({ b: 1 })],
   'map<string, union<string, double>>': [mapOf({ a: 'x', b: 1.5, c: null }), new Map()],
   'map<string, double[]>': [mapOf({ a: [1.5, 2], b: [] })],
   'map<string, map<string, string>>': [mapOf({ a: mapOf({ b: 'c' }), d: new Map() })],
@@ -68,12 +69,12 @@ export function headersOf(types, extra = {}) {
   return Object.entries<string>(types).map(([name, type]) => ({ name, type: parseType(type), ...extra }));
 }
 
-/** One column for each type, whose rows go round its samples, in runs of `run`, with nulls among them. */
+/** One column for each type, whose rows go round its samples, in runs of `run`, with nulls among all but maps. */
 export function sampleTable(samples, { length = 20, run = 1, nulls = true, ...extra } = {}) {
   const named = Object.entries<unknown[]>(samples).map(([type, values]) => ({
     name: `C_${type.replaceAll('[]', 's').replace(/\W+/g, '_')}`,
     type,
-    values: nulls ? [...values, null] : values,
+    values: nulls && !/^map<.*>$/.test(type) ? [...values, null] : values,
   }));
   const headers = headersOf(Object.fromEntries(named.map(({ name, type }) => [name, type])), extra);
   const objects = Array.from({ length }, (_, row) =>
