@@ -34,6 +34,12 @@ export type Meaning =
   | { readonly is: 'float32' };
 
 const NO_BYTES: Buffer = Buffer.alloc(0);
+const MOST_KEPT_SLOTS: number = 2 ** 19;
+
+/** Counts the slots of a list of frames and of all the lists below it. */
+interface SlotTally {
+  slots: number;
+}
 
 /** Holds the value at one wanted path until the next message. Only the fields that `kind` names are valid. */
 export class Slot implements Span {
@@ -47,6 +53,11 @@ export class Slot implements Span {
   meaning: Meaning | undefined = undefined;
   /** One frame for each child, when the path is repeated and `kind` is Object or Array. */
   children: Frames | undefined = undefined;
+  private readonly tally: SlotTally | undefined;
+
+  constructor(tally?: SlotTally) {
+    this.tally = tally;
+  }
 
   clear(): void {
     this.kind = Kind.Absent;
@@ -82,7 +93,7 @@ export class Slot implements Span {
 
   /** Starts an empty list of children, each laid out for `each`. */
   resetChildren(each: Want): Frames {
-    this.children ??= new Frames(each);
+    this.children ??= new Frames(each, this.tally);
     this.children.count = 0;
     return this.children;
   }
@@ -96,15 +107,27 @@ export class Frames {
   count: number = 0;
   private readonly root: Want;
   private readonly frames: Frame[] = [];
+  private readonly tally: SlotTally;
 
-  constructor(root: Want) {
+  constructor(root: Want, tally: SlotTally = { slots: 0 }) {
     this.root = root;
+    this.tally = tally;
+  }
+
+  /** Empties an outermost list for the next message. */
+  reset(): void {
+    this.count = 0;
+    // Each list keeps its greatest size, so messages that are long in different places would add up without end.
+    if (this.tally.slots <= MOST_KEPT_SLOTS) return;
+    this.frames.length = 0;
+    this.tally.slots = 0;
   }
 
   /** Adds a frame whose slots are all absent. */
   add(): Frame {
     if (this.count === this.frames.length) {
-      this.frames.push(Array.from({ length: this.root.frameSize }, () => new Slot()));
+      this.frames.push(Array.from({ length: this.root.frameSize }, () => new Slot(this.tally)));
+      this.tally.slots += this.root.frameSize;
     }
     const frame = this.frames[this.count++];
     for (let index = 0; index < frame.length; index++) frame[index].clear();

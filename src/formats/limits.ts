@@ -17,10 +17,6 @@ export function numberTooLong(limits: Limits): BadMessage {
 export class FrameBudget {
   private readonly perList: number;
   private used: number = 0;
-  /** The frames that had to be created, as opposed to reused. */
-  private created: number = 0;
-  /** The first list of the last message. */
-  private outermost: Frames | undefined = undefined;
 
   constructor(limits: Limits) {
     this.perList = limits.rowsPerMessage;
@@ -28,22 +24,11 @@ export class FrameBudget {
 
   reset(): void {
     this.used = 0;
-    // Each list keeps its greatest size, so messages that are long in different places would add up without end.
-    if (this.created > this.perList * FULL_LISTS) this.dropNestedLists();
   }
 
   addTo(frames: Frames): Frame {
     if (frames.count >= this.perList || ++this.used > this.perList * FULL_LISTS) throw this.exceeded(frames);
-    if (this.used === 1) this.outermost = frames;
-    if (frames.at(frames.count) === undefined) this.created++;
     return frames.add();
-  }
-
-  private dropNestedLists(): void {
-    this.created = 0;
-    for (let index = 0; this.outermost?.at(index) !== undefined; index++) {
-      for (const slot of this.outermost.at(index)) slot.children = undefined;
-    }
   }
 
   private exceeded(frames: Frames): BadMessage {

@@ -5,7 +5,7 @@ import type { ExplodeOptions } from './options.ts';
 import { type Path, pathText } from './path.ts';
 import { loosePlace, type Place, Scope } from './scope.ts';
 
-export interface Branch {
+interface Branch {
   readonly path: string;
   readonly place: Place;
   readonly name: Buffer | undefined;

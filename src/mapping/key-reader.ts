@@ -24,7 +24,7 @@ export class KeyReader {
   read(message: Message): void {
     const { frames } = this;
     const { key } = message;
-    frames.count = 0;
+    frames.reset();
     if (key !== null) {
       checkSize(message, this.limits);
       try {

@@ -49,7 +49,7 @@ export class Mapper {
       return;
 
     // Decoding appends nothing, so what it throws need not be caught and thrown again.
-    this.frames.count = 0;
+    this.frames.reset();
     if (value !== null) this.decoder.decode(this.payloads.open(value, message), this.frames, message);
     const start = batch.length;
     let failure: unknown;

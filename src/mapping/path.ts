@@ -3,7 +3,7 @@ import { didYouMean } from '../core/suggest.ts';
 const ROOTS = ['value', 'key', 'item', 'envelope', 'headers', 'topic', 'meta'] as const;
 const META_NAMES = ['partition', 'offset', 'timestamp', 'received', 'item_key', 'branch'] as const;
 
-export type PathRoot = (typeof ROOTS)[number];
+type PathRoot = (typeof ROOTS)[number];
 export type MetaName = (typeof META_NAMES)[number];
 /** A member's name or an element's index. */
 export type Step = string | number;

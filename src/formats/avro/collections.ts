@@ -5,7 +5,7 @@ import { readCount, readInt } from './primitives.ts';
 import { run, type Step } from './steps.ts';
 
 /** The steps that read an item as `want` asks, or skip it. */
-export type ItemSteps = (want: Want | undefined) => readonly Step[];
+type ItemSteps = (want: Want | undefined) => readonly Step[];
 
 /** Gives the number of items in the next block, or 0 after the last. */
 function readBlockCount(cursor: Cursor, itemsTakeBytes: boolean): number {

@@ -21,7 +21,7 @@ export const AVRO: SchemaLanguage<AvroType> = {
   },
 };
 
-export interface RegistrySetup {
+interface RegistrySetup {
   readonly client: RegistryClient;
   readonly style: 'confluent' | 'apicurio';
   readonly subject: string | undefined;

@@ -10,14 +10,10 @@ EVERYTHING.each = EVERYTHING;
 EVERYTHING.eachMember = true;
 const NAME_SLOT: number = EVERYTHING.name();
 
-/** Frames grow to fit every shape that they have held, so they are dropped after this much text. */
-const TEXT_PER_SCRATCH: number = 2 ** 20;
-
 export class JsonSlot {
   private readonly index: number;
   private readonly limits: Limits;
-  private scratch: Frames = new Frames(EVERYTHING);
-  private written: number = 0;
+  private readonly scratch: Frames = new Frames(EVERYTHING);
 
   constructor(index: number, limits: Limits) {
     this.index = index;
@@ -26,7 +22,7 @@ export class JsonSlot {
 
   /** An empty frame, to be filled as `EVERYTHING` wants. */
   begin(): Frame {
-    this.scratch.count = 0;
+    this.scratch.reset();
     return this.scratch.add();
   }
 
@@ -34,12 +30,7 @@ export class JsonSlot {
   finish(frame: Frame): void {
     const value = this.plainValue(this.scratch.at(0)[EVERYTHING.slot]);
     if (value === null || value === undefined) return;
-    const text = jsonText(value, this.limits);
-    frame[this.index].setText(text);
-    this.written += text.length;
-    if (this.written < TEXT_PER_SCRATCH) return;
-    this.scratch = new Frames(EVERYTHING);
-    this.written = 0;
+    frame[this.index].setText(jsonText(value, this.limits));
   }
 
   private plainValue(slot: Slot): unknown {

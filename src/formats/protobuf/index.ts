@@ -11,7 +11,7 @@ import { RegistryDecoder, rawDecoder } from './decoders.ts';
 import { describeMessage } from './describe.ts';
 import { loadFile, nameOf, PROTOBUF, type ProtoFile } from './schema.ts';
 
-export interface ProtobufOptions {
+interface ProtobufOptions {
   readonly registry?: RegistryOptions;
   readonly subject?: string;
   readonly schema_file?: string;

@@ -10,7 +10,7 @@ export class Found {
   lastValue: number = 0;
 }
 
-export interface FieldShape {
+interface FieldShape {
   readonly name: string;
   readonly number: number;
   readonly wire: number;

@@ -6,7 +6,7 @@ import type { RegistryOptions } from './options.ts';
 /** A number, or a GUID. */
 export type SchemaId = number | string;
 
-export interface SchemaText {
+interface SchemaText {
   /** The name by which another schema refers to this one. */
   readonly name: string;
   readonly text: string;

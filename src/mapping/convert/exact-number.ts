@@ -1,6 +1,7 @@
 import type { Span } from '../../core/message.ts';
 import { Kind, type Slot } from '../../core/slots.ts';
 import { nearestDouble } from '../../formats/json/nearest-double.ts';
+import { bigIntOf } from '../../table/unscaled.ts';
 import type { Problem } from './converter.ts';
 import { TextBuffer, textOf } from './spelling.ts';
 
@@ -23,10 +24,6 @@ const BITS_PER_DIGIT: number = Math.log2(10);
 
 const spelled: TextBuffer = new TextBuffer();
 const wide = { bytes: Buffer.alloc(32), start: 0, end: 0 };
-
-function bigIntOf({ bytes, start, end }: Span): bigint {
-  return BigInt.asIntN(8 * (end - start), BigInt(`0x${bytes.toString('hex', start, end)}`));
-}
 
 /** Such a float counts in full. Any other stands for its shortest spelling, as 0.1 does. */
 function isLongSized(value: number): boolean {
@@ -95,7 +92,8 @@ export class ExactNumber {
 
   /** Without any fraction. */
   toBigInt(): bigint {
-    return bigIntOf(this.twosComplement(0));
+    const { bytes, start, end } = this.twosComplement(0);
+    return bigIntOf(bytes, start, end);
   }
 
   /** How many digits after the point it takes to hold the value. */
@@ -162,7 +160,8 @@ export class ExactNumber {
     const size = slot.end - slot.start;
     if (size === 0) return NOT_A_NUMBER;
     if (size <= SAFE_BYTES) return this.setInteger(slot.bytes.readIntBE(slot.start, size));
-    return size > this.maxLength ? this.tooLong : this.scan(spelled.fill(String(bigIntOf(slot))));
+    if (size > this.maxLength) return this.tooLong;
+    return this.scan(spelled.fill(String(bigIntOf(slot.bytes, slot.start, slot.end))));
   }
 
   private setInteger(value: number): undefined {

@@ -79,7 +79,7 @@ export class CloudEventsEnvelope implements Envelope {
   }
 
   private readHeaders({ attributes }: Spelling, message: Message): void {
-    this.headerFrames.count = 0;
+    this.headerFrames.reset();
     const frame = this.headerFrames.add();
     for (const { slot, header } of attributes) header.read(message, frame[slot]);
     this.outer.bind(frame, Layout.Binary);
@@ -90,7 +90,7 @@ export class CloudEventsEnvelope implements Envelope {
     const { data, base64Frames } = this;
     if (base64.kind !== Kind.Text || !decodeBase64(base64, data))
       throw new BadMessage('data_base64 is not base64');
-    base64Frames.count = 0;
+    base64Frames.reset();
     const type = this.contentType.slot;
     if (type.kind === Kind.Text ? /json/i.test(type.text()) : this.fromBase64.fields.size > 0) {
       this.dataDecoder ??= this.format.decoder(this.fromBase64);

@@ -11,7 +11,7 @@ import { plainSize, writeNode, writeRows } from './write-plain.ts';
 const MAX_SHARED_BYTES: number = 16 * 2 ** 20;
 
 /** A column's values, numbered. */
-export interface Numbering {
+interface Numbering {
   /** For each row, the number of its value, or NULL_CODE. */
   readonly codes: Int32Array;
   /** For each number, a row that has the value. */

@@ -6,24 +6,32 @@ export function viewOf(bytes: Buffer): DataView {
   return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 }
 
-/** Remembers the views of the last two buffers, since spans mostly come from a payload and one scratch buffer. */
+const RECENT_BUFFERS: number = 6;
+
+/** Remembers the views of a few buffers, since spans come from a payload, a key and some scratch buffers. */
 class RecentViews {
   private bytes: Buffer = Buffer.alloc(0);
   private view: DataView = viewOf(this.bytes);
-  private otherBytes: Buffer = this.bytes;
-  private otherView: DataView = this.view;
+  private readonly buffers: Buffer[] = Array.from({ length: RECENT_BUFFERS }, () => this.bytes);
+  private readonly views: DataView[] = this.buffers.map(viewOf);
+  private oldest: number = 0;
 
   of(bytes: Buffer): DataView {
     return bytes === this.bytes ? this.view : this.switchTo(bytes);
   }
 
   private switchTo(bytes: Buffer): DataView {
-    const view = bytes === this.otherBytes ? this.otherView : viewOf(bytes);
-    this.otherBytes = this.bytes;
-    this.otherView = this.view;
+    let index = 0;
+    while (index < RECENT_BUFFERS && this.buffers[index] !== bytes) index++;
+    if (index === RECENT_BUFFERS) {
+      index = this.oldest;
+      this.oldest = (index + 1) % RECENT_BUFFERS;
+      this.buffers[index] = bytes;
+      this.views[index] = viewOf(bytes);
+    }
     this.bytes = bytes;
-    this.view = view;
-    return view;
+    this.view = this.views[index];
+    return this.view;
   }
 }
 

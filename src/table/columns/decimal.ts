@@ -1,3 +1,4 @@
+import { bigIntOf, withPoint } from '../unscaled.ts';
 import { mixHash } from './buffers.ts';
 import { viewOf } from './byte-view.ts';
 import { BytesColumn } from './bytes.ts';
@@ -57,10 +58,8 @@ export class DecimalColumn extends BytesColumn {
 
   protected override plainAt(row: number): string {
     const { unscaled, scale } = this.partsAt(row);
-    if (scale === 0) return String(unscaled);
     if (scale < 0 || scale > MAX_PLAIN_SCALE) return `${unscaled}E${scale < 0 ? '+' : ''}${-scale}`;
-    const digits = String(unscaled < 0n ? -unscaled : unscaled).padStart(scale + 1, '0');
-    return `${unscaled < 0n ? '-' : ''}${digits.slice(0, -scale)}.${digits.slice(-scale)}`;
+    return withPoint(unscaled, scale);
   }
 
   /** A hash that ignores trailing zeros. */
@@ -82,10 +81,6 @@ export class DecimalColumn extends BytesColumn {
 
   private partsAt(row: number): { unscaled: bigint; scale: number } {
     const bytes = this.pool.bytesOf(this.codes[row]);
-    const unsigned = BigInt(`0x0${bytes.toString('hex', SCALE_BYTES)}`);
-    return {
-      unscaled: BigInt.asIntN(8 * (bytes.length - SCALE_BYTES), unsigned),
-      scale: bytes.readInt32LE(0),
-    };
+    return { unscaled: bigIntOf(bytes, SCALE_BYTES), scale: bytes.readInt32LE(0) };
   }
 }

@@ -7,7 +7,7 @@ import { KeyIndex, NO_KEY } from './key-index.ts';
 export const NO_ROW: number = -1;
 const SLACK_BYTES: number = 2 ** 16;
 
-export interface MemoryOptions {
+interface MemoryOptions {
   /** The column whose lower value never replaces a row. */
   readonly version?: string;
   /** False if no batch keeps values, so that only keys and versions need remembering. */

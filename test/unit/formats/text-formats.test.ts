@@ -105,12 +105,12 @@ describe('json', () => {
 
   test('does not keep the frames of messages that were long in different places', () => {
     const want = wantOf({ each: { each: {} } });
-    const decoder = jsonDecoder(want, { ...DEFAULT_LIMITS, rowsPerMessage: 20 });
+    const decoder = jsonDecoder(want, DEFAULT_LIMITS);
     const records = new Frames(want);
-    for (let place = 0; place < 20; place++) {
-      records.count = 0;
-      decoder.decode(spanOf(bytes(`[${'[],'.repeat(place)}[${Array(20).fill(place)}]]`)), records);
-      expect(records.at(0)[0].children.at(place)[0].children.at(19)[0].number).toBe(place);
+    for (let place = 0; place < 7; place++) {
+      records.reset();
+      decoder.decode(spanOf(bytes(`[${'[],'.repeat(place)}[${Array(100_000).fill(place)}]]`)), records);
+      expect(records.at(0)[0].children.at(place)[0].children.at(99_999)[0].number).toBe(place);
     }
     expect(records.at(0)[0].children.at(0)[0].children.at(0)).toBeUndefined();
   });
