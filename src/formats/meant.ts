@@ -1,5 +1,4 @@
 import type { Meaning, TimeUnit } from '../core/slots.ts';
-import { bigIntOf, withPoint } from '../table/unscaled.ts';
 
 /** A plain value, with what its schema says that it stands for. */
 export class Meant {
@@ -18,19 +17,19 @@ const MS_PER_DAY = 86_400_000;
 /** The JSON that a reader without the schema understands: decimals as numbers, and times in ISO 8601. */
 export function meantJson(value: number | bigint | Uint8Array, meaning: Meaning): string {
   if (meaning.is === 'float32') return shortestFloat32(Number(value));
-  const whole = value instanceof Uint8Array ? bigIntOf(Buffer.from(value)) : BigInt(value);
+  const whole = value instanceof Uint8Array ? twosComplement(value) : BigInt(value);
   switch (meaning.is) {
     case 'decimal':
-      return meaning.scale < 0 ? `${whole}e${-meaning.scale}` : withPoint(whole, meaning.scale);
+      return decimalText(whole, meaning.scale);
     case 'duration':
-      return `"PT${withPoint(whole, FRACTION_DIGITS[meaning.unit])}S"`;
+      return `"PT${decimalText(whole, FRACTION_DIGITS[meaning.unit])}S"`;
     case 'date':
       return isoJson(whole, Number(whole) * MS_PER_DAY, (dateTime) => dateTime.split('T')[0]);
     default: {
       const digits = FRACTION_DIGITS[meaning.unit];
       const perSecond = 10n ** BigInt(digits);
       const part = ((whole % perSecond) + perSecond) % perSecond;
-      const fraction = part === 0n ? '' : withPoint(part, digits).slice(1);
+      const fraction = part === 0n ? '' : decimalText(part, digits).slice(1);
       return isoJson(whole, Number((whole - part) / perSecond) * 1000, (dateTime) => {
         if (meaning.is === 'time') return dateTime.split('T')[1] + fraction;
         return dateTime + fraction + (meaning.is === 'instant' ? 'Z' : '');
@@ -43,6 +42,16 @@ export function meantJson(value: number | bigint | Uint8Array, meaning: Meaning)
 function isoJson(whole: bigint, epochMs: number, spell: (dateTime: string) => string): string {
   const iso: string | null = new Date(epochMs).toJSON();
   return iso === null ? String(whole) : `"${spell(iso.slice(0, -'.000Z'.length))}"`;
+}
+
+function twosComplement(bytes: Uint8Array): bigint {
+  return BigInt.asIntN(bytes.length * 8, BigInt(`0x0${Buffer.from(bytes).toString('hex')}`));
+}
+
+function decimalText(unscaled: bigint, scale: number): string {
+  if (scale <= 0) return scale === 0 ? String(unscaled) : `${unscaled}e${-scale}`;
+  const digits = String(unscaled < 0n ? -unscaled : unscaled).padStart(scale + 1, '0');
+  return `${unscaled < 0n ? '-' : ''}${digits.slice(0, -scale)}.${digits.slice(-scale)}`;
 }
 
 function shortestFloat32(value: number): string {

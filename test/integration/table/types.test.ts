@@ -74,7 +74,7 @@ describe('every type', () => {
   });
 
   test('reaches pydeephaven inside a map', async () => {
-    // Deephaven counts a map column's entries as its rows plus one, and pyarrow's nested arrays fail on more.
+    // Deephaven counts a map column's entries as its rows plus one, and pyarrow's cells lose those past that.
     // The test reader does not look up the Java type of a map's values, so decimals would be bytes.
     const inner = samplesWhere((type) => /^(?!decimal)(\w+|double\[\]|union<string, double>)$/.test(type));
     const maps = Object.entries(inner).map(([type, values]) => [
