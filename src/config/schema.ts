@@ -45,7 +45,7 @@ const table = section({
 });
 
 const batch = section({
-  max_rows: integer(1).default(100_000).describe('A batch is written once it has this many rows.'),
+  max_rows: integer(1).default(130_000).describe('A batch is written once it has this many rows.'),
   max_bytes: size.prefault('16MiB').describe('A batch is written once it is this large.'),
   interval: duration.prefault('100ms').describe('A batch that is not full is written at most this often.'),
 });
@@ -125,7 +125,7 @@ export function configSchema(catalog: Catalog) {
       .describe('The log, on standard error.'),
     memory: size
       .refine((bytes) => bytes >= 2 ** 23, 'must be at least 8MiB')
-      .prefault('128MiB')
+      .prefault('96MiB')
       .describe('The budget for messages and rows under way, shared evenly among the pipelines.'),
     shutdown_timeout: duration.prefault('8s').describe('How long a stop waits for rows under way.'),
     status_tables: flag.default(true).describe('Publishes bridge_status and bridge_dead_letters.'),

@@ -3,6 +3,7 @@ import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 import { gunzipSync, inflateRawSync, inflateSync } from 'node:zlib';
 import { describeError } from './errors.ts';
+import { noteGarbage } from './runtime.ts';
 
 /** `deflate` has no wrapper, `snappy` is one raw block, and `lz4` is the frame format. */
 export type Codec = 'gzip' | 'deflate' | 'zlib' | 'snappy' | 'lz4' | 'zstd';
@@ -43,6 +44,7 @@ export function decompress(codec: Codec, bytes: Buffer, maxBytes: number): Buffe
   } catch (error) {
     throw new DecompressionError('corrupt', `the ${codec} data is corrupt (${describeError(error)})`);
   }
+  noteGarbage(output?.length ?? 0);
   if (output && output.length <= limit) return output;
   throw new DecompressionError('too large', `the ${codec} data expands to more than ${limit} bytes`);
 }

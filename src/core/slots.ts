@@ -76,7 +76,8 @@ export class Slot implements Span {
 
   setSpan(kind: Kind, bytes: Buffer, start: number, end: number): void {
     this.kind = kind;
-    this.bytes = bytes;
+    // Storing a reference costs a write barrier, and it is mostly the same one.
+    if (this.bytes !== bytes) this.bytes = bytes;
     this.start = start;
     this.end = end;
   }

@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Client } from '@grpc/grpc-js';
 import protobuf from 'protobufjs';
+import { noteGarbage } from '../core/runtime.ts';
 import type { IpcMessage } from '../table/arrow/index.ts';
 import { RowsDecoder } from '../table/arrow/index.ts';
 import type { ColumnHeader } from '../table/header.ts';
@@ -53,6 +54,7 @@ export async function doPut(target: Export, messages: Iterable<IpcMessage>, lane
       touch();
       const bytes = encoder.encode({ descriptor, header }, body);
       descriptor = undefined;
+      noteGarbage(bytes.length);
       written = new Promise((resolve) => stream.write(bytes, resolve));
       if (bytes.length > 2 ** 16) await nextTurn();
     }

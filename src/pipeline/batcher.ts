@@ -13,10 +13,14 @@ export interface BatcherHooks {
   waiting(ready: Promise<void>): Promise<void>;
   /** Messages may be taken again. */
   hasRoom(): void;
+  /** How many messages the source is known to have that are not yet taken. */
+  unread(): number;
 }
 
 /** One load is being added while the next is being uploaded. */
 const MOST_SEALED = 2;
+/** Under a backlog a load may fill for this many intervals, since large ones cost the server least. */
+const BACKLOG_INTERVALS = 5;
 
 /** Maps messages into loads, and decides when each is written. */
 export class Batcher {
@@ -70,7 +74,7 @@ export class Batcher {
     try {
       if (lessons.refused.size > 0) this.throwIfRefused(cursor, message);
       this.mapper.map(message, load.batch);
-      if (load.batch.length > rowsBefore) load.noteRows(cursor.name, message.position);
+      if (load.batch.length > rowsBefore) load.noteRows(cursor.name, message.position, rowsBefore);
     } catch (error) {
       load.batch.truncate(rowsBefore);
       if (error instanceof NotReady) return this.waitFor(error);
@@ -146,7 +150,8 @@ export class Batcher {
     this.context.vitals.waitingSince ??= received;
     // Every write starts a cycle of the whole server, so all tables wait for the same ticks.
     const { intervalMs } = this.context.plan.batch;
-    const tick = (Math.floor(this.sealedAt / intervalMs) + 1) * intervalMs;
+    const intervals = this.hooks.unread() > this.maxRows ? BACKLOG_INTERVALS : 1;
+    const tick = (Math.floor(this.sealedAt / intervalMs) + intervals) * intervalMs;
     const delay = intervalMs === 0 ? 0 : tick - performance.now();
     const onDue = (): void => this.reach('due');
     if (delay > 0) {

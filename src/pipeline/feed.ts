@@ -39,6 +39,11 @@ export abstract class Feed {
   /** Goes back to the first message that is not settled. */
   protected abstract rewind(): void;
 
+  /** Messages that the source will offer without waiting for an acknowledgement. */
+  unread(): number {
+    return 0;
+  }
+
   /** The batcher may have room again. */
   pump(): void {}
 

@@ -53,6 +53,7 @@ export class Flow {
       sealed: (load) => this.tryToShip(load),
       waiting: (ready) => this.waitForSchema(ready),
       hasRoom: () => parts.feed.pump(),
+      unread: () => parts.feed.unread(),
     });
   }
 

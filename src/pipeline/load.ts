@@ -16,7 +16,17 @@ export function streamOf(position: string): string {
   return position.slice(0, position.lastIndexOf('@'));
 }
 
-/** All that a run of messages led to, which is written and acknowledged as one. It is reused. */
+/** Consecutive messages of one stream that gave one row each, but for the last, which may have given more. */
+interface Run {
+  readonly stream: string;
+  readonly position: Position;
+  readonly firstRow: number;
+  count: number;
+}
+
+const NO_RUN: Run = { stream: '', position: 0, firstRow: -1, count: 0 };
+
+/** All that some messages led to, which is written and acknowledged as one. It is reused. */
 export class Load {
   readonly batch: Batch;
   letters: DeadLetter[] = [];
@@ -26,10 +36,9 @@ export class Load {
   /** Messages that gave at least one row. */
   mapped: number = 0;
   private letterBytes: number = 0;
-  // For each mapped message: its stream, its position, and where its rows end.
-  private readonly streams: string[] = [];
-  private readonly positions: Position[] = [];
-  private readonly rowEnds: number[] = [];
+  /** Most messages follow the one before and give one row, so their origins are kept as runs. */
+  private runs: Run[] = [];
+  private run: Run = NO_RUN;
 
   constructor(header: TableHeader) {
     this.batch = new Batch(header);
@@ -39,12 +48,20 @@ export class Load {
     return this.batch.byteLength + this.letterBytes;
   }
 
-  /** Notes that the batch's newest rows came from this message. */
-  noteRows(stream: string, position: Position): void {
-    const index = this.mapped++;
-    this.streams[index] = stream;
-    this.positions[index] = position;
-    this.rowEnds[index] = this.batch.length;
+  /** Notes that the batch's rows from `firstRow` on came from this message. */
+  noteRows(stream: string, position: Position, firstRow: number): void {
+    const { run } = this;
+    this.mapped++;
+    if (
+      firstRow === run.firstRow + run.count &&
+      position === run.position + run.count &&
+      stream === run.stream
+    ) {
+      run.count++;
+    } else {
+      this.run = { stream, position, firstRow, count: 1 };
+      this.runs.push(this.run);
+    }
   }
 
   setAside(stream: string, message: Message, { reason, column }: BadMessage): void {
@@ -55,12 +72,14 @@ export class Load {
 
   /** The message that a row of the batch came from. */
   originOf(row: number): string {
-    const index = this.rowEnds.findIndex((end) => row < end);
-    return positionText(this.streams[index], this.positions[index]);
+    const { stream, position, firstRow, count } = this.runs.findLast((run) => run.firstRow <= row) ?? NO_RUN;
+    return positionText(stream, position + Math.min(row - firstRow, count - 1));
   }
 
   clear(): void {
     this.batch.clear();
+    this.runs = [];
+    this.run = NO_RUN;
     this.letters = [];
     this.messages = 0;
     this.began = 0;

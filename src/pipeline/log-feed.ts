@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describeError } from '../core/errors.ts';
 import type { Message, Position } from '../core/message.ts';
 import type { Assignment, AssignmentSpec, LogStream } from '../core/source.ts';
@@ -9,6 +10,9 @@ import { type LogNote, logNote } from './notes.ts';
 import { takeOverLogs } from './take-over-logs.ts';
 import { holdsPosition, type Target } from './target.ts';
 import type { Backlog } from './vitals.ts';
+
+/** With a short `batch.interval`, a commit for each write would take the CPU that the writes need. */
+const COMMIT_GAP_MS = 100;
 
 class LogCursor implements LogStream, Cursor {
   name: string = '';
@@ -107,6 +111,10 @@ export class LogFeed extends Feed implements Assignment {
     return this.alias;
   }
 
+  override unread(): number {
+    return this.streams.reduce((sum, { end, next }) => sum + end - next, 0);
+  }
+
   progress(): Position[] {
     return this.streams.map(({ next }) => next);
   }
@@ -158,6 +166,7 @@ export class LogFeed extends Feed implements Assignment {
       await this.spec.commit(commits);
       for (const [index, stream] of this.streams.entries())
         stream.committed = commits[index]?.next ?? stream.committed;
+      if (!this.draining) await sleep(COMMIT_GAP_MS);
     }
   }
 }

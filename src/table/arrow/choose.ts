@@ -24,7 +24,9 @@ const MIN_AVERAGE_RUN: number = 32;
 const PRIMITIVES: ReadonlySet<string> = new Set(['byte', 'short', 'char', 'int', 'long', 'float', 'double']);
 
 function repeatsStrings(column: Column): column is StringColumn {
-  return column instanceof StringColumn && column.repeatsValues;
+  if (!(column instanceof StringColumn)) return false;
+  column.deduplicate();
+  return column.repeatsValues;
 }
 
 /** The encoding that costs the server least, or why that is the plain one. */

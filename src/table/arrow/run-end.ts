@@ -21,7 +21,7 @@ function skipRepeats(words: Int32Array, width: number, from: number, length: num
   const end = length * width;
   let at = from * width;
   while (at < end && words[at] === words[at - width]) at++;
-  return Math.floor(at / width);
+  return (at - (at % width)) / width;
 }
 
 /** Where each run of equal values ends. Gives up as soon as the runs are shorter than this on average. */

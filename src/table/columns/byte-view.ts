@@ -45,9 +45,11 @@ export function copyBytes(source: DataView, start: number, size: number, target:
     for (let index = 0; index < size; index++) target.setUint8(at + index, source.getUint8(start + index));
   } else if (size <= NATIVE_COPY_BYTES) {
     const last = size - 4;
+    // Read first, so that bytes can also be moved down within one buffer.
+    const lastWord = source.getInt32(start + last, true);
     for (let index = 0; index < last; index += 4)
       target.setInt32(at + index, source.getInt32(start + index, true), true);
-    target.setInt32(at + last, source.getInt32(start + last, true), true);
+    target.setInt32(at + last, lastWord, true);
   } else {
     new Uint8Array(target.buffer, target.byteOffset + at).set(
       new Uint8Array(source.buffer, source.byteOffset + start, size),

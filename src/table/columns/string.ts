@@ -3,13 +3,15 @@ import { recentViews, viewOf } from './byte-view.ts';
 import { BytesColumn, NULL_CODE } from './bytes.ts';
 import { Interner, MAX_INTERNED_BYTES, MAX_INTERNED_CODE } from './interner.ts';
 
-/** With more distinct values than this share of the rows, a dictionary saves the server too little. */
-const MAX_DISTINCT_SHARE: number = 0.5;
-/** A column that reaches this many values with hardly a repeat stops looking for them. */
-const TRIAL_ENTRIES: number = 65_536;
-const MAX_TRIAL_SHARE: number = 0.85;
-/** After a batch without enough repeats, this many times its rows pass before the next try. */
-const PAUSE_FACTOR: number = 16;
+/** Looking for repeats pays up to this share of distinct values, since each string is dear to the server. */
+const MAX_DISTINCT_SHARE: number = 0.75;
+/**
+ * Past this many values the lookup table falls out of the cache between two messages, and a lookup costs more than
+ * the rest of a field. Repeats are then left for `deduplicate`, whose tight loop keeps the table in the cache.
+ */
+const PROMPT_ENTRIES: number = 4096;
+/** After batches without enough repeats, more and more rows pass before the next try, up to this many batches. */
+const LONGEST_PAUSE: number = 32;
 const MIN_JUDGED_ROWS: number = 1024;
 const UNSEEN: number = -2;
 
@@ -20,13 +22,21 @@ const encodedTextView: DataView = viewOf(encodedText);
 export class StringColumn extends BytesColumn {
   /** For each entry of the pool, the row that brought it. */
   firstRows: Int32Array = new Int32Array(INITIAL_CAPACITY);
-  /** True while different codes are sure to mean different strings. */
-  hasDistinctEntries: boolean = true;
   private readonly interner: Interner = new Interner(this.pool);
   private isInterning: boolean = true;
+  /** The first entry that was added without a lookup, if lookups were put off. */
+  private firstDeferred: number | undefined = undefined;
+  /** Those are never looked up. */
+  private hasLongEntries: boolean = false;
   private pausedRows: number = 0;
+  private failedTrials: number = 0;
   private lastText: string | undefined = undefined;
   private lastTextCode: number = NULL_CODE;
+
+  /** True while different codes are sure to mean different strings. */
+  get hasDistinctEntries(): boolean {
+    return this.isInterning && !this.hasLongEntries;
+  }
 
   get repeatsValues(): boolean {
     return this.pool.count <= MAX_DISTINCT_SHARE * this.length;
@@ -45,6 +55,29 @@ export class StringColumn extends BytesColumn {
     this.appendCode(this.lastTextCode);
   }
 
+  /** Merges the repeats that were put off. Codes change. */
+  deduplicate(): void {
+    const { pool, firstDeferred, firstRows, codes, interner } = this;
+    if (firstDeferred === undefined || pool.count > MAX_INTERNED_CODE) return;
+    const offsets = pool.offsets.slice(firstDeferred, pool.count + 1);
+    const merged = new Int32Array(offsets.length - 1);
+    const firstRow = merged.length > 0 ? firstRows[firstDeferred] : this.length;
+    pool.count = firstDeferred;
+    for (let index = 0; index < merged.length; index++) {
+      const start = offsets[index];
+      const size = offsets[index + 1] - start;
+      merged[index] = size > MAX_INTERNED_BYTES ? pool.count : interner.intern(pool.view, start, size);
+      if (merged[index] === pool.count)
+        firstRows[pool.add(pool.view, start, size)] = firstRows[firstDeferred + index];
+    }
+    for (let row = firstRow; row < this.length; row++) {
+      if (codes[row] >= firstDeferred) codes[row] = merged[codes[row] - firstDeferred];
+    }
+    this.firstDeferred = undefined;
+    this.isInterning = true;
+    this.lastText = undefined;
+  }
+
   override appendRange(source: this, start: number, end: number): void {
     this.appendCodesOf(source, source.codes.subarray(start, end));
   }
@@ -60,6 +93,7 @@ export class StringColumn extends BytesColumn {
     const { pool } = this;
     while (pool.count > 0 && this.firstRows[pool.count - 1] >= length) pool.count--;
     this.interner.truncate(pool.count);
+    if (this.firstDeferred !== undefined) this.firstDeferred = Math.min(this.firstDeferred, pool.count);
     if (this.lastTextCode >= pool.count) this.lastText = undefined;
     this.length = length;
   }
@@ -67,11 +101,14 @@ export class StringColumn extends BytesColumn {
   override clear(): void {
     if (this.pausedRows > 0) {
       this.pausedRows -= this.length;
-    } else if (this.length >= MIN_JUDGED_ROWS && !this.repeatsValues) {
-      this.pausedRows = PAUSE_FACTOR * Math.min(this.length, TRIAL_ENTRIES);
+    } else if (this.length >= MIN_JUDGED_ROWS && this.firstDeferred === undefined) {
+      this.failedTrials = this.repeatsValues ? 0 : this.failedTrials + 1;
+      const batches = Math.min(4 ** this.failedTrials - 1, LONGEST_PAUSE);
+      this.pausedRows = batches * this.length;
     }
     this.isInterning = this.pausedRows <= 0;
-    this.hasDistinctEntries = true;
+    this.firstDeferred = undefined;
+    this.hasLongEntries = false;
     this.firstRows = trimmed(this.firstRows, this.pool.count);
     this.interner.clear();
     this.lastText = undefined;
@@ -103,7 +140,7 @@ export class StringColumn extends BytesColumn {
   private codeWithoutLookup(view: DataView, start: number, size: number): number {
     const last = this.pool.count - 1;
     if (size > MAX_INTERNED_BYTES && last >= 0 && this.pool.matches(last, view, start, size)) return last;
-    this.hasDistinctEntries = false;
+    this.hasLongEntries ||= size > MAX_INTERNED_BYTES;
     return this.addEntry(view, start, size);
   }
 
@@ -111,8 +148,9 @@ export class StringColumn extends BytesColumn {
     const code = super.codeOf(view, start, size);
     if (code === this.firstRows.length) this.firstRows = grown(this.firstRows, 0);
     this.firstRows[code] = this.length;
-    if (code >= TRIAL_ENTRIES && (code > MAX_TRIAL_SHARE * this.length || code >= MAX_INTERNED_CODE)) {
+    if (this.isInterning && code >= PROMPT_ENTRIES) {
       this.isInterning = false;
+      this.firstDeferred = code + 1;
     }
     return code;
   }

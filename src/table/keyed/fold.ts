@@ -76,7 +76,9 @@ export class Fold {
   private numberKeys(): Keys {
     const { length } = this.raw;
     const [first, second] = this.rawKeys.columns;
-    if (!second && first instanceof StringColumn && first.hasDistinctEntries && !first.mayHaveNulls) {
+    const isOneString = !second && first instanceof StringColumn && !first.mayHaveNulls;
+    if (isOneString) first.deduplicate();
+    if (isOneString && first.hasDistinctEntries) {
       // The column has numbered its strings already.
       return {
         keyOfRow: first.codes.subarray(0, length),

@@ -2,6 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { parseType } from '../../../src/mapping/type-syntax.ts';
 import { Batch } from '../../../src/table/batch.ts';
+import type { StringColumn } from '../../../src/table/columns/string.ts';
 import { createColumn } from '../../../src/table/columns.ts';
 import { Rows, rowsToObjects } from '../../../src/table/rows.ts';
 import { ALL_SAMPLES, headersOf, sampleTable } from './samples.ts';
@@ -199,4 +200,27 @@ describe('a batch', () => {
     for (let round = 0; round < 10; round++) bufferAfter(100);
     expect(column.pool.bytes.length).toBeLessThan(5000);
   });
+});
+
+test('repeats that were put off are merged later, through nulls, long strings and truncation', () => {
+  const column = createColumn({ name: 'string' }) as StringColumn;
+  const expected: (string | null)[] = [];
+  const fill = (count: number) => {
+    for (let index = 0; index < count; index++) {
+      const draw = (expected.length * 7919) % 6007;
+      const text = draw % 97 === 0 ? null : `${draw}`.padEnd(draw % 1000 === 1 ? 300 : draw % 23, '.');
+      column.appendValue(text);
+      expected.push(text);
+    }
+  };
+  for (const keep of [15_000, 4200, 20_000]) {
+    fill(20_000);
+    column.truncate(keep);
+    expected.length = keep;
+    fill(9000);
+    column.deduplicate();
+    expect(expected.map((_, row) => column.get(row))).toEqual(expected);
+    const long = expected.filter((text) => text?.length === 300);
+    expect(column.pool.count).toBe(new Set(expected).size - 1 - new Set(long).size + long.length);
+  }
 });

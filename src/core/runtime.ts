@@ -1,0 +1,28 @@
+// Two of V8's defaults suit a browser better than a process that moves millions of messages.
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
+
+const COLLECT_AFTER_BYTES = 8 * 2 ** 20;
+
+let collect: ((options: { type: 'minor' }) => void) | undefined;
+let garbageBytes = 0;
+
+/** For a process that runs pipelines. */
+export function tuneRuntime(): void {
+  // A message passes through many small functions, and inlining more of them takes a sixth off its cost.
+  setFlagsFromString('--max-inlined-bytecode-size=1000');
+  setFlagsFromString('--max-inlined-bytecode-size-cumulative=3000');
+  setFlagsFromString('--expose-gc');
+  collect = runInNewContext('gc');
+}
+
+/**
+ * Notes a large buffer that a library has made and that will soon be garbage. So few objects are allocated that V8
+ * seldom collects the young ones, and the buffers would pile up until it marks the whole heap, five times a second.
+ */
+export function noteGarbage(bytes: number): void {
+  garbageBytes += bytes;
+  if (garbageBytes < COLLECT_AFTER_BYTES) return;
+  garbageBytes = 0;
+  collect?.({ type: 'minor' });
+}
