@@ -41,7 +41,7 @@ export interface Contender {
 export interface Measurement {
   /** Messages a second. */
   rate: number;
-  /** The first rows were most of the input, so the rate's clock had to start at the launch. */
+  /** Most of the input came in one step, so the rate's clock had to start at the launch. */
   tooShort?: boolean;
   firstRowSeconds?: number;
   serverCpuSeconds?: number;
@@ -135,14 +135,15 @@ async function awaitVerdict(file: string, contender: Contender) {
   return verdict;
 }
 
-/** The clock runs from the first rows to the last, and what those first rows stand for does not count. */
-function timingOf({ first, firstShare, last, cpu, latencies }, messages: number, launchedAt: number) {
-  const tooShort = firstShare > 0.5;
+/** The clock runs from the moment that the referee calls warm to the last row. CPU is scaled to the whole input. */
+function timingOf({ first, warm, last, cpu, latencies }, messages: number, launchedAt: number) {
+  const tooShort = !(warm?.share < 0.7);
+  const timedShare = 1 - warm?.share;
   return {
-    rate: tooShort ? messages / (last - launchedAt) : (messages * (1 - firstShare)) / (last - first),
+    rate: tooShort ? messages / (last - launchedAt) : (messages * timedShare) / (last - warm.time),
     tooShort,
     firstRowSeconds: first - launchedAt,
-    serverCpuSeconds: cpu,
+    serverCpuSeconds: tooShort ? cpu : (cpu - warm.cpu) / timedShare,
     latencies,
   };
 }

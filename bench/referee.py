@@ -17,6 +17,9 @@ from deephaven.table_listener import listen
 PyObject = jpy.get_type("org.jpy.PyObject")
 System = jpy.get_type("java.lang.System")
 
+# The clock starts once this share of the input has arrived, so that a new process has compiled its code.
+WARM_SHARE = 0.3
+
 
 def only_row(table):
     return next(table.iter_dict(), {})
@@ -32,12 +35,14 @@ def free_earlier_tables():
 
 
 class Watch:
-    """Notes when one table gets its first rows, and when it holds all that is expected."""
+    """Notes when one table gets its first rows, how far it has come, and when it holds all that is expected."""
 
     def __init__(self, run, table):
         self.run, self.table = run, table
         self.first = None
         self.done = False
+        self.share = 0
+        self.highest = numpy.full(run.spec["partitions"], -1)
         self.totals = table.agg_by([agg.count_("rows"), agg.sum_("seqSum = Seq")])
         self.hashes = self.sum_hashes() if run.spec["checksum"] == "live" else None
         self.listeners = [
@@ -50,23 +55,26 @@ class Watch:
 
     def on_rows(self, update, is_replay):
         now = time.monotonic()
-        if self.first is None and len(seqs := update.added("Seq")["Seq"]):
-            cycle = self.table.j_table.getUpdateGraph().clock().currentStep()
-            self.first = {"cycle": cycle, "time": now, "share": self.share_of(seqs)}
+        if (self.run.warm is None or self.first is None) and not update.j_table_update.empty():
+            self.first = self.first or now
+            self.note_share(update)
+            self.run.note_warmth(now)
         if self.run.spec.get("latency"):
             self.run.latencies.extend((now * 1e3 - update.added("SentMicros")["SentMicros"] / 1e3).tolist())
         self.run.conclude()
 
-    def share_of(self, seqs):
-        """How much of the input the first rows stand for."""
+    def note_share(self, update):
+        """How much of the input the rows so far stand for."""
         spec = self.run.spec
         if spec["kind"] != "keyed":
-            return len(seqs) / spec["expected"]["rows"]
+            self.share += update.j_table_update.added().size() / spec["expected"]["rows"]
+            return
         # A keyed table shows no count of messages, but it does show how far each partition has been read.
-        partitions = spec["partitions"]
-        highest = numpy.full(partitions, -1)
-        numpy.maximum.at(highest, seqs % partitions, seqs // partitions)
-        return int((highest + 1).sum()) / spec["messages"]
+        for seqs in update.added("Seq")["Seq"], update.modified("Seq")["Seq"]:
+            for partition in range(spec["partitions"]):
+                own = seqs[seqs % spec["partitions"] == partition] // spec["partitions"]
+                self.highest[partition] = own.max(initial=self.highest[partition])
+        self.share = int((self.highest + 1).sum()) / spec["messages"]
 
     def on_totals(self, update, is_replay):
         def reached(name):
@@ -96,6 +104,7 @@ class Run:
         self.scope = LivenessScope()
         self.watches, self.latencies, self.on_finish = [], [], []
         self.concluded = False
+        self.warm = None
         free_earlier_tables()
         self.cpu_before = time.process_time()
 
@@ -103,17 +112,20 @@ class Run:
         with self.scope.open():
             self.watches.append(Watch(self, table))
 
+    def note_warmth(self, now):
+        share = sum(watch.share for watch in self.watches) / self.spec["tables"]
+        if self.warm is None and share >= WARM_SHARE:
+            self.warm = {"time": now, "share": share, "cpu": time.process_time() - self.cpu_before}
+
     def conclude(self):
         if sum(bool(watch.done and watch.first) for watch in self.watches) < self.spec["tables"]:
             return
         # The two listeners of a cycle run in either order.
         if self.spec.get("latency") and len(self.latencies) < self.spec["messages"]:
             return
-        firsts = [watch.first for watch in self.watches]
-        earliest = min(firsts, key=lambda first: first["time"])
-        share = sum(first["share"] for first in firsts if first["cycle"] == earliest["cycle"]) / len(firsts)
+        first = min(watch.first for watch in self.watches)
         cpu = time.process_time() - self.cpu_before
-        self.tell(first=earliest["time"], firstShare=share, last=time.monotonic(), cpu=cpu, latencies=self.latencies)
+        self.tell(first=first, warm=self.warm, last=time.monotonic(), cpu=cpu, latencies=self.latencies)
 
     def fail(self, error):
         self.tell(error=str(error))

@@ -1,18 +1,21 @@
-/** The bridge's client library with nothing behind it: it only acknowledges. Prints the seconds it took. */
+/** The bridge's client library with nothing behind it: it only acknowledges. Prints the seconds that all would take when warm. */
 import { connect as connectAmqp } from 'amqplib';
 import { connect as connectMqtt } from 'mqtt';
 
 const { broker, url, name, messages, window } = JSON.parse(process.argv[2]);
 const ACKNOWLEDGE_EVERY = 1000;
+/** As in the referee. */
+const WARM_SHARE = 0.3;
+const untimed = Math.floor(messages * WARM_SHARE);
 
 let received = 0;
 let firstAt = 0;
 
 function count(acknowledgeAll: () => void): void {
-  if (received++ === 0) firstAt = performance.now();
+  if (received++ === untimed) firstAt = performance.now();
   if (received % ACKNOWLEDGE_EVERY === 0) acknowledgeAll();
   if (received < messages) return;
-  console.log((performance.now() - firstAt) / 1000);
+  console.log(((performance.now() - firstAt) / 1000) * (messages / (messages - untimed)));
   process.exit();
 }
 
