@@ -32,17 +32,19 @@ broker.on('subscribe', (_, client) => {
   stopPlant = simulatePlant((topic, payload) => {
     broker.publish({ cmd: 'publish', topic, payload, qos: 1, dup: false, retain: false }, () => {});
   });
-  console.log(`
+});
+
+// Before the bridge starts, since it then keeps the foot of the terminal for its display.
+console.log(`
   Open ${deephaven.webUrl}
 
-  Under Panels, these tables are ticking:
+  Under Panels, these tables tick:
     device_status     keyed: one row for each device, deleted when it retires
     reading_history   append: every reading
     vibration         blink: the latest cycle, averaged in vibration_by_site
 
   The config is demo/connector.yaml, and the broker is at ${mqttUrl}. Ctrl-C stops everything.
 `);
-});
 
 const bridge = spawnOwned(process.execPath, [COMMAND, 'run', CONFIG], {
   stdio: ['ignore', 'inherit', 'inherit'],
