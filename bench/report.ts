@@ -96,7 +96,7 @@ export function report(results: Result[], scale: number): string {
     ...races.map(
       (text) => `Rates are thousand messages a second, beside ${CONSUMER} unless named.\n\n${text}`,
     ),
-    ...(races[0]?.includes('†') ? ['† Too short to time from its first row, so start-up is included.'] : []),
+    ...(races[0]?.includes('†') ? ['† Most of its rows came in one step, so start-up is included.'] : []),
     ...means(raced.map(({ race }) => race)),
     ...gauges,
     ...results.filter(({ failure }) => failure).map(({ name, failure }) => `**${name} failed:** ${failure}`),

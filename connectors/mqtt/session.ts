@@ -8,6 +8,9 @@ import type { MqttOptions } from './options.ts';
 export const QUEUE_LIMIT_WARNING =
   'An MQTT broker drops what exceeds its queue limit, and tells nobody. Mosquitto keeps 1,000 messages unless max_queued_messages is 0.';
 
+const SHARED_WARNING =
+  'Mosquitto forgets a shared subscription when it restarts, and drops what is published until a replica is back. With Mosquitto, only one replica with a plain subscription loses nothing.';
+
 const record = z.object({
   format: z.literal(1),
   clientId: z.string(),
@@ -53,7 +56,10 @@ export class Session {
     const held = this.known?.filters ?? [];
     // On 3.1.1 each SUBSCRIBE brings the retained messages again.
     const trusted = connection.version === 4 && !this.inDoubt && this.known?.qos === this.options.qos;
-    const missing = filters.filter((filter) => !(trusted && held.includes(filter)));
+    // Mosquitto forgets shared subscriptions when it restarts, though it keeps their session.
+    const isShared = (filter: string): boolean => filter.startsWith('$share/');
+    const missing = filters.filter((filter) => isShared(filter) || !(trusted && held.includes(filter)));
+    if (filters.some(isShared)) this.log.warn(SHARED_WARNING);
     await Promise.all(missing.map((filter) => connection.subscribe(filter)));
     for (const filter of held.filter((old) => !filters.includes(old))) {
       await connection.unsubscribe(filter).catch((error: unknown) => {

@@ -73,6 +73,8 @@ export const brokers = {
       server,
       // Mosquitto writes its store only now and then, so it loses confirmed messages when it is killed.
       crash: 'SIGTERM',
+      // After a restart it drops what is published until the shared subscriptions are made again.
+      forgetsShares: true,
       chunk: 500,
       source: (kind, replica = 0) => ({ type: 'mqtt', url: server.url, ...session(kind, replica) }),
       publish: (messages) =>

@@ -21,6 +21,10 @@ export interface ChaosOptions {
   say?(line: string): void;
 }
 
+/** A client whose broker stops at the wrong moment may never settle. */
+const giveUp = () =>
+  sleep(20_000, undefined, { ref: false }).then(() => Promise.reject(new Error('No answer.')));
+
 export async function runChaos(deephaven, options: ChaosOptions) {
   const { seed, rounds, gapMs, pauseMs, settleMs = 120_000, say = () => {} } = options;
   const stage = await setStage(options.broker, deephaven, options);
@@ -30,6 +34,7 @@ export async function runChaos(deephaven, options: ChaosOptions) {
   const random = () => mix(seed * 1000 + draws++) / 2 ** 32;
   const earlierLives = { lost: 0, invented: 0, repeated: 0 };
   let firstOfThisLife = 0;
+  let brokerIsReady: Promise<unknown>;
 
   async function hold(subject, milliseconds: number) {
     subject.pause();
@@ -49,7 +54,12 @@ export async function runChaos(deephaven, options: ChaosOptions) {
     'pause the bridge': () => hold(replicas[0], pauseMs),
     'pause the broker': () => hold(broker.server, (random() * pauseMs) / 3),
     'pause Deephaven': () => hold(deephaven, (random() * pauseMs) / 3),
-    'restart the broker': () => broker.server.restart(broker.crash),
+    'restart the broker': () => {
+      const stoppedAt = Date.now();
+      const restart = broker.server.restart(broker.crash);
+      if (broker.forgetsShares) brokerIsReady = restart.then(() => stage.sharedAgain(stoppedAt));
+      return restart.then(() => brokerIsReady);
+    },
     'cut before an answer': async () => {
       for (let cuts = 0; cuts < 5; cuts++) {
         await Promise.race([proxy.cutBeforeAnswer(nextWrite), sleep(1000)]);
@@ -92,6 +102,7 @@ export async function runChaos(deephaven, options: ChaosOptions) {
     const chunk = Math.min(broker.chunk, Math.ceil((end - ledger.sent) / 20));
     const pace = (overMs * chunk) / (end - ledger.sent);
     while (ledger.sent < end) {
+      await brokerIsReady;
       const numbers = Array.from(
         { length: Math.min(chunk, end - ledger.sent) },
         (_, index) => ledger.sent + index,
@@ -100,7 +111,7 @@ export async function runChaos(deephaven, options: ChaosOptions) {
       const sending = broker.publish(
         numbers.map((n) => ({ key: ledger.keyOf(n), payload: ledger.payloadOf(n) })),
       );
-      const [{ status }] = await Promise.allSettled([sending, sleep(pace)]);
+      const [{ status }] = await Promise.allSettled([Promise.race([sending, giveUp()]), sleep(pace)]);
       if (status === 'fulfilled') ledger.confirmed.fill(1, numbers[0], ledger.sent);
       else await sleep(1000);
     }

@@ -3,6 +3,7 @@ import { mkdirSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { runCommand, startBridge, writeConfig } from '../support/bridge.ts';
+import { eventually } from '../support/eventually.ts';
 import { uniqueName } from '../support/names.ts';
 import { startProxy } from '../support/proxy.ts';
 import { readerOf } from '../support/reader.ts';
@@ -63,6 +64,16 @@ export async function setStage(brokerName: string, deephaven, { careless = false
     startAgain(index: number) {
       replicas[index] = startBridge(files[index]);
       everStarted.push(replicas[index]);
+    },
+    sharedAgain(since: number) {
+      const isShared = (kind) =>
+        everStarted.some(({ logs }) =>
+          logs.some(
+            ({ time, message }) =>
+              message.includes(`Subscribed to $share/${kind}`) && Date.parse(time as string) > since,
+          ),
+        );
+      return eventually(() => isShared('append') && isShared('blink'));
     },
     keyed: () => read(`${name}_keyed`),
     append: () => read(`${name}_append`),

@@ -1,6 +1,7 @@
 import { rmSync } from 'node:fs';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { runCommand, startBridge, writeConfig } from '../support/bridge.ts';
+import { eventually } from '../support/eventually.ts';
 import { withAdmin } from '../support/kafka.ts';
 import { numbered, pipelineOn, range } from '../support/pipelines.ts';
 import { startProxy } from '../support/proxy.ts';
@@ -142,6 +143,18 @@ test("a keyed table's new writer copies it into its own journal", async () => {
   await feed.reader.script(`del ${feed.name}`);
   await feed.holds(range(0, 4));
   await second.reaches('live');
+});
+
+test('a shared subscription is made again after Mosquitto has restarted, also on MQTT 3.1.1', async () => {
+  const feed = await pipelineOn('mqtt');
+  const source = { version: '3.1.1', client_id: `${feed.name}_shared`, topics: [`$share/g/${feed.name}`] };
+  const bridge = await feed.start({ source });
+  await bridge.waitForLog(/Subscribed/);
+  await feed.server.restart();
+  await eventually(() => bridge.logs.filter(({ message }) => /Subscribed/.test(message)).length > 1);
+  await feed.publish(numbered(0, 3));
+  await feed.holds(range(0, 3));
+  await bridge.waitForLog(/forgets a shared subscription/);
 });
 
 test('a second process waits for the journal, and takes over when the first has gone', async () => {
