@@ -14,8 +14,6 @@ export interface ChaosOptions {
   gapMs: number;
   /** The longest pause. Past Kafka's session timeout, a paused replica wakes to find its partitions gone. */
   pauseMs: number;
-  settleMs?: number;
-  careless?: boolean;
   /** Restricts the faults to those named. */
   only?: string[];
   say?(line: string): void;
@@ -26,8 +24,8 @@ const giveUp = () =>
   sleep(20_000, undefined, { ref: false }).then(() => Promise.reject(new Error('No answer.')));
 
 export async function runChaos(deephaven, options: ChaosOptions) {
-  const { seed, rounds, gapMs, pauseMs, settleMs = 120_000, say = () => {} } = options;
-  const stage = await setStage(options.broker, deephaven, options);
+  const { seed, rounds, gapMs, pauseMs, say = () => {} } = options;
+  const stage = await setStage(options.broker, deephaven);
   const { broker, proxy, replicas } = stage;
   const ledger = new Ledger(seed, options.messages);
   let draws = 0;
@@ -136,7 +134,7 @@ export async function runChaos(deephaven, options: ChaosOptions) {
       };
       return Object.values(verdicts).every(({ lost }) => lost === 0);
     };
-    await eventually(judge, { timeout: settleMs, interval: 1000 }).catch(() => {});
+    await eventually(judge, { timeout: 120_000, interval: 1000 }).catch(() => {});
     const exitCodes = await Promise.all(replicas.map((replica) => replica.stop()));
     await judge();
     return {

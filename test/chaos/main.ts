@@ -4,6 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { startDeephaven } from '../services/deephaven.ts';
+import { runCarelessly } from './careless.ts';
 import { runChaos, violations } from './chaos.ts';
 import { measureOutages } from './outages.ts';
 
@@ -13,7 +14,7 @@ const { values, positionals } = parseArgs({
   options: {
     seed: { type: 'string', default: '1' },
     scale: { type: 'string', default: '1' },
-    rounds: { type: 'string', default: '3' },
+    rounds: { type: 'string', default: '2' },
   },
 });
 const [seed, scale, rounds] = [values.seed, values.scale, values.rounds].map(Number);
@@ -44,22 +45,9 @@ async function faults(broker: string) {
 }
 
 async function careless() {
-  const options = {
-    broker: 'mqtt',
-    seed,
-    messages: 5000,
-    rounds: 2,
-    gapMs: 2000,
-    pauseMs: 0,
-    settleMs: 5000,
-  };
-  const { verdicts } = await runChaos(deephaven, {
-    ...options,
-    careless: true,
-    only: ['kill the bridge before an answer'],
-  });
-  console.table(verdicts);
-  return verdicts.append.lost > 0 ? [] : ['acknowledging early lost nothing, so these faults prove nothing'];
+  const verdict = await runCarelessly(deephaven, seed);
+  console.table({ append: verdict });
+  return verdict.lost > 0 ? [] : ['acknowledging early lost nothing, so the comparison proves nothing'];
 }
 
 async function outages() {

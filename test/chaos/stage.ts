@@ -33,7 +33,7 @@ export async function setStage(brokerName: string, deephaven, { careless = false
   const files = [0, 1].map((replica) =>
     writeConfig({
       deephaven: { ...deephaven.config, url: `grpc://${proxy.address}` },
-      ...(careless && { plugins: [fileURLToPath(new URL('careless.js', import.meta.url))] }),
+      ...(careless && { plugins: [fileURLToPath(new URL('careless-plugin.js', import.meta.url))] }),
       pipelines: Object.fromEntries(KINDS.map((kind) => [kind, pipeline(kind, replica)])),
     }),
   );

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { runCarelessly } from '../chaos/careless.ts';
 import { runChaos, violations } from '../chaos/chaos.ts';
 import { sharedDeephaven } from '../services/shared.ts';
 
@@ -20,16 +21,5 @@ test.each(['kafka', 'rabbitmq', 'mqtt'])(
 );
 
 test('the ledger notices a source that acknowledges early', async () => {
-  const options = {
-    broker: 'mqtt',
-    seed: 7,
-    messages: 2000,
-    rounds: 1,
-    gapMs: 2500,
-    pauseMs: 0,
-    settleMs: 2000,
-  };
-  const only = ['kill the bridge before an answer'];
-  const { verdicts } = await runChaos(await sharedDeephaven(), { ...options, careless: true, only });
-  expect(verdicts.append.lost).toBeGreaterThan(0);
+  expect((await runCarelessly(await sharedDeephaven(), 7)).lost).toBeGreaterThan(0);
 });

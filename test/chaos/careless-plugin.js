@@ -1,7 +1,7 @@
 // A plug-in that acknowledges each message as it arrives, to show that chaos notices a loss.
 import { builtInSources } from '../../dist/connectors/index.js';
 
-function careless(intake) {
+function careless(intake, log) {
   return {
     ...intake,
     open(spec) {
@@ -9,6 +9,7 @@ function careless(intake) {
       const push = stream.push.bind(stream);
       stream.push = (message) => {
         queueMicrotask(() => spec.acknowledge(message.position));
+        if (message.position === 1) setTimeout(() => log.info('acknowledged early'), 500);
         return push(message);
       };
       return stream;
@@ -23,7 +24,7 @@ export default {
     create(options, context) {
       const source = sourceType.create(options, context);
       const run = source.run.bind(source);
-      source.run = (intake, signal) => run(careless(intake), signal);
+      source.run = (intake, signal) => run(careless(intake, context.log), signal);
       return source;
     },
   })),
