@@ -1,4 +1,5 @@
 import type { Meaning, TimeUnit } from '../core/slots.ts';
+import { bigIntOf, withPoint } from '../core/unscaled.ts';
 
 /** A plain value, with what its schema says that it stands for. */
 export class Meant {
@@ -17,7 +18,7 @@ const MS_PER_DAY = 86_400_000;
 /** The JSON that a reader without the schema understands: decimals as numbers, and times in ISO 8601. */
 export function meantJson(value: number | bigint | Uint8Array, meaning: Meaning): string {
   if (meaning.is === 'float32') return shortestFloat32(Number(value));
-  const whole = value instanceof Uint8Array ? twosComplement(value) : BigInt(value);
+  const whole = value instanceof Uint8Array ? bigIntOf(Buffer.from(value)) : BigInt(value);
   switch (meaning.is) {
     case 'decimal':
       return decimalText(whole, meaning.scale);
@@ -44,14 +45,8 @@ function isoJson(whole: bigint, epochMs: number, spell: (dateTime: string) => st
   return iso === null ? String(whole) : `"${spell(iso.slice(0, -'.000Z'.length))}"`;
 }
 
-function twosComplement(bytes: Uint8Array): bigint {
-  return BigInt.asIntN(bytes.length * 8, BigInt(`0x0${Buffer.from(bytes).toString('hex')}`));
-}
-
 function decimalText(unscaled: bigint, scale: number): string {
-  if (scale <= 0) return scale === 0 ? String(unscaled) : `${unscaled}e${-scale}`;
-  const digits = String(unscaled < 0n ? -unscaled : unscaled).padStart(scale + 1, '0');
-  return `${unscaled < 0n ? '-' : ''}${digits.slice(0, -scale)}.${digits.slice(-scale)}`;
+  return scale < 0 ? `${unscaled}e${-scale}` : withPoint(unscaled, scale);
 }
 
 function shortestFloat32(value: number): string {

@@ -3,7 +3,7 @@
 import type { SchemaField } from '../core/format.ts';
 import type { ColumnType } from '../core/types.ts';
 import { type Leaf, needsColumns } from '../formats/binary/columns.ts';
-import { legalName } from '../table/names.ts';
+import { legalName, takeName } from '../table/names.ts';
 import { checkMapping } from './check.ts';
 import { comesFromConnect } from './envelopes/index.ts';
 import type { ColumnOptions, ColumnsOptions } from './options.ts';
@@ -122,14 +122,9 @@ function named(candidates: readonly Candidate[]): ColumnOptions[] {
   const isVerbatim = ({ name, from }: Candidate): boolean =>
     from[0].root === 'value' && from[0].steps.length === 1 && legalName(name) === name;
   const taken = new Set(candidates.filter(isVerbatim).map(({ name }) => name));
-  return candidates.map((candidate) => {
-    if (isVerbatim(candidate)) return candidate;
-    const base = legalName(candidate.name);
-    let name = base;
-    for (let number = 2; taken.has(name); number++) name = `${base}_${number}`;
-    taken.add(name);
-    return { ...candidate, name };
-  });
+  return candidates.map((candidate) =>
+    isVerbatim(candidate) ? candidate : { ...candidate, name: takeName(legalName(candidate.name), taken) },
+  );
 }
 
 /** A key column reads the message's key first, since a tombstone has nothing else. */

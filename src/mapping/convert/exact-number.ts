@@ -1,7 +1,7 @@
 import type { Span } from '../../core/message.ts';
 import { Kind, type Slot } from '../../core/slots.ts';
+import { bigIntOf } from '../../core/unscaled.ts';
 import { nearestDouble } from '../../formats/json/nearest-double.ts';
-import { bigIntOf } from '../../table/unscaled.ts';
 import type { Problem } from './converter.ts';
 import { TextBuffer, textOf } from './spelling.ts';
 

@@ -1,4 +1,4 @@
-import { bigIntOf, withPoint } from '../unscaled.ts';
+import { bigIntOf, withPoint } from '../../core/unscaled.ts';
 import { mixHash } from './buffers.ts';
 import { viewOf } from './byte-view.ts';
 import { BytesColumn } from './bytes.ts';
