@@ -68,7 +68,7 @@ export class Consumer {
     const { member, subscription } = this.standing;
     await this.lookAtTopics();
     const { topics } = subscription;
-    const apply = (): Application => ({ badge: this.intake.badge(), topics });
+    const apply = (): Application => ({ badge: this.intake.memberMetadata(), topics });
     const generation = await member.join(this.coordinator, apply, this.life.signal);
     const partitions = generation.share.logs.map(logName);
     this.setup.fetching.log.debug(`joined Kafka group "${this.coordinator.groupId}"`, { partitions });

@@ -36,6 +36,7 @@ class Tray extends EventEmitter<{ filled: []; emptied: [] }> {
         this.emit('filled');
         return stream.advance(message.position + 1);
       },
+      reject: () => true,
       advance(next: Position): boolean {
         stream.next = next;
         return true;

@@ -53,7 +53,8 @@ function planPipeline(
   const format = (role: 'key' | 'value'): Format | undefined =>
     attempt(role, () => pipeline[role].type.create(pipeline[role].options, { role, limits, log }));
   const stateDirectory = join(settings.state_dir, name, 'source');
-  const context = { tableKind: table.kind, windowMessages, bufferBytes, stateDirectory, log };
+  const singleReader = table.version !== undefined || table.update === 'merge';
+  const context = { tableKind: table.kind, singleReader, windowMessages, bufferBytes, stateDirectory, log };
   const source = attempt('source', () => pipeline.source.type.create(pipeline.source.options, context));
   const [key, value] = [format('key'), format('value')];
   if (!source || !key || !value) return undefined;

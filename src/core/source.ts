@@ -17,6 +17,8 @@ export interface SourceType<Options = unknown> {
 export interface SourceContext {
   /** A keyed table needs its messages in order, so from a queue it allows one active consumer. */
   readonly tableKind: TableKind;
+  /** The table compares or merges a key's rows across logs, so one replica must read them all. */
+  readonly singleReader: boolean;
   /** How many unacknowledged messages keep the pipeline busy. */
   readonly windowMessages: number;
   /** The source's share of the memory budget, for buffers of its own. */
@@ -64,10 +66,27 @@ export interface Intake {
   assign(spec: AssignmentSpec): Assignment;
   /** Resolves once messages are taken again. That can take as long as an outage, so keep heartbeats going. */
   room(): Promise<void>;
-  /** Says which Deephaven server this process writes to now. Replicas exchange it, see `AssignmentSpec.peers`. */
-  badge(): string;
+  /** Says which server and table this process writes to now. Replicas exchange it as `AssignmentSpec.peers`. */
+  memberMetadata(): string;
   /** Reports that the broker dropped messages, which makes the pipeline `incomplete`. */
   reportLoss(reason: string): void;
+  /** Shows the pipeline as `paused` and not ready while other messages still flow. Undefined ends that. */
+  reportOutage(reason: string | undefined): void;
+  /**
+   * Tells whether the broker has the queue or session that keeps messages for this pipeline. The runtime
+   * remembers those that it has heard of, and so notices a loss. Await it before creating or consuming.
+   */
+  reportSubscription(subscription: SubscriptionReport): Promise<void>;
+}
+
+export interface SubscriptionReport {
+  /** The same from run to run, and readable in a sentence: `the queue "orders"`. */
+  readonly name: string;
+  /**
+   * `missing` is a loss if the subscription was ever `present`; report `present` once it has been created.
+   * `resumed` is `present`, with proof that an earlier run consumed from it. That is a loss if its rows are gone.
+   */
+  readonly state: 'missing' | 'present' | 'resumed';
 }
 
 /**
@@ -84,6 +103,8 @@ export interface QueueSpec {
   readonly window?: number;
   /** Called in order, once every message up to and including `through` is safe. */
   acknowledge(through: Position): void | Promise<void>;
+  /** Makes a round trip to the broker, and rejects if another consumer may have these messages by now. */
+  confirm?(): Promise<void>;
 }
 
 export interface QueueStream {
@@ -111,8 +132,15 @@ export interface Commit {
 
 export interface LogState {
   readonly earliest: Position;
-  /** The position that the next new message will get. */
+  /** How far the log can be read now. */
   readonly end: Position;
+  /** The position that the next new message will get, where an open transaction holds `end` back. */
+  readonly highWatermark?: Position;
+  /**
+   * Names the log's present history, for `divergences`. All that this assignment offers must belong to it,
+   * so when it changes, drain and assign again.
+   */
+  readonly leaderEpoch?: string;
   /** Where the source's options say that a new pipeline begins. */
   readonly start: Position;
   readonly committed: Commit | undefined;
@@ -123,10 +151,17 @@ export interface LogState {
 /** Every array here is in the order of `logs`, which may be empty. */
 export interface AssignmentSpec {
   readonly logs: readonly LogId[];
-  /** The `badge()` that each member of the group gave when it joined. */
+  /** The name under which the broker keeps the commits. Only one group may copy a topic into a table. */
+  readonly group?: string;
+  /** The `memberMetadata()` that each member of the group gave when it joined. */
   readonly peers: readonly string[];
-  /** Asks the broker afresh. */
+  /** Asks the broker afresh. Must reject once the logs may belong to another member. */
   describe(): Promise<LogState[]>;
+  /**
+   * For each earlier `leaderEpoch`, the position from which the log may differ from what it held then.
+   * Undefined where none was given, or the epoch is still the same.
+   */
+  divergences?(leaderEpochs: readonly (string | undefined)[]): Promise<(Position | undefined)[]>;
   /** The first positions at or after a time, or the ends. */
   positionsAt(epochMs: number): Promise<Position[]>;
   /** Skips undefined entries. Must reject once the logs may belong to another member. */
@@ -148,6 +183,8 @@ export interface LogStream {
   readonly next: Position;
   /** The message may be a reused view. False means not taken: await `room()` and go on from `next`. */
   offer(message: Message): boolean;
+  /** Makes a dead letter of bytes that the source cannot open. False means the same as for `offer`. */
+  reject(message: Message, reason: string): boolean;
   /** Passes control, aborted or compacted records before `next`. False means the same as for `offer`. */
   advance(next: Position): boolean;
   /** Tells where the log ends now, which gives the lag. */

@@ -67,11 +67,12 @@ export class Batcher {
   }
 
   /** False means that the message was not taken. Otherwise the cursor moves past it. */
-  take(cursor: Cursor, message: Message): boolean {
+  take(cursor: Cursor, message: Message, rejection?: string): boolean {
     if (!this.hasRoom) return false;
     const { load, lessons } = this;
     const rowsBefore = load.batch.length;
     try {
+      if (rejection) throw new BadMessage(rejection);
       if (lessons.refused.size > 0) this.throwIfRefused(cursor, message);
       this.mapper.map(message, load.batch);
       if (load.batch.length > rowsBefore) load.noteRows(cursor.name, message.position, rowsBefore);

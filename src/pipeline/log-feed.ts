@@ -36,6 +36,10 @@ class LogCursor implements LogStream, Cursor {
     return this.feed.taker?.take(this, message) ?? false;
   }
 
+  reject(message: Message, reason: string): boolean {
+    return this.feed.taker?.take(this, message, reason) ?? false;
+  }
+
   advance(next: Position): boolean {
     return this.feed.taker?.pass(this, next) ?? false;
   }

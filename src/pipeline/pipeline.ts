@@ -18,6 +18,7 @@ export class Pipeline {
   /** A log needs none, since it can be read again. */
   private readonly archive: Archive | undefined;
   private readonly sink: Sink;
+  private readonly subscriptions: Set<string> = new Set();
 
   constructor(plan: Plan, observer: Observer) {
     this.context = { plan, observer, vitals: new Vitals(plan.log), changed: new Condition() };
@@ -90,7 +91,14 @@ export class Pipeline {
       open: (spec) => adopt(archive && new QueueFeed(context, spec, archive, dismissal)),
       assign: (spec) => adopt(archive ? undefined : new LogFeed(context, spec)),
       room: () => context.changed.until(() => !sink.feed || sink.feed.ended.aborted || sink.feed.hasRoom),
-      badge: () => sink.badge(),
+      memberMetadata: () => sink.badge(),
+      reportOutage: (reason) =>
+        reason ? context.vitals.block('source', reason) : context.vitals.unblock('source'),
+      reportSubscription: async ({ name, state }) => {
+        if (state !== 'missing') this.subscriptions.add(name);
+        else if (this.subscriptions.has(name))
+          archive?.noteLoss(`the broker has lost ${name}, with its messages`);
+      },
       reportLoss: (reason) => (archive ? archive.noteLoss(reason) : context.vitals.setHole('source', reason)),
     };
   }

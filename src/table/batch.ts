@@ -43,6 +43,11 @@ export class Batch {
     this.marks.keep(this.length, columnIndex);
   }
 
+  /** False where the row's null only stands in: in a delete, or for a value that is kept. */
+  setsValue(row: number, columnIndex: number): boolean {
+    return this.marks.operationOf(row) !== Operation.Delete && !this.marks.isKept(row, columnIndex);
+  }
+
   /** Marks the row under way as one that changes its key, but does not create it. */
   clearOnly(): void {
     this.marks.setOperation(this.length, Operation.Update);

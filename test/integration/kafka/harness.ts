@@ -37,7 +37,7 @@ export class RecordingIntake {
     return this.assignments.at(-1);
   }
 
-  badge() {
+  memberMetadata() {
     return this.name;
   }
 
