@@ -5,6 +5,8 @@ import type { SourceType } from './core/source.ts';
 export { z } from 'zod';
 export type { Codec } from './core/compression.ts';
 export { DecompressionError, decompress } from './core/compression.ts';
+export type { ConnectionSettingNames } from './core/connection-hints.ts';
+export { connectionHint, tlsHint } from './core/connection-hints.ts';
 export { BridgeError, describeError, isFatal } from './core/errors.ts';
 export type { ValueFormatType } from './core/format.ts';
 export type { Log } from './core/log.ts';
@@ -17,6 +19,7 @@ export type * from './core/source.ts';
 export { didYouMean } from './core/suggest.ts';
 export type { TableKind } from './core/types.ts';
 export { Numeral } from './core/types.ts';
+export { withPoint } from './core/unscaled.ts';
 
 export interface Plugin {
   readonly sources?: readonly SourceType[];

@@ -18,12 +18,12 @@ export function follow(signal: AbortSignal, follower: AbortController): () => vo
   return () => listener[Symbol.dispose]();
 }
 
-const FAREWELL_MS = 2000;
+const GRACEFUL_CLOSE_MS = 2000;
 
-/** Gives a polite goodbye a moment. Whether it succeeds changes nothing: the socket is destroyed next. */
-export async function farewell(goodbye: () => Promise<unknown>): Promise<void> {
+/** Waits briefly for the protocol's own close. Its failure is ignored, as the socket is destroyed next. */
+export async function closeGracefully(close: () => Promise<unknown>): Promise<void> {
   try {
-    await unlessAborted(goodbye(), AbortSignal.timeout(FAREWELL_MS));
+    await unlessAborted(close(), AbortSignal.timeout(GRACEFUL_CLOSE_MS));
   } catch {
     // The broker is gone or slow, and will deliver again what it has not heard about.
   }

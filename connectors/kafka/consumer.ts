@@ -1,9 +1,8 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Assignment, describeError, type Intake } from '../../src/plugin.ts';
+import { type Assignment, describeError, type Intake, isFatal } from '../../src/plugin.ts';
 import { assignmentSpec } from './assignment.ts';
 import type { Cluster } from './client/cluster.ts';
-import { isFatal } from './client/diagnosis.ts';
 import { logName } from './client/wire.ts';
 import { type Destination, Fetcher } from './fetch/fetcher.ts';
 import type { Application } from './group/assignor.ts';

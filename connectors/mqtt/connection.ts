@@ -4,7 +4,7 @@ import type { Socket } from 'node:net';
 import type { IClientOptions, IConnackPacket, IPublishPacket, MqttClient } from 'mqtt';
 import { BridgeError } from '../../src/plugin.ts';
 import { CONNECT_TIMEOUT_MS } from '../common/network-errors.ts';
-import { farewell, follow, unlessAborted } from '../common/waiting.ts';
+import { closeGracefully, follow, unlessAborted } from '../common/waiting.ts';
 import {
   connectionLost,
   disconnectError,
@@ -136,7 +136,7 @@ export class Connection {
     clearInterval(this.keepAlive);
     // Closing a socket with unread bytes resets it, which could take the last PUBACKs along.
     this.read();
-    if (this.greeting && !this.failure) await farewell(() => this.client.endAsync());
+    if (this.greeting && !this.failure) await closeGracefully(() => this.client.endAsync());
     this.client.stream.destroy();
   }
 

@@ -1,7 +1,7 @@
 import type { IPublishPacket } from 'mqtt';
 import type { CloseMode, Intake, Position, QueueStream, SourceContext } from '../../src/plugin.ts';
+import { Backpressure } from '../common/backpressure.ts';
 import type { TopicMatcher } from '../common/topic-matcher.ts';
-import { Valve } from '../common/valve.ts';
 import { Acknowledgements } from './acknowledgements.ts';
 import type { Connection } from './connection.ts';
 import { MqttMessage } from './message.ts';
@@ -21,7 +21,7 @@ export class Consumer {
   private readonly connection: Connection;
   private readonly spec: ConsumerSpec;
   private readonly stream: QueueStream;
-  private readonly valve: Valve;
+  private readonly backpressure: Backpressure;
   private readonly acknowledgements: Acknowledgements;
   private readonly gauge: WindowGauge = new WindowGauge();
   private position: Position = 0;
@@ -36,7 +36,7 @@ export class Consumer {
       window: connection.version === 5 ? spec.window : undefined,
       acknowledge: (through): void => this.acknowledgements.release(through),
     });
-    this.valve = new Valve(intake, this.stream, spec.context.bufferBytes, connection);
+    this.backpressure = new Backpressure(intake, this.stream, spec.context.bufferBytes, connection);
     connection.read((packet) => this.take(packet));
   }
 
@@ -61,7 +61,7 @@ export class Consumer {
       this.lastQos0 = this.position;
     }
     if (captures !== null)
-      this.valve.push(new MqttMessage(packet, this.position, captures), packet.length ?? 0);
+      this.backpressure.push(new MqttMessage(packet, this.position, captures), packet.length ?? 0);
     if (packet.qos === 1 && this.gauge.isFull(this.acknowledgements.owed)) this.stream.flush();
   }
 }

@@ -7,7 +7,7 @@ import {
   type Source,
   type SourceContext,
 } from '../../src/plugin.ts';
-import { Samples } from '../common/samples.ts';
+import { SampleBuffer } from '../common/sample-buffer.ts';
 import { TopicMatcher } from '../common/topic-matcher.ts';
 import type { Captures } from '../common/topic-pattern.ts';
 import { whenAborted } from '../common/waiting.ts';
@@ -72,7 +72,7 @@ export class MqttSource implements Source {
     let connection: Connection | undefined;
     try {
       connection = await Connection.visit({ ...this.options, qos: 0 }, signal);
-      const samples = new Samples();
+      const samples = new SampleBuffer();
       let position = 0;
       connection.read((packet) => {
         const captures = this.matcher.match(packet.topic);

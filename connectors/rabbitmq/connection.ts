@@ -2,7 +2,7 @@ import type { Channel, ChannelModel, SocketOptions } from 'amqplib';
 import { BridgeError } from '../../src/plugin.ts';
 import type { Address } from '../common/address.ts';
 import { CONNECT_TIMEOUT_MS } from '../common/network-errors.ts';
-import { farewell, follow, unlessAborted } from '../common/waiting.ts';
+import { closeGracefully, follow, unlessAborted } from '../common/waiting.ts';
 import { connectionLost, handshakeError } from './errors.ts';
 import { Frames } from './frames.ts';
 import type { RabbitMqOptions } from './options.ts';
@@ -78,7 +78,7 @@ export class Connection {
     this.unfollow();
     this.frames.resume();
     if (!this.failure) {
-      await farewell(async () => {
+      await closeGracefully(async () => {
         // Channels first, or the connection's goodbye could overtake their last acknowledgements.
         await Promise.all([...this.channels].map((channel) => channel.close()));
         await this.model.close();

@@ -6,8 +6,8 @@ import {
   type Position,
   type QueueStream,
 } from '../../src/plugin.ts';
+import { Backpressure } from '../common/backpressure.ts';
 import type { TopicMatcher } from '../common/topic-matcher.ts';
-import { Valve } from '../common/valve.ts';
 import { unlessAborted } from '../common/waiting.ts';
 import type { Connection } from './connection.ts';
 import { replyText } from './errors.ts';
@@ -33,7 +33,7 @@ export class Consumer {
   readonly stopped: Promise<BridgeError | undefined>;
   private readonly connection: Connection;
   private readonly spec: ConsumerSpec;
-  private readonly valve: Valve;
+  private readonly backpressure: Backpressure;
   private channel: Channel | undefined;
   private stop: (why?: BridgeError) => void = () => {};
   private taking: boolean = true;
@@ -52,7 +52,7 @@ export class Consumer {
       window: spec.prefetch,
       acknowledge: (through): void => this.acknowledge(through),
     });
-    this.valve = new Valve(intake, this.stream, spec.bufferBytes, this);
+    this.backpressure = new Backpressure(intake, this.stream, spec.bufferBytes, this);
   }
 
   /** Whether the pipeline holds a message that a classic queue forgets when the broker restarts. */
@@ -102,7 +102,7 @@ export class Consumer {
       );
     } else if (this.taking) {
       if (delivery.properties.deliveryMode !== PERSISTENT) this.lastTransient = delivery.fields.deliveryTag;
-      this.valve.push(new RabbitMqMessage(delivery, this.spec.matcher), delivery.content.length);
+      this.backpressure.push(new RabbitMqMessage(delivery, this.spec.matcher), delivery.content.length);
     }
   }
 

@@ -1,5 +1,5 @@
 import { BridgeError, type Message } from '../../src/plugin.ts';
-import { Samples } from '../common/samples.ts';
+import { SampleBuffer } from '../common/sample-buffer.ts';
 import type { TopicMatcher } from '../common/topic-matcher.ts';
 import type { Connection } from './connection.ts';
 import { RabbitMqMessage } from './message.ts';
@@ -19,7 +19,7 @@ export async function* peek(
   prefetch: number,
 ): AsyncGenerator<Message> {
   const queue = new Queue(connection, options);
-  const samples = new Samples();
+  const samples = new SampleBuffer();
   const channel = await connection.channel();
   const watch = async (name: string, count: number): Promise<void> => {
     await channel.prefetch(count);

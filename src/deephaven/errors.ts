@@ -1,4 +1,5 @@
 import { type Metadata, type StatusObject, status } from '@grpc/grpc-js';
+import { type ConnectionSettingNames, connectionHint } from '../core/connection-hints.ts';
 import { BridgeError } from '../core/errors.ts';
 
 export interface RefusedRow {
@@ -56,32 +57,15 @@ export function oneLine(text: string): string {
   return text.replace(/\s+/g, ' ').trim();
 }
 
-/** grpc-js reports why it could not connect only as text. The first match wins. */
-const CONNECTION_PROBLEMS: readonly (readonly [RegExp, string])[] = [
-  [/ECONNREFUSED/, 'nothing listens there; start the server, or correct the port in deephaven.url'],
-  [/Name resolution failed/, 'the host name is unknown; correct it in deephaven.url'],
-  [
-    /wrong version number|packet length too long/,
-    'that port does not speak TLS; start deephaven.url with grpc://',
-  ],
-  [
-    /certificate required|bad certificate|alert (unknown ca|certificate unknown)/,
-    'it wants a client certificate that it trusts; set deephaven.tls.cert_file and key_file',
-  ],
-  [
-    /self.signed|unable to (verify|get)/,
-    "its certificate is not trusted; set deephaven.tls.ca_file to the issuer's certificate",
-  ],
-  [
-    /does not match certificate/,
-    'its certificate is for another name; use that name in deephaven.url or deephaven.tls.server_name',
-  ],
-  [/certificate has expired/, 'its certificate has expired; renew it'],
-];
+const SETTING_NAMES: ConnectionSettingNames = {
+  address: 'deephaven.url',
+  tls: 'deephaven.tls',
+  turnOffTls: 'start deephaven.url with grpc://',
+};
 
 function connectionProblem(url: string, details: string): string {
-  const known = CONNECTION_PROBLEMS.find(([pattern]) => pattern.test(details));
-  if (known) return known[1];
+  const hint = connectionHint(details, SETTING_NAMES);
+  if (hint) return hint;
   const cause = /Last error: (.*?)(?: \(\d{4}-.*|\.? Resolution note.*)?$/.exec(details)?.[1];
   if (cause === undefined) return details;
   const other = /^grpcs:/i.test(url)

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { BridgeError, type LogId } from '../../../src/plugin.ts';
+import { BridgeError, isFatal, type LogId } from '../../../src/plugin.ts';
 import { type Address, addressText } from '../options.ts';
-import { explainRefusal, isFatal } from './diagnosis.ts';
+import { explainRefusal } from './diagnosis.ts';
 import { errorName, errorOfCode } from './kafkajs.ts';
 import { Link, type LinkSettings } from './link.ts';
 import { type Metadata, requestMetadata, type Topic } from './metadata.ts';

@@ -1,5 +1,11 @@
 // Turns what went wrong into one line that names the cause and the fix.
-import { BridgeError, describeError } from '../../../src/plugin.ts';
+import {
+  BridgeError,
+  type ConnectionSettingNames,
+  connectionHint,
+  describeError,
+  tlsHint,
+} from '../../../src/plugin.ts';
 import { type Address, addressText } from '../options.ts';
 import { errorName } from './kafkajs.ts';
 
@@ -17,6 +23,11 @@ export interface LinkFailure {
 }
 
 const TLS_ALERT = '\x15\x03';
+const SETTING_NAMES: ConnectionSettingNames = {
+  address: 'source.brokers',
+  tls: 'source.tls',
+  turnOffTls: 'remove source.tls',
+};
 
 export function explainLinkFailure(failure: LinkFailure): BridgeError {
   const { cause, refusal, stage } = failure;
@@ -43,27 +54,17 @@ function loginProblem({ refusal, address, settings }: LinkFailure): string {
 
 function connectionProblem({ cause, stage, greeting, address, advertised, settings }: LinkFailure): string {
   const where = addressText(address);
-  const code = (cause as NodeJS.ErrnoException).code ?? '';
   const detail = (cause as { reason?: string }).reason ?? describeError(cause);
-  if (/ALERT_(BAD|UNKNOWN|CERTIFICATE|HANDSHAKE)/.test(code)) {
-    return `Kafka at ${where} refused the TLS handshake (${detail}); give a client certificate that it trusts in source.tls.cert_file and key_file`;
-  }
-  if (code === 'ERR_TLS_CERT_ALTNAME_INVALID') {
-    return `The certificate of Kafka at ${where} is for another name (${detail}); set source.tls.server_name`;
-  }
-  if (/CERT|SIGNATURE/.test(code)) {
-    return `The certificate of Kafka at ${where} is not trusted (${detail}); name its authority in source.tls.ca_file`;
-  }
-  if (stage === 'connecting' && settings.tls && /^(ECONNRESET|EPROTO|ERR_SSL)/.test(code)) {
-    return `${where} does not speak TLS (${detail}); remove source.tls, or use the port of a TLS listener`;
-  }
+  // source.brokers cannot correct an address that the cluster advertises.
+  const hint = (stage === 'connecting' && !advertised ? connectionHint : tlsHint)(cause, SETTING_NAMES);
+  if (hint) return `Cannot connect to Kafka at ${where} (${detail}): ${hint}`;
   if (greeting.startsWith(TLS_ALERT))
     return `${where} expects TLS; add source.tls, or use the port of a plain listener`;
   if (stage === 'connecting' && advertised) {
     return `Cannot reach the Kafka broker that the cluster advertises as ${where} (${detail}); if it is running, its advertised.listeners must give an address that works from here`;
   }
   if (stage === 'connecting') {
-    return `Cannot reach Kafka at ${where} (${detail}); check that it is running, and the host and port in source.brokers`;
+    return `Cannot reach Kafka at ${where} (${detail}); check that it is running, the host and port in source.brokers, and whether that port takes source.tls`;
   }
   if (stage === 'greeting') {
     const answer = greeting === 'HTTP' ? 'it is a web server' : detail;
@@ -90,8 +91,4 @@ export function explainRefusal(error: unknown, subject?: string): unknown {
   if (!problem) return error;
   const message = subject ? `${problem} (${subject})` : problem;
   return new BridgeError('KAFKA_REFUSED', message, { retry: false, cause: error });
-}
-
-export function isFatal(error: unknown): boolean {
-  return error instanceof BridgeError && !error.retry;
 }

@@ -1,6 +1,5 @@
-import { describeError, type Log } from '../../../src/plugin.ts';
+import { describeError, isFatal, type Log } from '../../../src/plugin.ts';
 import { type Cluster, retryDelay } from '../client/cluster.ts';
-import { isFatal } from '../client/diagnosis.ts';
 import { groupBy } from '../client/wire.ts';
 import { addressText } from '../options.ts';
 import { ReceiveBuffers } from './buffers.ts';

@@ -64,11 +64,11 @@ test.each([
   [
     'TLS to a plain port',
     () => ({ url: `mqtts://localhost:${broker.port}` }),
-    /does not answer with TLS|may not use TLS/,
+    /does not speak TLS|may not use TLS/,
     true,
   ],
   ['no TLS to a TLS port', () => ({ url: `mqtt://localhost:${broker.tlsPort}` }), /may expect TLS/, true],
-  ['an unknown authority', () => ({ url: broker.tlsUrl }), /Set tls.ca_file/, true],
+  ['an unknown authority', () => ({ url: broker.tlsUrl }), /set tls.ca_file/, true],
   [
     'no client certificate',
     () => ({ url: broker.tlsUrl, tls: certificates().tlsConfig }),

@@ -50,11 +50,11 @@ test.each([
   [
     'TLS to a plain port',
     () => ({ url: `amqps://localhost:${rabbit.port}` }),
-    /does not answer with TLS|may not use TLS/,
+    /does not speak TLS|may not use TLS/,
     true,
   ],
   ['no TLS to a TLS port', () => ({ url: `amqp://localhost:${rabbit.tlsPort}` }), /may expect TLS/, true],
-  ['an unknown authority', () => ({ url: rabbit.tlsUrl }), /Set tls.ca_file/, true],
+  ['an unknown authority', () => ({ url: rabbit.tlsUrl }), /set tls.ca_file/, true],
   [
     'no client certificate',
     () => ({ url: rabbit.tlsUrl, tls: certificates().tlsConfig }),

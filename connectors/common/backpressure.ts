@@ -5,7 +5,7 @@ const MESSAGE_BYTES = 400;
 /** The part of the source's buffer that may pass after the pipeline has asked for a pause. */
 const SLACK = 0.25;
 
-export interface Reader {
+export interface Pausable {
   pause(): void;
   resume(): void;
 }
@@ -15,20 +15,16 @@ export interface Reader {
  * messages, so only this bounds bytes. Some slack passes first: the rest of an ordinary window fits in it,
  * and a socket that is still read shows at once when the broker goes away.
  */
-export class Valve {
-  private readonly intake: Intake;
-  private readonly stream: QueueStream;
-  private readonly slackBytes: number;
-  private readonly reader: Reader;
+export class Backpressure {
   private state: 'open' | 'full' | 'paused' = 'open';
   private excessBytes: number = 0;
 
-  constructor(intake: Intake, stream: QueueStream, bufferBytes: number, reader: Reader) {
-    this.intake = intake;
-    this.stream = stream;
-    this.slackBytes = bufferBytes * SLACK;
-    this.reader = reader;
-  }
+  constructor(
+    private readonly intake: Intake,
+    private readonly stream: QueueStream,
+    private readonly bufferBytes: number,
+    private readonly reader: Pausable,
+  ) {}
 
   push(message: Message, bytes: number): void {
     if (this.stream.push(message)) return;
@@ -38,7 +34,7 @@ export class Valve {
       this.intake.room().then(reopen, reopen);
     }
     this.excessBytes += bytes + MESSAGE_BYTES;
-    if (this.state === 'full' && this.excessBytes > this.slackBytes) {
+    if (this.state === 'full' && this.excessBytes > this.bufferBytes * SLACK) {
       this.state = 'paused';
       this.reader.pause();
     }

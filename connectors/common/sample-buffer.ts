@@ -5,7 +5,7 @@ const WAITING_BYTES = 64 * 2 ** 20;
 const MESSAGE_BYTES = 1000;
 
 /** Turns messages that arrive by callback into an iterable, for `peek`. */
-export class Samples {
+export class SampleBuffer {
   private waiting: Message[] = [];
   private waitingBytes: number = 0;
   private wake: (() => void) | undefined;
