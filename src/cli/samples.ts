@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { BadMessage } from '../core/errors.ts';
 import { DEFAULT_LIMITS } from '../core/limits.ts';
 import { bytesOf, lengthOf, type Message, PlainMessage, type Span, spanOf } from '../core/message.ts';
-import { Frames, Kind, Want } from '../core/slots.ts';
+import { Frames, Kind, Projection } from '../core/slots.ts';
 import type { Source } from '../core/source.ts';
 import { ndjsonDecoder } from '../formats/json/index.ts';
 import { binaryLookalike } from '../formats/lookalikes.ts';
@@ -77,14 +77,14 @@ export function isText(payload: Span): boolean {
 
 /** Uses the bridge's own decoder, since JSON.parse would round large numbers. */
 function jsonValues(bytes: Buffer, splitArray: boolean): string[] | BadMessage {
-  const want = new Want();
-  const element = want.repeat({ members: false });
-  const [wholeSlot, elementSlot] = [want.json(), element.json()];
-  const records = new Frames(want);
+  const projection = new Projection();
+  const element = projection.repeat({ members: false });
+  const [wholeSlot, elementSlot] = [projection.json(), element.json()];
+  const records = new Frames(projection);
   const payload = spanOf(bytes);
   try {
     const limits = { ...DEFAULT_LIMITS, rowsPerMessage: Number.MAX_SAFE_INTEGER };
-    ndjsonDecoder(want, limits).decode(
+    ndjsonDecoder(projection, limits).decode(
       payload,
       records,
       new PlainMessage({ position: 0, topic: '', value: bytes }),
@@ -93,7 +93,7 @@ function jsonValues(bytes: Buffer, splitArray: boolean): string[] | BadMessage {
     if (error instanceof BadMessage) return error;
     throw error;
   }
-  const { kind, children } = records.at(0)[want.slot];
+  const { kind, children } = records.at(0)[projection.slot];
   const isList = splitArray && records.count === 1 && kind === Kind.Array;
   const [frames, slot] = isList && children ? [children, elementSlot] : [records, wholeSlot];
   return Array.from({ length: frames.count }, (_, index) => frames.at(index)[slot]).map((json) =>

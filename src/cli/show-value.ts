@@ -1,5 +1,5 @@
 import { type ColumnType, Numeral } from '../core/types.ts';
-import { meantJson } from '../formats/meant.ts';
+import { typedJson } from '../formats/typed-value.ts';
 
 /** A stored value as people read it, ready for `jsonText`: times in ISO 8601, and numbers exact. */
 export function showValue(value: unknown, type: ColumnType): unknown {
@@ -8,11 +8,11 @@ export function showValue(value: unknown, type: ColumnType): unknown {
     case 'instant':
     case 'time':
     case 'duration':
-      return JSON.parse(meantJson(value as bigint, { is: type.name, unit: 'ns' }));
+      return JSON.parse(typedJson(value as bigint, { is: type.name, unit: 'ns' }));
     case 'date':
-      return JSON.parse(meantJson(value as number, { is: 'date' }));
+      return JSON.parse(typedJson(value as number, { is: 'date' }));
     case 'float':
-      return Number.isFinite(value) ? new Numeral(meantJson(value as number, { is: 'float32' })) : value;
+      return Number.isFinite(value) ? new Numeral(typedJson(value as number, { is: 'float32' })) : value;
     case 'decimal':
       return new Numeral(value as string);
     case 'array':

@@ -3,7 +3,7 @@ import type { Message } from '../core/message.ts';
 import { Mapper } from '../mapping/mapper.ts';
 import { type MappingSpec, tableHeader } from '../mapping/spec.ts';
 import { Batch } from '../table/batch.ts';
-import { KeyedMemory } from '../table/keyed/memory.ts';
+import { KeyedState } from '../table/keyed/state.ts';
 import { type PlainRow, rowsToObjects } from '../table/rows.ts';
 
 /** What one message would do to its table. */
@@ -20,7 +20,7 @@ export async function tryMapping(spec: MappingSpec, messages: readonly Message[]
   const mapper = new Mapper(spec);
   const batch = new Batch(header);
   const memory =
-    header.kind === 'keyed' ? new KeyedMemory(header, { version: spec.table.version }) : undefined;
+    header.kind === 'keyed' ? new KeyedState(header, { version: spec.table.version }) : undefined;
   const outcomeOf = async (message: Message): Promise<Outcome> => {
     batch.clear();
     try {

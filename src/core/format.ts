@@ -2,7 +2,7 @@ import type { ZodType } from 'zod';
 import type { Limits } from './limits.ts';
 import type { Log } from './log.ts';
 import type { Message, Span } from './message.ts';
-import type { Frames, Want } from './slots.ts';
+import type { Frames, Projection } from './slots.ts';
 import type { ColumnType } from './types.ts';
 
 /** A value of `value.format` or `key.format`. Formats fill slots and know nothing of columns. */
@@ -21,7 +21,7 @@ export interface FormatContext {
 }
 
 export interface Format {
-  decoder(want: Want): Decoder;
+  decoder(projection: Projection): Decoder;
   /** The top-level fields of the newest schema, for a pipeline with no `columns`. */
   describe?(topics: readonly string[]): Promise<SchemaField[]>;
 }

@@ -25,7 +25,7 @@ export type Kind = (typeof Kind)[keyof typeof Kind];
 export type TimeUnit = 's' | 'ms' | 'us' | 'ns';
 
 /** What the writer's schema says that a value stands for. */
-export type Meaning =
+export type LogicalType =
   /** The unscaled value is an integer, or big-endian two's-complement bytes. */
   | { readonly is: 'decimal'; readonly scale: number }
   | { readonly is: 'instant' | 'local-instant' | 'time' | 'duration'; readonly unit: TimeUnit }
@@ -50,7 +50,7 @@ export class Slot implements Span {
   bytes: Buffer = NO_BYTES;
   start: number = 0;
   end: number = 0;
-  meaning: Meaning | undefined = undefined;
+  logicalType: LogicalType | undefined = undefined;
   /** One frame for each child, when the path is repeated and `kind` is Object or Array. */
   children: Frames | undefined = undefined;
   private readonly tally: SlotTally | undefined;
@@ -61,7 +61,7 @@ export class Slot implements Span {
 
   clear(): void {
     this.kind = Kind.Absent;
-    this.meaning = undefined;
+    this.logicalType = undefined;
   }
 
   setNumber(kind: Kind, number: number): void {
@@ -93,24 +93,24 @@ export class Slot implements Span {
   }
 
   /** Starts an empty list of children, each laid out for `each`. */
-  resetChildren(each: Want): Frames {
+  resetChildren(each: Projection): Frames {
     this.children ??= new Frames(each, this.tally);
     this.children.count = 0;
     return this.children;
   }
 }
 
-/** The slots of one record, or of one child of a repeated path. `Want.slot` indexes it. */
+/** The slots of one record, or of one child of a repeated path. `Projection.slot` indexes it. */
 export type Frame = readonly Slot[];
 
 /** A reused list of frames. */
 export class Frames {
   count: number = 0;
-  private readonly root: Want;
+  private readonly root: Projection;
   private readonly frames: Frame[] = [];
   private readonly tally: SlotTally;
 
-  constructor(root: Want, tally: SlotTally = { slots: 0 }) {
+  constructor(root: Projection, tally: SlotTally = { slots: 0 }) {
     this.root = root;
     this.tally = tally;
   }
@@ -144,12 +144,12 @@ export class Frames {
  * A node in the tree of paths that a mapping uses. The tree is complete before a decoder sees it.
  * One value can be wanted in several ways at once (by name, as one of `each`, as JSON), and a decoder serves all.
  */
-export class Want {
+export class Projection {
   readonly slot: number;
-  readonly fields: Map<string, Want> = new Map();
-  readonly elements: Map<number, Want> = new Map();
+  readonly fields: Map<string, Projection> = new Map();
+  readonly elements: Map<number, Projection> = new Map();
   /** The root of the frame that each element of an array, or each member of an object, gets. */
-  each: Want | undefined = undefined;
+  each: Projection | undefined = undefined;
   /** False when `each` matters only if the value is an array. */
   eachMember: boolean = false;
   /** The slot that gets the value's JSON text, unless the value is absent or null. */
@@ -169,17 +169,17 @@ export class Want {
   }
 
   /** Wants a member by name or an element by index. */
-  child(step: string | number): Want {
-    const children: Map<string | number, Want> = typeof step === 'string' ? this.fields : this.elements;
-    const child = children.get(step) ?? new Want(this.layout);
+  child(step: string | number): Projection {
+    const children: Map<string | number, Projection> = typeof step === 'string' ? this.fields : this.elements;
+    const child = children.get(step) ?? new Projection(this.layout);
     children.set(step, child);
     return child;
   }
 
   /** Wants every element of an array and, if asked, every member of an object. */
-  repeat(options: { members: boolean }): Want {
+  repeat(options: { members: boolean }): Projection {
     this.eachMember ||= options.members;
-    this.each ??= new Want();
+    this.each ??= new Projection();
     return this.each;
   }
 

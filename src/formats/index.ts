@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { Decoder, FormatType } from '../core/format.ts';
 import type { Limits } from '../core/limits.ts';
 import { section } from '../core/settings.ts';
-import type { Want } from '../core/slots.ts';
+import type { Projection } from '../core/slots.ts';
 import { avroFormat } from './avro/index.ts';
 import { jsonDecoder, jsonOrTextDecoder, ndjsonDecoder } from './json/index.ts';
 import { protobufFormat } from './protobuf/index.ts';
@@ -28,19 +28,22 @@ const jsonFormat: FormatType<z.output<typeof jsonOptions>> = {
   format: 'json',
   options: jsonOptions,
   create: (options, { limits }) => ({
-    decoder(want): Decoder {
-      const json = jsonDecoder(want, limits);
+    decoder(projection): Decoder {
+      const json = jsonDecoder(projection, limits);
       if (options.framing !== 'registry' && !options.registry) return json;
       return { decode: (payload, records, message) => json.decode(unframeJson(payload), records, message) };
     },
   }),
 };
 
-function withoutOptions(format: string, decoder: (want: Want, limits: Limits) => Decoder): FormatType {
+function withoutOptions(
+  format: string,
+  decoder: (projection: Projection, limits: Limits) => Decoder,
+): FormatType {
   return {
     format,
     options: section({}),
-    create: (_options, { limits }) => ({ decoder: (want) => decoder(want, limits) }),
+    create: (_options, { limits }) => ({ decoder: (projection) => decoder(projection, limits) }),
   };
 }
 

@@ -11,7 +11,7 @@ export function fromValueFormat<Options>(type: ValueFormatType<Options>): Format
     create(options, { limits }): Format {
       const parse = type.parser(options);
       return {
-        decoder: (want) => ({
+        decoder: (projection) => ({
           decode(payload, records): void {
             try {
               // A copy, so that a parser that works in place cannot change what a dead letter keeps.
@@ -20,7 +20,7 @@ export function fromValueFormat<Options>(type: ValueFormatType<Options>): Format
                 value.catch(() => {});
                 throw new Error('its parser returned a promise, and must return the value itself');
               }
-              fillSlots(value, want, records.add(), limits);
+              fillSlots(value, projection, records.add(), limits);
             } catch (error) {
               if (error instanceof BadMessage) throw error;
               throw new BadMessage(`the format ${type.format} cannot read it: ${describeError(error)}`);

@@ -1,13 +1,13 @@
 import { BadMessage } from '../core/errors.ts';
 import type { Decoder } from '../core/format.ts';
 import { bytesOf, type Span } from '../core/message.ts';
-import { type Frames, Kind, type Want } from '../core/slots.ts';
+import { type Frames, Kind, type Projection } from '../core/slots.ts';
 import { binaryLookalike } from './lookalikes.ts';
 import { isUtf8Span, textEnd, textStart } from './utf8.ts';
 import { jsonText } from './values.ts';
 
 /** The whole payload is one string. */
-export function textDecoder(want: Want): Decoder {
+export function textDecoder(projection: Projection): Decoder {
   return {
     decode(payload: Span, records: Frames): void {
       const { bytes } = payload;
@@ -17,20 +17,20 @@ export function textDecoder(want: Want): Decoder {
       const hasEarlyZero = (start < end && bytes[start] === 0) || (start + 1 < end && bytes[start + 1] === 0);
       if (hasEarlyZero || !isUtf8Span(bytes, start, end)) throw notText(payload);
       const frame = records.add();
-      const slot = frame[want.slot];
+      const slot = frame[projection.slot];
       slot.setSpan(Kind.Text, bytes, start, end);
-      if (want.jsonSlot !== undefined) frame[want.jsonSlot].setText(jsonText(slot.text()));
+      if (projection.jsonSlot !== undefined) frame[projection.jsonSlot].setText(jsonText(slot.text()));
     },
   };
 }
 
 /** The whole payload is one run of bytes. */
-export function bytesDecoder(want: Want): Decoder {
+export function bytesDecoder(projection: Projection): Decoder {
   return {
     decode(payload: Span, records: Frames): void {
       const frame = records.add();
-      frame[want.slot].setSpan(Kind.Bytes, payload.bytes, payload.start, payload.end);
-      if (want.jsonSlot !== undefined) frame[want.jsonSlot].setText(jsonText(bytesOf(payload)));
+      frame[projection.slot].setSpan(Kind.Bytes, payload.bytes, payload.start, payload.end);
+      if (projection.jsonSlot !== undefined) frame[projection.jsonSlot].setText(jsonText(bytesOf(payload)));
     },
   };
 }

@@ -1,19 +1,19 @@
 // Plain values, as Protobuf and plug-in formats return them.
 import { BadMessage } from '../core/errors.ts';
 import { DEFAULT_LIMITS, type Limits } from '../core/limits.ts';
-import { type Frame, Kind, type Slot, type Want } from '../core/slots.ts';
+import { type Frame, Kind, type Projection, type Slot } from '../core/slots.ts';
 import { Numeral } from '../core/types.ts';
 import { FrameBudget, numberTooLong, tooDeep } from './limits.ts';
-import { Meant, meantJson } from './meant.ts';
+import { TypedValue, typedJson } from './typed-value.ts';
 
-export { Meant };
+export { TypedValue };
 
 const JSON_NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?(e[+-]?\d+)?$/i;
 const DECIMAL_NUMBER = /^-?\d+(\.\d+)?(e[+-]?\d+)?$/i;
 
 /** Fills the wanted slots of a frame whose slots are all absent. `undefined` is an absent value. */
-export function fillSlots(value: unknown, want: Want, frame: Frame, limits: Limits): void {
-  new ValueWalk(limits).fill(value, want, frame, 0);
+export function fillSlots(value: unknown, projection: Projection, frame: Frame, limits: Limits): void {
+  new ValueWalk(limits).fill(value, projection, frame, 0);
 }
 
 class ValueWalk {
@@ -25,21 +25,22 @@ class ValueWalk {
     this.budget = new FrameBudget(limits);
   }
 
-  fill(given: unknown, want: Want, frame: Frame, depth: number): void {
-    const value = given instanceof Meant ? given.value : given;
+  fill(given: unknown, projection: Projection, frame: Frame, depth: number): void {
+    const value = given instanceof TypedValue ? given.value : given;
     if (value === undefined) return;
-    const slot = frame[want.slot];
+    const slot = frame[projection.slot];
     if (value === null) {
       slot.kind = Kind.Null;
       return;
     }
-    if (given instanceof Meant) slot.meaning = given.meaning;
+    if (given instanceof TypedValue) slot.logicalType = given.logicalType;
     if (!this.fillScalar(value, slot)) {
       if (depth >= this.limits.nesting) throw tooDeep(this.limits);
-      if (isList(value)) this.fillList(value, want, frame, depth + 1);
-      else this.fillObject(value as object, want, frame, depth + 1);
+      if (isList(value)) this.fillList(value, projection, frame, depth + 1);
+      else this.fillObject(value as object, projection, frame, depth + 1);
     }
-    if (want.jsonSlot !== undefined) frame[want.jsonSlot].setText(jsonText(given, this.limits, depth));
+    if (projection.jsonSlot !== undefined)
+      frame[projection.jsonSlot].setText(jsonText(given, this.limits, depth));
   }
 
   /** False when the value has children. */
@@ -60,7 +61,7 @@ class ValueWalk {
       slot.setSpan(Kind.Bytes, bufferOf(value), 0, value.length);
     } else if (value instanceof Date) {
       slot.setNumber(Kind.Integer, validDate(value).getTime());
-      slot.meaning = { is: 'instant', unit: 'ms' };
+      slot.logicalType = { is: 'instant', unit: 'ms' };
     } else if (value instanceof Numeral) {
       this.fillNumeral(value.text, slot);
     } else {
@@ -76,29 +77,29 @@ class ValueWalk {
     if (DECIMAL_NUMBER.test(text)) slot.setNumber(Kind.Digits, Number(text));
   }
 
-  private fillList(list: ArrayLike<unknown>, want: Want, frame: Frame, depth: number): void {
-    const slot = frame[want.slot];
+  private fillList(list: ArrayLike<unknown>, projection: Projection, frame: Frame, depth: number): void {
+    const slot = frame[projection.slot];
     slot.kind = Kind.Array;
-    for (const [index, element] of want.elements) this.fill(list[index], element, frame, depth);
-    if (want.each === undefined) return;
-    const children = slot.resetChildren(want.each);
+    for (const [index, element] of projection.elements) this.fill(list[index], element, frame, depth);
+    if (projection.each === undefined) return;
+    const children = slot.resetChildren(projection.each);
     for (let index = 0; index < list.length; index++) {
-      this.fill(list[index] ?? null, want.each, this.budget.addTo(children), depth);
+      this.fill(list[index] ?? null, projection.each, this.budget.addTo(children), depth);
     }
   }
 
-  private fillObject(object: object, want: Want, frame: Frame, depth: number): void {
-    const slot = frame[want.slot];
+  private fillObject(object: object, projection: Projection, frame: Frame, depth: number): void {
+    const slot = frame[projection.slot];
     slot.kind = Kind.Object;
     const members = object instanceof Map ? byName(object) : (object as Record<string, unknown>);
-    for (const [name, field] of want.fields) this.fill(memberOf(members, name), field, frame, depth);
-    if (want.each === undefined) return;
-    const children = slot.resetChildren(want.each);
-    if (!want.eachMember) return;
+    for (const [name, field] of projection.fields) this.fill(memberOf(members, name), field, frame, depth);
+    if (projection.each === undefined) return;
+    const children = slot.resetChildren(projection.each);
+    if (!projection.eachMember) return;
     for (const [name, member] of entriesOf(members)) {
       const child = this.budget.addTo(children);
-      if (want.each.nameSlot !== undefined) child[want.each.nameSlot].setText(wellFormed(name));
-      this.fill(member, want.each, child, depth);
+      if (projection.each.nameSlot !== undefined) child[projection.each.nameSlot].setText(wellFormed(name));
+      this.fill(member, projection.each, child, depth);
     }
   }
 }
@@ -116,11 +117,11 @@ export function jsonText(value: unknown, limits: Limits = DEFAULT_LIMITS, depth:
   if (value instanceof Numeral) return JSON_NUMBER.test(value.text) ? value.text : JSON.stringify(value.text);
   if (value instanceof Uint8Array) return `"${bufferOf(value).toString('base64')}"`;
   if (value instanceof Date) return `"${validDate(value).toISOString()}"`;
-  if (value instanceof Meant) {
-    const { value: plain, meaning } = value;
-    const isNumber = meaning.is === 'float32' ? Number.isFinite(plain) : Number.isInteger(plain);
+  if (value instanceof TypedValue) {
+    const { value: plain, logicalType } = value;
+    const isNumber = logicalType.is === 'float32' ? Number.isFinite(plain) : Number.isInteger(plain);
     return isNumber || typeof plain === 'bigint' || plain instanceof Uint8Array
-      ? meantJson(plain as number | bigint | Uint8Array, meaning)
+      ? typedJson(plain as number | bigint | Uint8Array, logicalType)
       : jsonText(plain, limits, depth);
   }
   if (depth >= limits.nesting) throw tooDeep(limits);

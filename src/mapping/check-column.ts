@@ -8,7 +8,7 @@ import { describeSlot } from './convert/spelling.ts';
 import { settingsOf } from './field.ts';
 import type { ColumnOptions } from './options.ts';
 import { pathText } from './path.ts';
-import { Stage, stageOf } from './sources.ts';
+import { Stage, stageOf } from './path-resolver.ts';
 import type { MappingSpec } from './spec.ts';
 import { Form } from './time/moment.ts';
 import { TimePattern } from './time/pattern.ts';
@@ -101,7 +101,7 @@ function constantProblem(constant: unknown, column: ColumnOptions, spec: Mapping
     const problem = value.appendTo(createColumn(column.type));
     return (
       problem &&
-      `is ${describeSlot(value.place.slot)}, which ${problem.replace(/(, or )?list it in null_if(, or )?/, '')}`
+      `is ${describeSlot(value.ref.slot)}, which ${problem.replace(/(, or )?list it in null_if(, or )?/, '')}`
     );
   } catch (error) {
     if (error instanceof BadMessage) return error.reason;

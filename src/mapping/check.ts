@@ -4,7 +4,7 @@ import { type ColumnType, typeText } from '../core/types.ts';
 import { checkColumn, type Mistake, type Report } from './check-column.ts';
 import type { ConditionOptions } from './options.ts';
 import { type Path, pathText } from './path.ts';
-import { Stage, stageOf } from './sources.ts';
+import { Stage, stageOf } from './path-resolver.ts';
 import type { MappingSpec } from './spec.ts';
 
 /** Deephaven compares these by identity, or they have no one spelling. */

@@ -3,8 +3,8 @@ import { Kind, type Slot } from '../core/slots.ts';
 import { Comparand, LiteralSet } from './literals.ts';
 import type { ConditionOptions, Test } from './options.ts';
 import type { Path } from './path.ts';
-import { Children, type Place } from './scope.ts';
-import { type Sources, type Stage, stageOf } from './sources.ts';
+import { type PathResolver, type Stage, stageOf } from './path-resolver.ts';
+import { Children, type SlotRef } from './scope.ts';
 
 /** `sign` is 1 for a lower bound and -1 for an upper one. */
 interface Bound {
@@ -18,16 +18,16 @@ const BOUNDS = { gt: [1, false], gte: [1, true], lt: [-1, false], lte: [-1, true
 /** One path with its test. */
 class Entry {
   readonly path: Path;
-  readonly place: Place;
+  readonly ref: SlotRef;
   private readonly exists: boolean | undefined;
   private readonly eq: LiteralSet | undefined;
   private readonly not: LiteralSet | undefined;
   private readonly bounds: Bound[] = [];
   private readonly elements: Children | undefined;
 
-  constructor(path: Path, test: Test, place: Place, limits: Limits) {
+  constructor(path: Path, test: Test, ref: SlotRef, limits: Limits) {
     this.path = path;
-    this.place = place;
+    this.ref = ref;
     this.exists = test.exists;
     this.eq = test.eq && new LiteralSet(test.eq, limits);
     this.not = test.not && new LiteralSet(test.not, limits);
@@ -37,11 +37,11 @@ class Entry {
         this.bounds.push({ comparand: new Comparand(literal, limits), sign, isInclusive });
     }
     const comparesValues = this.eq || this.not || this.bounds.length > 0;
-    this.elements = comparesValues ? new Children(place, { members: false }) : undefined;
+    this.elements = comparesValues ? new Children(ref, { members: false }) : undefined;
   }
 
   holds(): boolean {
-    const slot = this.place.slot;
+    const slot = this.ref.slot;
     if (this.exists !== undefined && this.exists !== slot.kind > Kind.Null) return false;
     if (slot.kind === Kind.Array && this.elements !== undefined) return this.holdsForArray(this.elements);
     return this.accepts(slot) && !this.not?.has(slot);
@@ -75,9 +75,9 @@ export class Condition {
     this.entries = entries;
   }
 
-  static compile(options: ConditionOptions | undefined, sources: Sources, limits: Limits): Condition {
+  static compile(options: ConditionOptions | undefined, resolver: PathResolver, limits: Limits): Condition {
     return new Condition(
-      (options ?? []).map(({ path, test }) => new Entry(path, test, sources.placeOf(path), limits)),
+      (options ?? []).map(({ path, test }) => new Entry(path, test, resolver.refOf(path), limits)),
     );
   }
 
@@ -95,7 +95,7 @@ export class Condition {
   /** Of a deleted row a database may send only the key, with null, zero or empty text for the rest. */
   mayHoldForDeleted(): boolean {
     return this.entries.every(
-      (entry) => entry.holds() || (entry.path.root === 'value' && isBlank(entry.place.slot)),
+      (entry) => entry.holds() || (entry.path.root === 'value' && isBlank(entry.ref.slot)),
     );
   }
 }

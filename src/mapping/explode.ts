@@ -3,11 +3,11 @@ import { type Frames, Kind, type Slot } from '../core/slots.ts';
 import { describeSlot } from './convert/spelling.ts';
 import type { ExplodeOptions } from './options.ts';
 import { type Path, pathText } from './path.ts';
-import { loosePlace, type Place, Scope } from './scope.ts';
+import { looseRef, Scope, type SlotRef } from './scope.ts';
 
 interface Branch {
   readonly path: string;
-  readonly place: Place;
+  readonly ref: SlotRef;
   readonly name: Buffer | undefined;
   /** Where its layouts begin among those of `item`. */
   readonly firstLayout: number;
@@ -16,31 +16,31 @@ interface Branch {
 /** Makes each element of some arrays, or each member of some objects, the `item` in turn. */
 export class Explode {
   readonly branches: readonly Branch[];
-  readonly item: Place;
-  readonly branchName: Place = loosePlace();
-  private itemKey: Place | undefined = undefined;
+  readonly item: SlotRef;
+  readonly branchName: SlotRef = looseRef();
+  private itemKey: SlotRef | undefined = undefined;
   private branch: Branch;
   private index: number = 0;
 
-  constructor(options: ExplodeOptions, placeOf: (path: Path) => Place) {
+  constructor(options: ExplodeOptions, refOf: (path: Path) => SlotRef) {
     let layouts = 0;
     this.branches = options.map(({ name, path }) => {
-      const place = placeOf(path);
+      const ref = refOf(path);
       const firstLayout = layouts;
-      layouts += place.wants.length;
+      layouts += ref.projections.length;
       return {
         path: pathText(path),
-        place,
+        ref,
         firstLayout,
         name: name === undefined ? undefined : Buffer.from(name),
       };
     });
-    this.item = new Scope(this.branches.flatMap(({ place }) => place.childLayouts({ members: true }))).root;
+    this.item = new Scope(this.branches.flatMap(({ ref }) => ref.childLayouts({ members: true }))).root;
     this.branch = this.branches[0];
   }
 
   /** Holds the member's name, or the element's index. */
-  wantItemKey(): Place {
+  itemKeyRef(): SlotRef {
     this.itemKey ??= this.item.name();
     return this.itemKey;
   }
@@ -48,11 +48,11 @@ export class Explode {
   /** An empty or null branch gives no rows. A message with no branch at all is not what the config expects. */
   check(): BadMessage | undefined {
     let isAnyPresent = false;
-    for (const { path, place } of this.branches) {
-      const { kind } = place.slot;
+    for (const { path, ref } of this.branches) {
+      const { kind } = ref.slot;
       if (kind > Kind.Null && kind < Kind.Object) {
         return new BadMessage(
-          `${path} is ${describeSlot(place.slot)}, but explode needs an array or an object`,
+          `${path} is ${describeSlot(ref.slot)}, but explode needs an array or an object`,
         );
       }
       isAnyPresent ||= kind !== Kind.Absent;
@@ -68,22 +68,22 @@ export class Explode {
   enter(branch: Branch): number {
     this.branch = branch;
     if (branch.name) this.branchName.slot.setSpan(Kind.Text, branch.name, 0, branch.name.length);
-    const { kind, children } = branch.place.slot;
+    const { kind, children } = branch.ref.slot;
     return kind >= Kind.Object && children !== undefined ? children.count : 0;
   }
 
   select(index: number): void {
-    const { place, firstLayout } = this.branch;
+    const { ref, firstLayout } = this.branch;
     this.index = index;
-    this.item.scope.bind((place.slot.children as Frames).at(index), firstLayout + place.scope.layout);
-    if (place.slot.kind === Kind.Array) this.itemKey?.slot.setNumber(Kind.Integer, index);
+    this.item.scope.bind((ref.slot.children as Frames).at(index), firstLayout + ref.scope.layout);
+    if (ref.slot.kind === Kind.Array) this.itemKey?.slot.setNumber(Kind.Integer, index);
   }
 
   /** Names the selected item, for errors. */
   describe(): string {
     const name: Slot | undefined = this.itemKey?.slot;
     if (name?.kind === Kind.Text) return `${this.branch.path}[${describeSlot(name)}]`;
-    const isArray = this.branch.place.slot.kind === Kind.Array;
+    const isArray = this.branch.ref.slot.kind === Kind.Array;
     return isArray ? `${this.branch.path}[${this.index}]` : `member ${this.index + 1} of ${this.branch.path}`;
   }
 }

@@ -10,7 +10,7 @@ import { isUnavailable } from './envelopes/debezium.ts';
 import { comesFromConnect } from './envelopes/index.ts';
 import type { ColumnOptions } from './options.ts';
 import { type Path, pathText } from './path.ts';
-import { type Sources, Stage, stageOf } from './sources.ts';
+import { type PathResolver, Stage, stageOf } from './path-resolver.ts';
 import type { MappingSpec } from './spec.ts';
 
 /** Those that a database may leave out of a change, if they did not change. */
@@ -55,9 +55,9 @@ export class Field {
   private readonly keepsAbsent: boolean;
   private readonly keepsUnavailable: boolean;
   private readonly pathTexts: readonly string[];
-  private readonly sources: Sources;
+  private readonly resolver: PathResolver;
 
-  constructor(column: ColumnOptions, index: number, sources: Sources, spec: MappingSpec) {
+  constructor(column: ColumnOptions, index: number, resolver: PathResolver, spec: MappingSpec) {
     const settings = settingsOf(column, spec);
     const constant = column.from.length === 0 ? column.const : column.default;
     this.name = column.name;
@@ -65,9 +65,9 @@ export class Field {
     this.isKey = settings.isKey;
     this.paths = column.from;
     this.pathTexts = column.from.map(pathText);
-    this.values = column.from.map((path) => valueAt(sources.placeOf(path), column.type, settings));
+    this.values = column.from.map((path) => valueAt(resolver.refOf(path), column.type, settings));
     this.fallback = constant === undefined ? undefined : constantValue(constant, column.type, settings);
-    this.when = column.when && Condition.compile(column.when, sources, spec.limits);
+    this.when = column.when && Condition.compile(column.when, resolver, spec.limits);
     this.need = needOf(column, spec);
     this.keepsAbsent = spec.table.update === 'merge';
     this.keepsUnavailable =
@@ -77,7 +77,7 @@ export class Field {
       LARGE_TYPES.includes(column.type.name);
     this.direct =
       this.when || column.null_if || this.keepsUnavailable ? undefined : (this.values[0] ?? this.fallback);
-    this.sources = sources;
+    this.resolver = resolver;
   }
 
   /** Appends the column's value for this row. */
@@ -95,13 +95,13 @@ export class Field {
     const { values } = this;
     for (let index = 0; index < values.length; index++) {
       if (stage !== Stage.Item && stageOf(this.paths[index]) > stage) continue;
-      if (values[index].place.slot.kind !== Kind.Absent) return values[index];
+      if (values[index].ref.slot.kind !== Kind.Absent) return values[index];
     }
     return undefined;
   }
 
   append(value: Value, batch: Batch): BadMessage | undefined {
-    const { slot } = value.place;
+    const { slot } = value.ref;
     const column = batch.columns[this.index];
     if (value.isNull()) {
       if (this.need !== undefined) return this.refuseNull(value);
@@ -120,17 +120,17 @@ export class Field {
   }
 
   private refuseNull(value: Value): BadMessage {
-    const cause = value.place.slot.kind === Kind.Null ? '' : ', which null_if makes null';
+    const cause = value.ref.slot.kind === Kind.Null ? '' : ', which null_if makes null';
     return new BadMessage(`${this.describe(value)}${cause}, but ${this.need}`, this.name);
   }
 
   private describe(value: Value): string {
-    return `${this.pathTexts[this.values.indexOf(value)]} is ${describeSlot(value.place.slot)}`;
+    return `${this.pathTexts[this.values.indexOf(value)]} is ${describeSlot(value.ref.slot)}`;
   }
 
   missing(): BadMessage {
     const readsInsideKey = this.paths.some(({ root, steps }) => root === 'key' && steps.length > 0);
-    const isKeyText = this.sources.key?.envelope.value.root.slot.kind === Kind.Text;
+    const isKeyText = this.resolver.key?.envelope.value.root.slot.kind === Kind.Text;
     const hint =
       readsInsideKey && isKeyText
         ? 'if the key is JSON, set key.format: json'

@@ -2,7 +2,7 @@ import { BadMessage } from '../core/errors.ts';
 import type { Decoder } from '../core/format.ts';
 import type { Limits } from '../core/limits.ts';
 import type { Message } from '../core/message.ts';
-import { Frames, type Want } from '../core/slots.ts';
+import { Frames, type Projection } from '../core/slots.ts';
 import type { Envelope } from './envelopes/envelope.ts';
 import { checkSize } from './payload.ts';
 import type { MappingSpec } from './spec.ts';
@@ -14,9 +14,9 @@ export class KeyReader {
   private readonly envelope: Envelope;
   private readonly limits: Limits;
 
-  constructor(spec: MappingSpec, want: Want, envelope: Envelope) {
-    this.decoder = spec.key.decoder(want);
-    this.frames = new Frames(want);
+  constructor(spec: MappingSpec, projection: Projection, envelope: Envelope) {
+    this.decoder = spec.key.decoder(projection);
+    this.frames = new Frames(projection);
     this.envelope = envelope;
     this.limits = spec.limits;
   }

@@ -13,7 +13,7 @@ import { Moment } from './time/moment.ts';
 import { TimeReader } from './time/reader.ts';
 
 function isText(slot: Slot): boolean {
-  return slot.kind === Kind.Text || (slot.kind === Kind.Bytes && slot.meaning === undefined);
+  return slot.kind === Kind.Text || (slot.kind === Kind.Bytes && slot.logicalType === undefined);
 }
 
 /** One value from the config. */
@@ -70,7 +70,7 @@ export class Comparand {
   }
 
   private compareNumber(slot: Slot, double: number): number {
-    if (isNumeric(slot) && slot.kind !== Kind.BigInteger && slot.meaning === undefined) {
+    if (isNumeric(slot) && slot.kind !== Kind.BigInteger && slot.logicalType === undefined) {
       // Rounding keeps the order, so only equal doubles need their digits compared.
       if (slot.number !== double) return slot.number - double;
       if (slot.kind === Kind.Double) return 0;

@@ -2,13 +2,13 @@ import { BadMessage } from '../core/errors.ts';
 import type { Message } from '../core/message.ts';
 import type { Frame, Frames } from '../core/slots.ts';
 import type { Batch } from '../table/batch.ts';
-import { Allowance } from './allowance.ts';
 import { Condition } from './condition.ts';
 import { DebeziumEnvelope } from './envelopes/debezium.ts';
 import { Change, type Envelope } from './envelopes/envelope.ts';
+import { ExpansionLimit } from './expansion-limit.ts';
 import type { Explode } from './explode.ts';
+import { type PathResolver, Stage } from './path-resolver.ts';
 import type { RowWriter } from './row-writer.ts';
-import { type Sources, Stage } from './sources.ts';
 import type { MappingSpec } from './spec.ts';
 
 const TRUNCATE =
@@ -29,38 +29,39 @@ export class RecordMapper {
   private readonly deleteReadsValue: boolean;
   /** Whether a delete has to look at each item. If not, it needs no array. */
   private readonly deletesByItem: boolean;
-  private readonly allowance: Allowance;
+  private readonly expansion: ExpansionLimit;
 
-  constructor(spec: MappingSpec, sources: Sources, rows: RowWriter, where: Condition) {
+  constructor(spec: MappingSpec, resolver: PathResolver, rows: RowWriter, where: Condition) {
     this.isKeyed = spec.table.kind === 'keyed';
     this.takesTombstones = this.isKeyed && spec.envelope !== 'debezium';
-    this.envelope = sources.envelope;
-    this.explode = sources.explode;
+    this.envelope = resolver.envelope;
+    this.explode = resolver.explode;
     this.rows = rows;
     this.whereRecord = where.within(Stage.Record);
     this.whereItem = where.within(Stage.Item);
-    this.deleteWhen = spec.deleteWhen && Condition.compile(spec.deleteWhen, sources, spec.limits);
+    this.deleteWhen = spec.deleteWhen && Condition.compile(spec.deleteWhen, resolver, spec.limits);
     this.earlyDeleteWhen = this.deleteWhen?.within(Stage.Message, Stage.Key);
     this.deleteReadsValue = this.deleteWhen?.within(Stage.Record, Stage.Item) !== undefined;
     this.deletesByItem = rows.hasItemKeys || this.deleteWhen?.within(Stage.Item) !== undefined;
-    this.allowance = new Allowance(spec.limits, rows);
+    this.expansion = new ExpansionLimit(spec.limits, rows);
   }
 
   /** Whether the topic, headers and key already show that the message sets no column and deletes nothing. */
   ignores(hasValue: boolean): boolean {
-    if (!this.rows.relevance.rulesOut()) return false;
+    if (!this.rows.emptyRows.rulesOut()) return false;
     if (this.deleteWhen === undefined || (this.deleteReadsValue && !hasValue)) return true;
     return this.earlyDeleteWhen?.holds() === false;
   }
 
   /** A refusal may leave rows in the batch. */
   map(records: Frames, message: Message, batch: Batch): BadMessage | undefined {
-    const { allowance } = this;
-    allowance.begin(batch);
+    const { expansion } = this;
+    expansion.begin(batch);
     if (records.count === 1) return this.mapRecord(records.at(0), message, batch);
-    const price = allowance.price(records.count, Stage.Key);
+    const bytesPerRow = expansion.bytesPerRow(records.count, Stage.Key);
     for (let index = 0; index < records.count; index++) {
-      const refusal = this.mapRecord(records.at(index), message, batch) ?? allowance.charge(batch, price);
+      const refusal =
+        this.mapRecord(records.at(index), message, batch) ?? expansion.charge(batch, bytesPerRow);
       if (refusal !== undefined) return within(`record ${index + 1}`, refusal);
     }
     return undefined;
@@ -116,7 +117,7 @@ export class RecordMapper {
     if (misfit !== undefined) return misfit;
     for (const branch of explode.branches) {
       const count = explode.enter(branch);
-      const price = this.allowance.price(count, Stage.Record);
+      const bytesPerRow = this.expansion.bytesPerRow(count, Stage.Record);
       for (let index = 0; index < count; index++) {
         explode.select(index);
         if (this.whereItem !== undefined && !this.whereItem.holds()) continue;
@@ -125,7 +126,7 @@ export class RecordMapper {
           ? this.rows.writeDelete(batch, Stage.Item, !deletesAll)
           : this.rows.writeRow(batch);
         if (refusal !== undefined) return within(explode.describe(), refusal);
-        const excess = this.allowance.charge(batch, price);
+        const excess = this.expansion.charge(batch, bytesPerRow);
         if (excess !== undefined) return excess;
       }
     }

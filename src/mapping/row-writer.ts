@@ -1,44 +1,44 @@
 import { BadMessage } from '../core/errors.ts';
 import { Kind } from '../core/slots.ts';
 import type { Batch } from '../table/batch.ts';
+import { EmptyRowCheck } from './empty-row-check.ts';
 import { Field, readsRecord } from './field.ts';
 import { pathText } from './path.ts';
-import { Relevance } from './relevance.ts';
-import type { Place } from './scope.ts';
-import { type Sources, Stage, stageOf } from './sources.ts';
+import { type PathResolver, Stage, stageOf } from './path-resolver.ts';
+import type { SlotRef } from './scope.ts';
 import type { MappingSpec } from './spec.ts';
 
 /** Appends one operation to a batch, from the places as they are bound. A refusal leaves half a row there. */
 export class RowWriter {
-  readonly relevance: Relevance;
+  readonly emptyRows: EmptyRowCheck;
   /** The places in `value` that keys come from. */
-  readonly keysInValue: readonly Place[];
+  readonly keysInValue: readonly SlotRef[];
   /** Whether each item has a key of its own. */
   readonly hasItemKeys: boolean;
   private readonly fields: readonly Field[];
   private readonly version: Field | undefined;
   private readonly merges: boolean;
 
-  constructor(spec: MappingSpec, sources: Sources) {
-    this.fields = spec.columns.map((column, index) => new Field(column, index, sources, spec));
+  constructor(spec: MappingSpec, resolver: PathResolver) {
+    this.fields = spec.columns.map((column, index) => new Field(column, index, resolver, spec));
     this.version = this.fields.find(({ name }) => name === spec.table.version);
     this.merges = spec.table.update === 'merge';
-    this.relevance = new Relevance(this.fields, sources, spec.table.version);
+    this.emptyRows = new EmptyRowCheck(this.fields, resolver, spec.table.version);
     const keyPaths = this.fields.flatMap((field) => (field.isKey ? field.paths : []));
-    this.keysInValue = keyPaths.filter(({ root }) => root === 'value').map((path) => sources.placeOf(path));
+    this.keysInValue = keyPaths.filter(({ root }) => root === 'value').map((path) => resolver.refOf(path));
     this.hasItemKeys = keyPaths.some((path) => stageOf(path) === Stage.Item);
   }
 
   writeRow(batch: Batch): BadMessage | undefined {
-    if (!this.relevance.activate()) return undefined;
-    const refusal = this.relevance.check() ?? this.writeFields(batch);
+    if (!this.emptyRows.activate()) return undefined;
+    const refusal = this.emptyRows.check() ?? this.writeFields(batch);
     if (refusal === undefined) batch.endRow();
     return refusal;
   }
 
   /** How many bytes a row takes from what is known by this stage, and so repeats from the row before. */
   bytesKnownBy(stage: Stage): number {
-    return this.fields.reduce((sum, field) => sum + (field.firstPresent(stage)?.place.byteLength() ?? 0), 0);
+    return this.fields.reduce((sum, field) => sum + (field.firstPresent(stage)?.ref.byteLength() ?? 0), 0);
   }
 
   private writeFields(batch: Batch): BadMessage | undefined {
@@ -47,8 +47,8 @@ export class RowWriter {
     for (let index = 0; index < fields.length; index++) {
       const field = fields[index];
       const { direct } = field;
-      if (direct !== undefined && direct.place.slot.kind > Kind.Null) {
-        const problem = direct.convert(direct.place.slot, columns[index]);
+      if (direct !== undefined && direct.ref.slot.kind > Kind.Null) {
+        const problem = direct.convert(direct.ref.slot, columns[index]);
         if (problem !== undefined) return field.refuse(direct, problem);
       } else {
         const refusal = field.write(batch);
@@ -74,7 +74,7 @@ export class RowWriter {
 
   /** A message with no value deletes its key or, in a merge, clears the columns whose `when` names it. */
   writeTombstone(batch: Batch): BadMessage | undefined {
-    if (!this.merges || !this.relevance.activateEarly()) return this.writeDelete(batch, Stage.Key, false);
+    if (!this.merges || !this.emptyRows.activateEarly()) return this.writeDelete(batch, Stage.Key, false);
     for (const field of this.fields) {
       if (field.isKey) {
         const refusal = this.writeKey(field, batch, Stage.Key);

@@ -1,4 +1,4 @@
-import { type Frame, Frames, Kind, Slot, Want } from '../core/slots.ts';
+import { type Frame, Frames, Kind, Projection, Slot } from '../core/slots.ts';
 import type { Step } from './path.ts';
 
 /**
@@ -6,17 +6,17 @@ import type { Step } from './path.ts';
  * layouts: a Debezium `value` is `after` or `before`, and an `item` belongs to one of the branches.
  */
 export class Scope {
-  readonly root: Place;
+  readonly root: SlotRef;
   layout: number = -1;
   private frame: Frame = [];
-  private readonly places: Place[] = [];
+  private readonly refs: SlotRef[] = [];
 
-  constructor(layouts: readonly Want[]) {
-    this.root = new Place(this, layouts);
+  constructor(layouts: readonly Projection[]) {
+    this.root = new SlotRef(this, layouts);
   }
 
-  add(place: Place): void {
-    this.places.push(place);
+  add(ref: SlotRef): void {
+    this.refs.push(ref);
   }
 
   /** Points every place at its slot. Frames are reused, so there is mostly nothing to do. */
@@ -24,9 +24,9 @@ export class Scope {
     if (frame === this.frame && layout === this.layout) return;
     this.frame = frame;
     this.layout = layout;
-    const places = this.places;
-    for (let index = 0; index < places.length; index++) {
-      places[index].slot = frame[places[index].slotIndexes[layout]];
+    const refs = this.refs;
+    for (let index = 0; index < refs.length; index++) {
+      refs[index].slot = frame[refs[index].slotIndexes[layout]];
     }
   }
 
@@ -35,59 +35,63 @@ export class Scope {
   }
 
   /** A place's slot under another layout of the same frame. */
-  peek(place: Place, layout: number): Slot {
-    return this.frame[place.slotIndexes[layout]];
+  peek(ref: SlotRef, layout: number): Slot {
+    return this.frame[ref.slotIndexes[layout]];
   }
 }
 
 /** A path within a scope. All places are made before the first message is read. */
-export class Place {
+export class SlotRef {
   slot: Slot = new Slot();
   /** The slot's text as a string, where its source has one: topics, captures and constants. */
   text: string | undefined = undefined;
   readonly scope: Scope;
-  readonly wants: readonly Want[];
+  readonly projections: readonly Projection[];
   readonly slotIndexes: readonly number[];
-  private readonly members: Map<Step, Place> = new Map();
-  private jsonPlace: Place | undefined = undefined;
+  private readonly members: Map<Step, SlotRef> = new Map();
+  private jsonRef: SlotRef | undefined = undefined;
 
-  constructor(scope: Scope, wants: readonly Want[], slotOf: (want: Want) => number = (want) => want.slot) {
+  constructor(
+    scope: Scope,
+    projections: readonly Projection[],
+    slotOf: (projection: Projection) => number = (projection) => projection.slot,
+  ) {
     this.scope = scope;
-    this.wants = wants;
-    this.slotIndexes = wants.map(slotOf);
+    this.projections = projections;
+    this.slotIndexes = projections.map(slotOf);
     scope.add(this);
   }
 
-  at(...[step, ...rest]: readonly Step[]): Place {
+  at(...[step, ...rest]: readonly Step[]): SlotRef {
     if (step === undefined) return this;
-    const wants = this.wants.map((want) => want.child(step));
-    const member = this.members.get(step) ?? new Place(this.scope, wants);
+    const projections = this.projections.map((projection) => projection.child(step));
+    const member = this.members.get(step) ?? new SlotRef(this.scope, projections);
     this.members.set(step, member);
     return member.at(...rest);
   }
 
   /** Holds the value's JSON text. */
-  json(): Place {
-    this.jsonPlace ??= new Place(this.scope, this.wants, (want) => want.json());
-    return this.jsonPlace;
+  json(): SlotRef {
+    this.jsonRef ??= new SlotRef(this.scope, this.projections, (projection) => projection.json());
+    return this.jsonRef;
   }
 
   /** On the root of a scope of children: holds the member's name. */
-  name(): Place {
-    const name = new Place(this.scope, this.wants, (want) => want.name());
+  name(): SlotRef {
+    const name = new SlotRef(this.scope, this.projections, (projection) => projection.name());
     // The JSON that a decoder gives here is the member's, not its name's.
-    name.jsonPlace = loosePlace();
+    name.jsonRef = looseRef();
     return name;
   }
 
   /** About how large the value is, as far as it is wanted. */
   byteLength(): number {
-    return Math.max(bytesIn(this.slot), this.jsonPlace ? bytesIn(this.jsonPlace.slot) : 0);
+    return Math.max(bytesIn(this.slot), this.jsonRef ? bytesIn(this.jsonRef.slot) : 0);
   }
 
   /** The layouts of this value's children, in the order of its own. */
-  childLayouts(options: { members: boolean }): Want[] {
-    return this.wants.map((want) => want.repeat(options));
+  childLayouts(options: { members: boolean }): Projection[] {
+    return this.projections.map((projection) => projection.repeat(options));
   }
 }
 
@@ -103,10 +107,10 @@ function bytesIn({ kind, start, end, children }: Slot): number {
 /** Walks the elements of an array, or the members of an object. */
 export class Children {
   /** The child that was selected last. */
-  readonly current: Place;
-  private readonly parent: Place;
+  readonly current: SlotRef;
+  private readonly parent: SlotRef;
 
-  constructor(parent: Place, options: { members: boolean }) {
+  constructor(parent: SlotRef, options: { members: boolean }) {
     this.parent = parent;
     this.current = new Scope(parent.childLayouts(options)).root;
   }
@@ -122,19 +126,19 @@ export class Children {
   }
 
   /** A slot of a child, without selecting it. */
-  peek(index: number, place: Place): Slot {
-    return (this.parent.slot.children as Frames).at(index)[place.slotIndexes[this.parent.scope.layout]];
+  peek(index: number, ref: SlotRef): Slot {
+    return (this.parent.slot.children as Frames).at(index)[ref.slotIndexes[this.parent.scope.layout]];
   }
 }
 
 /** A place for a value that no decoder supplies. */
-export function loosePlace(): Place {
-  return new Scope([new Want()]).root;
+export function looseRef(): SlotRef {
+  return new Scope([new Projection()]).root;
 }
 
 /** Gives a loose place, and all that is wanted below it, a frame of absent slots. */
-export function frameFor(place: Place): Frame {
-  const frame = new Frames(place.wants[0]).add();
-  place.scope.bind(frame, 0);
+export function frameFor(ref: SlotRef): Frame {
+  const frame = new Frames(ref.projections[0]).add();
+  ref.scope.bind(frame, 0);
   return frame;
 }

@@ -1,7 +1,7 @@
 import { Fenced } from '../deephaven/errors.ts';
 import { Mapper } from '../mapping/mapper.ts';
 import type { DeadLetters } from '../state/dead-letters.ts';
-import { KeyedMemory } from '../table/keyed/memory.ts';
+import { KeyedState } from '../table/keyed/state.ts';
 import type { Capacity } from './capacity.ts';
 import type { Context } from './context.ts';
 import type { Feed } from './feed.ts';
@@ -47,11 +47,11 @@ async function recall(
   target: Target,
   variable: string,
   keptValues: boolean,
-): Promise<KeyedMemory | undefined> {
+): Promise<KeyedState | undefined> {
   const { update, version } = target.mapping.table;
   const keepsValues = keptValues || update === 'merge';
   if (!keepsValues && version === undefined) return undefined;
-  const memory = new KeyedMemory(target.attachment.header, { version, keepsValues });
+  const memory = new KeyedState(target.attachment.header, { version, keepsValues });
   for await (const rows of target.client.read(variable, memory.columns)) memory.load(rows);
   return memory;
 }

@@ -5,7 +5,7 @@ import type { Upload } from '../deephaven/upload.ts';
 import type { Mapper } from '../mapping/mapper.ts';
 import type { DeadLetters } from '../state/dead-letters.ts';
 import type { Changes } from '../table/batch.ts';
-import type { KeyedMemory } from '../table/keyed/memory.ts';
+import type { KeyedState } from '../table/keyed/state.ts';
 import type { Rows } from '../table/rows.ts';
 import { Batcher } from './batcher.ts';
 import type { Capacity } from './capacity.ts';
@@ -22,7 +22,7 @@ export interface FlowParts {
   /** The name to write through. */
   readonly variable: string;
   readonly mapper: Mapper;
-  readonly memory: KeyedMemory | undefined;
+  readonly memory: KeyedState | undefined;
   readonly capacity: Capacity;
   readonly deadLetters: Pick<DeadLetters, 'store'>;
 }

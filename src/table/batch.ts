@@ -2,8 +2,8 @@ import { Tally } from './columns/buffers.ts';
 import { type Column, createColumn } from './columns.ts';
 import type { TableHeader } from './header.ts';
 import { type Changes, Fold } from './keyed/fold.ts';
-import { Marks, Operation } from './keyed/marks.ts';
-import type { KeyedMemory } from './keyed/memory.ts';
+import { Operation, RowOps } from './keyed/row-ops.ts';
+import type { KeyedState } from './keyed/state.ts';
 import { Rows } from './rows.ts';
 
 export type { Changes };
@@ -15,7 +15,7 @@ export class Batch {
   /** The rows as they were appended, deletes included. */
   readonly rows: Rows;
   length: number = 0;
-  private readonly marks: Marks;
+  private readonly ops: RowOps;
   private readonly tally: Tally = new Tally();
   private readonly rowBytes: number;
   private fold: Fold | undefined = undefined;
@@ -24,7 +24,7 @@ export class Batch {
     this.header = header;
     this.columns = header.columns.map(({ type }) => createColumn(type, this.tally));
     this.rows = new Rows(header.columns, this.columns);
-    this.marks = new Marks(this.columns.length);
+    this.ops = new RowOps(this.columns.length);
     this.rowBytes = this.columns.reduce((sum, column) => sum + column.rowBytes, 0);
   }
 
@@ -34,23 +34,23 @@ export class Batch {
 
   /** Whether any row called `keep`. */
   get keepsValues(): boolean {
-    return this.marks.keepsValues;
+    return this.ops.keepsValues;
   }
 
   /** Stands in for an append: the key's previous value stays. With no previous value, it is null. */
   keep(columnIndex: number): void {
     this.columns[columnIndex].appendNull();
-    this.marks.keep(this.length, columnIndex);
+    this.ops.keep(this.length, columnIndex);
   }
 
   /** False where the row's null only stands in: in a delete, or for a value that is kept. */
   setsValue(row: number, columnIndex: number): boolean {
-    return this.marks.operationOf(row) !== Operation.Delete && !this.marks.isKept(row, columnIndex);
+    return this.ops.operationOf(row) !== Operation.Delete && !this.ops.isKept(row, columnIndex);
   }
 
   /** Marks the row under way as one that changes its key, but does not create it. */
   clearOnly(): void {
-    this.marks.setOperation(this.length, Operation.Update);
+    this.ops.setOperation(this.length, Operation.Update);
   }
 
   endRow(): void {
@@ -59,14 +59,14 @@ export class Batch {
 
   /** A delete has nulls outside its keys, except that it may carry a version. */
   endDelete(): void {
-    this.marks.setOperation(this.length++, Operation.Delete);
+    this.ops.setOperation(this.length++, Operation.Delete);
   }
 
   /** Drops the rows from `length` on, and a row that was begun and not ended. */
   truncate(length: number): void {
     this.length = Math.min(this.length, length);
     for (const column of this.columns) column.truncate(this.length);
-    this.marks.truncate(this.length);
+    this.ops.truncate(this.length);
     this.tally.bytes = this.rows.byteLength - this.length * this.rowBytes;
   }
 
@@ -74,19 +74,19 @@ export class Batch {
     // An empty batch says nothing about how large the buffers need to be.
     if (this.length > 0) {
       this.rows.clear();
-      this.marks.clear();
+      this.ops.clear();
       this.fold?.clear();
     }
     this.truncate(0);
   }
 
   /** Valid until the next `clear` or `reduce`. A keyed batch is folded in order to one operation for each key. */
-  reduce(memory?: KeyedMemory): Changes {
+  reduce(state?: KeyedState): Changes {
     if (this.header.kind !== 'keyed')
       return { adds: this.rows, deletes: new Rows([]), rawRowOf: (row): number => row };
-    this.fold ??= new Fold(this.header, this.rows, this.marks);
+    this.fold ??= new Fold(this.header, this.rows, this.ops);
     const { bytes } = this.tally;
-    const changes = this.fold.run(memory);
+    const changes = this.fold.run(state);
     // Folding borrows room in the columns, and gives it back.
     this.tally.bytes = bytes;
     return changes;

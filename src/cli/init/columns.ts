@@ -1,6 +1,6 @@
 // Guesses columns from sample records.
 import { Numeral } from '../../core/types.ts';
-import { Meant } from '../../formats/values.ts';
+import { TypedValue } from '../../formats/values.ts';
 import type { Path } from '../../mapping/path.ts';
 import { legalName } from '../../table/names.ts';
 import type { DraftColumn, Typing } from './draft.ts';
@@ -77,8 +77,8 @@ function guessTypings(values: readonly unknown[], name: string): Typing[] {
   const all = (test: (value: unknown) => boolean): boolean => values.every(test);
   const [first] = values;
   if (first === undefined) return [{ ...STRING, remark: 'null in every sample' }];
-  if (first instanceof Meant)
-    return [{ type: first.meaning.is.replace('float32', 'float').replace('local-instant', 'string') }];
+  if (first instanceof TypedValue)
+    return [{ type: first.logicalType.is.replace('float32', 'float').replace('local-instant', 'string') }];
   if (all((value) => typeof value === 'boolean')) return [{ type: 'boolean' }];
   if (all((value) => typeof value === 'bigint'))
     return [...epochTypings(values, name), { type: 'long' }, { type: 'decimal' }];

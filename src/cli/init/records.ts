@@ -3,9 +3,9 @@ import { BadMessage } from '../../core/errors.ts';
 import type { Format } from '../../core/format.ts';
 import { DEFAULT_LIMITS } from '../../core/limits.ts';
 import { bytesOf, type Message, type Span } from '../../core/message.ts';
-import { type Frame, Frames, Kind, Want } from '../../core/slots.ts';
+import { type Frame, Frames, Kind, Projection } from '../../core/slots.ts';
 import { Numeral } from '../../core/types.ts';
-import { Meant } from '../../formats/values.ts';
+import { TypedValue } from '../../formats/values.ts';
 import { Payloads } from '../../mapping/payload.ts';
 
 export type Fields = ReadonlyMap<string, unknown>;
@@ -26,10 +26,10 @@ export function readRecords(
   messages: readonly Message[],
   part: 'key' | 'value',
 ): unknown[][] {
-  const root = new Want();
-  for (let want = root, depth = 0; depth < DEEPEST; depth++) {
-    want = want.repeat({ members: true });
-    want.name();
+  const root = new Projection();
+  for (let projection = root, depth = 0; depth < DEEPEST; depth++) {
+    projection = projection.repeat({ members: true });
+    projection.name();
   }
   const decoder = format.decoder(root);
   const frames = new Frames(root);
@@ -52,9 +52,9 @@ function framesOf(frames: Frames | undefined): Frame[] {
   return frames ? Array.from({ length: frames.count }, (_, index) => frames.at(index)) : [];
 }
 
-function plainValue({ slot: index, each }: Want, frame: Frame): unknown {
+function plainValue({ slot: index, each }: Projection, frame: Frame): unknown {
   const slot = frame[index];
-  if (slot.meaning) return new Meant(slot.number, slot.meaning);
+  if (slot.logicalType) return new TypedValue(slot.number, slot.logicalType);
   const children = each ? framesOf(slot.children) : [];
   switch (slot.kind) {
     case Kind.Boolean:

@@ -1,7 +1,7 @@
-import type { Meaning } from '../../core/slots.ts';
+import type { LogicalType } from '../../core/slots.ts';
 import type { Annotations, AvroType } from './types.ts';
 
-const LOGICAL_TIMES: ReadonlyMap<unknown, Meaning> = new Map<unknown, Meaning>([
+const LOGICAL_TIMES: ReadonlyMap<unknown, LogicalType> = new Map<unknown, LogicalType>([
   ['date', { is: 'date' }],
   ['time-millis', { is: 'time', unit: 'ms' }],
   ['time-micros', { is: 'time', unit: 'us' }],
@@ -13,7 +13,7 @@ const LOGICAL_TIMES: ReadonlyMap<unknown, Meaning> = new Map<unknown, Meaning>([
   ['local-timestamp-nanos', { is: 'local-instant', unit: 'ns' }],
 ]);
 
-export const CONNECT_TIMES: ReadonlyMap<unknown, Meaning> = new Map<unknown, Meaning>([
+export const CONNECT_TIMES: ReadonlyMap<unknown, LogicalType> = new Map<unknown, LogicalType>([
   ['org.apache.kafka.connect.data.Date', { is: 'date' }],
   ['org.apache.kafka.connect.data.Time', { is: 'time', unit: 'ms' }],
   ['org.apache.kafka.connect.data.Timestamp', { is: 'instant', unit: 'ms' }],
@@ -28,7 +28,7 @@ export const CONNECT_TIMES: ReadonlyMap<unknown, Meaning> = new Map<unknown, Mea
   ['io.debezium.time.NanoDuration', { is: 'duration', unit: 'ns' }],
 ]);
 
-const FLOAT32: Meaning = { is: 'float32' };
+const FLOAT32: LogicalType = { is: 'float32' };
 const UUID_BYTES = 16;
 
 export interface AnnotatedJson {
@@ -45,16 +45,16 @@ export function annotationsOf(kind: AvroType['kind'], json: AnnotatedJson): Anno
   switch (kind) {
     case 'int':
     case 'long':
-      return { meaning: LOGICAL_TIMES.get(logicalType) ?? CONNECT_TIMES.get(connectName) };
+      return { logicalType: LOGICAL_TIMES.get(logicalType) ?? CONNECT_TIMES.get(connectName) };
     case 'float':
-      return { meaning: FLOAT32 };
+      return { logicalType: FLOAT32 };
     case 'string':
       return connectName === 'io.debezium.time.ZonedTimestamp' ? { special: 'iso-instant' } : {};
     case 'bytes':
-      return logicalType === 'big-decimal' ? { special: 'big-decimal' } : { meaning: decimalOf(json) };
+      return logicalType === 'big-decimal' ? { special: 'big-decimal' } : { logicalType: decimalOf(json) };
     case 'fixed':
       if (logicalType === 'uuid' && json.size === UUID_BYTES) return { special: 'uuid' };
-      return { meaning: decimalOf(json) };
+      return { logicalType: decimalOf(json) };
     case 'record':
       return connectName === 'io.debezium.data.VariableScaleDecimal'
         ? { special: 'variable-scale-decimal' }
@@ -64,7 +64,7 @@ export function annotationsOf(kind: AvroType['kind'], json: AnnotatedJson): Anno
   }
 }
 
-function decimalOf(json: AnnotatedJson): Meaning | undefined {
+function decimalOf(json: AnnotatedJson): LogicalType | undefined {
   const isConnect = json['connect.name'] === 'org.apache.kafka.connect.data.Decimal';
   if (json.logicalType !== 'decimal' && !isConnect) return undefined;
   const scale = Number(json.scale ?? json['connect.parameters']?.scale ?? 0);

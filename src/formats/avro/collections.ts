@@ -1,11 +1,11 @@
 // Arrays and maps, which are written as blocks of items.
-import { Kind, Slot, type Want } from '../../core/slots.ts';
+import { Kind, type Projection, Slot } from '../../core/slots.ts';
 import type { Cursor, Read } from '../binary/cursor.ts';
 import { readCount, readInt } from './primitives.ts';
 import { run, type Step } from './steps.ts';
 
 /** The steps that read an item as `want` asks, or skip it. */
-type ItemSteps = (want: Want | undefined) => readonly Step[];
+type ItemSteps = (projection: Projection | undefined) => readonly Step[];
 
 /** Gives the number of items in the next block, or 0 after the last. */
 function readBlockCount(cursor: Cursor, itemsTakeBytes: boolean): number {
@@ -18,16 +18,20 @@ function readBlockCount(cursor: Cursor, itemsTakeBytes: boolean): number {
 }
 
 /** `width` is the size of every item, when they are all alike. */
-export function arrayReader(want: Want | undefined, itemSteps: ItemSteps, width: number | undefined): Read {
+export function arrayReader(
+  projection: Projection | undefined,
+  itemSteps: ItemSteps,
+  width: number | undefined,
+): Read {
   const skip = itemSteps(undefined);
-  const each = want?.each && itemSteps(want.each);
-  const picks = [...(want?.elements ?? [])]
+  const each = projection?.each && itemSteps(projection.each);
+  const picks = [...(projection?.elements ?? [])]
     .map(([index, element]) => ({ index, steps: itemSteps(element) }))
     .sort((left, right) => left.index - right.index);
   return (cursor, frame) => {
     cursor.descend();
-    if (want) frame[want.slot].kind = Kind.Array;
-    const children = want?.each && frame[want.slot].resetChildren(want.each);
+    if (projection) frame[projection.slot].kind = Kind.Array;
+    const children = projection?.each && frame[projection.slot].resetChildren(projection.each);
     let index = 0;
     let nextPick = 0;
     for (
@@ -56,16 +60,16 @@ export function arrayReader(want: Want | undefined, itemSteps: ItemSteps, width:
   };
 }
 
-export function mapReader(want: Want | undefined, itemSteps: ItemSteps): Read {
+export function mapReader(projection: Projection | undefined, itemSteps: ItemSteps): Read {
   const skip = itemSteps(undefined);
-  const each = want?.eachMember ? itemSteps(want.each) : undefined;
-  const nameSlot = want?.each?.nameSlot;
-  const picks = new Map([...(want?.fields ?? [])].map(([name, member]) => [name, itemSteps(member)]));
+  const each = projection?.eachMember ? itemSteps(projection.each) : undefined;
+  const nameSlot = projection?.each?.nameSlot;
+  const picks = new Map([...(projection?.fields ?? [])].map(([name, member]) => [name, itemSteps(member)]));
   const key = new Slot();
   return (cursor, frame) => {
     cursor.descend();
-    if (want) frame[want.slot].kind = Kind.Object;
-    const children = want?.each && frame[want.slot].resetChildren(want.each);
+    if (projection) frame[projection.slot].kind = Kind.Object;
+    const children = projection?.each && frame[projection.slot].resetChildren(projection.each);
     for (let left = readBlockCount(cursor, true); left > 0; left = left - 1 || readBlockCount(cursor, true)) {
       if (each || picks.size > 0) cursor.readText(key, readCount(cursor));
       else cursor.take(readCount(cursor));

@@ -1,5 +1,5 @@
 import type { Limits } from '../../core/limits.ts';
-import { Kind, type Want } from '../../core/slots.ts';
+import { Kind, type Projection } from '../../core/slots.ts';
 import { constantReader } from '../binary/constant.ts';
 import type { Read } from '../binary/cursor.ts';
 import { EVERYTHING, JsonSlot } from '../binary/json-slot.ts';
@@ -41,43 +41,43 @@ export class Compiler {
   }
 
   /** For a recursive type the list is still being filled, so keep it and do not copy it. */
-  program(type: AvroType, want: Want | undefined): readonly Step[] {
+  program(type: AvroType, projection: Projection | undefined): readonly Step[] {
     const fill = (steps: Step[]): void => {
-      const isSkippedRecord = !want && type.kind === 'record';
-      append(steps, isSkippedRecord ? this.skipFields(type.fields) : this.steps(type, want));
+      const isSkippedRecord = !projection && type.kind === 'record';
+      append(steps, isSkippedRecord ? this.skipFields(type.fields) : this.steps(type, projection));
     };
-    return this.programs.get(type, want ?? UNWANTED, () => [], fill);
+    return this.programs.get(type, projection ?? UNWANTED, () => [], fill);
   }
 
-  private steps(type: AvroType, want: Want | undefined): Step[] {
-    if (!want) return this.skip(type);
-    if (want.jsonSlot === undefined) return this.read(type, want);
-    const json = new JsonSlot(want.jsonSlot, this.limits);
+  private steps(type: AvroType, projection: Projection | undefined): Step[] {
+    if (!projection) return this.skip(type);
+    if (projection.jsonSlot === undefined) return this.read(type, projection);
+    const json = new JsonSlot(projection.jsonSlot, this.limits);
     const everything = this.program(type, EVERYTHING);
     const readJson: Read = (cursor, frame) => {
       run(everything, cursor, json.begin());
       json.finish(frame);
     };
-    return [peek(readJson), ...this.read(type, want)];
+    return [peek(readJson), ...this.read(type, projection)];
   }
 
-  private read(type: AvroType, want: Want): Step[] {
-    const special = specialReader(type, want);
+  private read(type: AvroType, projection: Projection): Step[] {
+    const special = specialReader(type, projection);
     if (special) return [call(special)];
-    const parts = { slot: want.slot, meaning: type.meaning };
+    const parts = { slot: projection.slot, logicalType: type.logicalType };
     switch (type.kind) {
       case 'record':
-        return this.record(type, want);
+        return this.record(type, projection);
       case 'union':
       case 'array':
       case 'map':
-        return this.composite(type, want);
+        return this.composite(type, projection);
       case 'enum':
         return [new Step(Op.Enum, { ...parts, symbols: type.symbols.map((symbol) => Buffer.from(symbol)) })];
       case 'fixed':
         return [new Step(Op.Fixed, { ...parts, size: type.size })];
       case 'constant':
-        return [call(constantReader(type.value, want, this.limits))];
+        return [call(constantReader(type.value, projection, this.limits))];
       default:
         return [new Step(READ_OPS[type.kind], parts)];
     }
@@ -115,33 +115,40 @@ export class Compiler {
     return other && [nullIndex === 0 ? SkipCode.NullFirst : SkipCode.NullSecond, other[0] ?? 0];
   }
 
-  private composite(type: AvroType & { kind: 'union' | 'array' | 'map' }, want: Want | undefined): Step[] {
-    if (type.kind === 'union') return this.union(type.branches, want);
-    if (type.kind === 'map') return [call(mapReader(want, (item) => this.program(type.values, item)))];
-    return [call(arrayReader(want, (item) => this.program(type.items, item), this.width(type.items)))];
+  private composite(
+    type: AvroType & { kind: 'union' | 'array' | 'map' },
+    projection: Projection | undefined,
+  ): Step[] {
+    if (type.kind === 'union') return this.union(type.branches, projection);
+    if (type.kind === 'map') return [call(mapReader(projection, (item) => this.program(type.values, item)))];
+    return [call(arrayReader(projection, (item) => this.program(type.items, item), this.width(type.items)))];
   }
 
-  private union(branches: readonly AvroType[], want: Want | undefined): Step[] {
+  private union(branches: readonly AvroType[], projection: Projection | undefined): Step[] {
     const nullIndex = branches.findIndex((branch) => branch.kind === 'null');
     if (branches.length === 2 && nullIndex >= 0) {
       const other = branches[1 - nullIndex];
-      return nullable(want ? this.read(other, want) : this.skip(other), nullIndex, want);
+      return nullable(projection ? this.read(other, projection) : this.skip(other), nullIndex, projection);
     }
-    const choices = branches.map((branch) => (want ? this.read(branch, want) : this.skip(branch)));
+    const choices = branches.map((branch) =>
+      projection ? this.read(branch, projection) : this.skip(branch),
+    );
     return [
       call((cursor, frame) => run(choices[readIndex(cursor, choices.length, NO_SUCH_BRANCH)], cursor, frame)),
     ];
   }
 
-  private record(type: RecordType, want: Want): Step[] {
-    const steps = [new Step(Op.Object, { slot: want.slot })];
-    const { each } = want;
-    if (each) steps.push(call((_, frame) => frame[want.slot].resetChildren(each)));
+  private record(type: RecordType, projection: Projection): Step[] {
+    const steps = [new Step(Op.Object, { slot: projection.slot })];
+    const { each } = projection;
+    if (each) steps.push(call((_, frame) => frame[projection.slot].resetChildren(each)));
     const unwanted: Field[] = [];
     for (const field of type.fields) {
-      const wants = [field.name, field.formerName].flatMap((name) => (name && want.fields.get(name)) || []);
-      const ways = wants.map((member) => this.steps(field.type, member));
-      if (each && want.eachMember) ways.push([call(this.member(field, want.slot, each))]);
+      const projections = [field.name, field.formerName].flatMap(
+        (name) => (name && projection.fields.get(name)) || [],
+      );
+      const ways = projections.map((member) => this.steps(field.type, member));
+      if (each && projection.eachMember) ways.push([call(this.member(field, projection.slot, each))]);
       const last = ways.pop();
       if (!last) {
         unwanted.push(field);
@@ -155,7 +162,7 @@ export class Compiler {
   }
 
   /** Reads a field as one child of its record. */
-  private member(field: Field, recordSlot: number, each: Want): Read {
+  private member(field: Field, recordSlot: number, each: Projection): Read {
     const name = Buffer.from(field.name);
     const read = nested(this.program(field.type, each));
     return (cursor, frame): void => {
@@ -205,9 +212,9 @@ function nested(steps: readonly Step[]): Read {
 }
 
 /** The first step reads the union's branch too, and leaves the others out for a null. */
-function nullable(steps: readonly Step[], nullIndex: number, want: Want | undefined): Step[] {
+function nullable(steps: readonly Step[], nullIndex: number, projection: Projection | undefined): Step[] {
   const [first = new Step(Op.Skip), ...followers] = steps;
-  const guard = new Step(first.op, { ...first, slot: want?.slot });
+  const guard = new Step(first.op, { ...first, slot: projection?.slot });
   guard.nullByte = nullIndex * 2;
   guard.followers = followers.length;
   return [guard, ...followers];

@@ -4,7 +4,7 @@ import { DecompressionError, decompress } from '../../core/compression.ts';
 import { BadMessage, describeError } from '../../core/errors.ts';
 import type { Decoder } from '../../core/format.ts';
 import type { Span } from '../../core/message.ts';
-import { Frames, Kind, Want } from '../../core/slots.ts';
+import { Frames, Kind, Projection } from '../../core/slots.ts';
 import { Cursor, Malformed } from '../binary/cursor.ts';
 import { remember } from '../registry/cache.ts';
 import { Compiler } from './compile.ts';
@@ -21,7 +21,7 @@ const LARGEST_SCHEMA: number = 2 ** 20;
 const SCHEMAS_KEPT = 32;
 const CODECS = ['null', 'deflate', 'snappy', 'zstandard'];
 
-const METADATA: Want = new Want();
+const METADATA: Projection = new Projection();
 const SCHEMA_SLOT: number = METADATA.child('avro.schema').slot;
 const CODEC_SLOT: number = METADATA.child('avro.codec').slot;
 const require: NodeJS.Require = createRequire(import.meta.url);

@@ -1,5 +1,5 @@
 import { uuidText } from '../registry/framing.ts';
-import { Meant } from '../values.ts';
+import { TypedValue } from '../values.ts';
 import type { AvroType, Field } from './types.ts';
 
 /** The field's default as a plain value, or undefined when it has none that fits its type. */
@@ -12,9 +12,9 @@ function plainValue(type: AvroType, json: unknown): unknown {
   if (value === undefined) return undefined;
   if (type.special === 'uuid') return uuidText(value as Buffer, 0);
   if (type.special === 'variable-scale-decimal' && value instanceof Map) {
-    return new Meant(value.get('value'), { is: 'decimal', scale: Number(value.get('scale')) });
+    return new TypedValue(value.get('value'), { is: 'decimal', scale: Number(value.get('scale')) });
   }
-  return type.meaning ? new Meant(value, type.meaning) : value;
+  return type.logicalType ? new TypedValue(value, type.logicalType) : value;
 }
 
 function bareValue(type: AvroType, json: unknown): unknown {

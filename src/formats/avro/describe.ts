@@ -3,8 +3,8 @@ import {
   arrayLeaf,
   type Leaf,
   leaf,
+  logicalLeaf,
   mapLeaf,
-  meaningLeaf,
   Nesting,
   needsColumns,
   unionLeaf,
@@ -43,7 +43,7 @@ function recordIn(type: AvroType): RecordType | undefined {
 }
 
 function leafOf(type: AvroType): Leaf {
-  if (type.meaning) return meaningLeaf(type.meaning);
+  if (type.logicalType) return logicalLeaf(type.logicalType);
   if (type.special === 'big-decimal' || isVariableScaleDecimal(type)) return leaf('decimal');
   if (type.special === 'iso-instant') return leaf('instant');
   switch (type.kind) {

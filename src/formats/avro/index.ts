@@ -1,6 +1,6 @@
 import { BridgeError, describeError } from '../../core/errors.ts';
 import type { Decoder, Format, FormatContext, FormatType, SchemaField } from '../../core/format.ts';
-import type { Want } from '../../core/slots.ts';
+import type { Projection } from '../../core/slots.ts';
 import { mergeFields, needsColumns } from '../binary/columns.ts';
 import { Malformed } from '../binary/cursor.ts';
 import { RegistryClient } from '../registry/client.ts';
@@ -35,9 +35,9 @@ class AvroFormat implements Format {
     this.files = options.schema_file ? parseFiles(options.schema_file) : [];
   }
 
-  decoder(want: Want): Decoder {
+  decoder(projection: Projection): Decoder {
     const { framing, context } = this;
-    const reader = new RecordReader(want, context.limits);
+    const reader = new RecordReader(projection, context.limits);
     const framed = this.framedDecoder(reader);
     return {
       decode(payload, records, message): void {

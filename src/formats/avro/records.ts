@@ -1,6 +1,6 @@
 import { BadMessage, describeError } from '../../core/errors.ts';
 import type { Limits } from '../../core/limits.ts';
-import type { Frames, Want } from '../../core/slots.ts';
+import type { Frames, Projection } from '../../core/slots.ts';
 import { Cursor, Malformed } from '../binary/cursor.ts';
 import { PairMemo } from '../binary/memo.ts';
 import { Compiler } from './compile.ts';
@@ -13,18 +13,18 @@ export type Program = readonly Step[];
 /** Reads records into the wanted slots, whatever their framing. */
 export class RecordReader {
   readonly cursor: Cursor;
-  private readonly want: Want;
+  private readonly projection: Projection;
   private readonly programs: PairMemo<AvroType, AvroType, Program> = new PairMemo();
 
-  constructor(want: Want, limits: Limits) {
-    this.want = want;
+  constructor(projection: Projection, limits: Limits) {
+    this.projection = projection;
     this.cursor = new Cursor(limits);
   }
 
   program(writer: AvroType, reader: AvroType = writer): Program {
     return this.programs.get(writer, reader, () => {
       try {
-        return new Compiler(this.cursor.limits).program(resolve(writer, reader), this.want);
+        return new Compiler(this.cursor.limits).program(resolve(writer, reader), this.projection);
       } catch (error) {
         if (error instanceof BadMessage) throw error;
         throw new BadMessage(`the Avro schema cannot be used: ${describeError(error)}`);

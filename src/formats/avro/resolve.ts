@@ -33,9 +33,9 @@ export function resolve(writer: AvroType, readerOrUnion: AvroType): AvroType {
     return { kind: 'map', values: resolve(writer.values, reader.values) };
   }
   // The writer's unit or scale is the true one.
-  if (writer.meaning || writer.special || reader.kind === 'float') return writer;
+  if (writer.logicalType || writer.special || reader.kind === 'float') return writer;
   if (writer.kind === 'bytes' || writer.kind === 'string') return reader;
-  return { ...writer, meaning: reader.meaning };
+  return { ...writer, logicalType: reader.logicalType };
 }
 
 export function sameName(writer: Named, reader: Named): boolean {

@@ -1,6 +1,6 @@
 // Values that need more than reading: UUIDs, and decimals that carry their own scale.
 
-import type { Want } from '../../core/slots.ts';
+import type { Projection } from '../../core/slots.ts';
 import type { Read } from '../binary/cursor.ts';
 import { uuidText } from '../registry/framing.ts';
 import { readCount, readInt } from './primitives.ts';
@@ -12,20 +12,20 @@ export function isVariableScaleDecimal(type: AvroType): boolean {
 }
 
 /** Undefined for a type that is read as its encoding says. */
-export function specialReader(type: AvroType, { slot }: Want): Read | undefined {
+export function specialReader(type: AvroType, { slot }: Projection): Read | undefined {
   if (type.special === 'uuid')
     return (cursor, frame) => frame[slot].setText(uuidText(cursor.bytes, cursor.take(16)));
   if (type.special === 'big-decimal') {
     return (cursor, frame) => {
       const end = readCount(cursor) + cursor.at;
       cursor.readBytes(frame[slot], readCount(cursor));
-      frame[slot].meaning = cursor.decimal(readInt(cursor));
+      frame[slot].logicalType = cursor.decimal(readInt(cursor));
       if (cursor.at !== end) throw cursor.malformed('a big-decimal is not a number and a scale');
     };
   }
   if (!isVariableScaleDecimal(type)) return undefined;
   return (cursor, frame) => {
-    frame[slot].meaning = cursor.decimal(readInt(cursor));
+    frame[slot].logicalType = cursor.decimal(readInt(cursor));
     cursor.readBytes(frame[slot], readCount(cursor));
   };
 }

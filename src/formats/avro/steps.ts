@@ -1,5 +1,5 @@
 // A schema is compiled to a flat list of steps, which one loop runs: no call for each field, and no generated code.
-import { type Frame, Kind, type Meaning } from '../../core/slots.ts';
+import { type Frame, Kind, type LogicalType } from '../../core/slots.ts';
 import type { Cursor, Read } from '../binary/cursor.ts';
 import { NO_SUCH_BRANCH, readBoolean, readCount, readIndex, readInt } from './primitives.ts';
 import { skipRun } from './skip.ts';
@@ -27,7 +27,7 @@ const NONE = -1;
 export class Step {
   readonly op: Op;
   readonly slot: number;
-  readonly meaning: Meaning | undefined;
+  readonly logicalType: LogicalType | undefined;
   readonly size: number;
   readonly symbols: readonly Buffer[];
   readonly codes: readonly number[];
@@ -39,11 +39,11 @@ export class Step {
 
   constructor(
     op: Op,
-    parts: Partial<Pick<Step, 'slot' | 'meaning' | 'size' | 'symbols' | 'codes' | 'call'>> = {},
+    parts: Partial<Pick<Step, 'slot' | 'logicalType' | 'size' | 'symbols' | 'codes' | 'call'>> = {},
   ) {
     this.op = op;
     this.slot = parts.slot ?? NONE;
-    this.meaning = parts.meaning;
+    this.logicalType = parts.logicalType;
     this.size = parts.size ?? 0;
     this.symbols = parts.symbols ?? [];
     this.codes = parts.codes ?? [];
@@ -101,6 +101,6 @@ export function run(steps: readonly Step[], cursor: Cursor, frame: Frame): void 
       default:
         slot.kind = op === Op.Null ? Kind.Null : Kind.Object;
     }
-    slot.meaning = step.meaning;
+    slot.logicalType = step.logicalType;
   }
 }

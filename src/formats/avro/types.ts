@@ -1,8 +1,8 @@
-import type { Meaning } from '../../core/slots.ts';
+import type { LogicalType } from '../../core/slots.ts';
 
 /** What a schema says about a value, beyond its encoding. */
 export interface Annotations {
-  readonly meaning?: Meaning;
+  readonly logicalType?: LogicalType;
   readonly special?: 'uuid' | 'iso-instant' | 'big-decimal' | 'variable-scale-decimal';
 }
 

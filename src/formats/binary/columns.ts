@@ -1,7 +1,7 @@
 // What Avro and Protobuf share in describing a schema as columns.
 import { BridgeError } from '../../core/errors.ts';
 import type { SchemaField } from '../../core/format.ts';
-import type { Meaning } from '../../core/slots.ts';
+import type { LogicalType } from '../../core/slots.ts';
 import { type ColumnType, type ScalarName, typeText } from '../../core/types.ts';
 
 export interface Leaf {
@@ -13,7 +13,7 @@ export function leaf(name: ScalarName): Leaf {
   return { type: { name } };
 }
 
-export function meaningLeaf({ is }: Meaning): Leaf {
+export function logicalLeaf({ is }: LogicalType): Leaf {
   if (is === 'local-instant') return { type: { name: 'instant' }, needsZone: true };
   return leaf(is === 'float32' ? 'float' : is);
 }

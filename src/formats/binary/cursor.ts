@@ -1,6 +1,6 @@
 import { BadMessage } from '../../core/errors.ts';
 import type { Limits } from '../../core/limits.ts';
-import { type Frame, Kind, type Meaning, type Slot } from '../../core/slots.ts';
+import { type Frame, Kind, type LogicalType, type Slot } from '../../core/slots.ts';
 import { FrameBudget, numberTooLong, tooDeep } from '../limits.ts';
 import { isUtf8Span } from '../utf8.ts';
 
@@ -145,7 +145,7 @@ export class Cursor {
   }
 
   /** For a scale that comes with the value. */
-  decimal(scale: number): Meaning {
+  decimal(scale: number): LogicalType {
     if (Math.abs(scale) > this.limits.numberLength) throw numberTooLong(this.limits);
     return { is: 'decimal', scale };
   }

@@ -1,11 +1,11 @@
 // JSON text for binary formats: the decoder reads the whole value into slots, and those are spelt out.
 import type { Limits } from '../../core/limits.ts';
-import { type Frame, Frames, Kind, type Slot, Want } from '../../core/slots.ts';
+import { type Frame, Frames, Kind, Projection, type Slot } from '../../core/slots.ts';
 import { numberTooLong } from '../limits.ts';
-import { jsonText, Meant } from '../values.ts';
+import { jsonText, TypedValue } from '../values.ts';
 
 /** Wants every member and element, at every depth. It is its own child. */
-export const EVERYTHING: Want = new Want();
+export const EVERYTHING: Projection = new Projection();
 EVERYTHING.each = EVERYTHING;
 EVERYTHING.eachMember = true;
 const NAME_SLOT: number = EVERYTHING.name();
@@ -34,11 +34,11 @@ export class JsonSlot {
   }
 
   private plainValue(slot: Slot): unknown {
-    if (!slot.meaning) return this.bareValue(slot);
+    if (!slot.logicalType) return this.bareValue(slot);
     const digits = slot.kind === Kind.Bytes ? (slot.end - slot.start) * Math.log10(256) : 0;
-    const scale = slot.meaning.is === 'decimal' ? slot.meaning.scale : 0;
+    const scale = slot.logicalType.is === 'decimal' ? slot.logicalType.scale : 0;
     if (Math.max(digits, scale) > this.limits.numberLength) throw numberTooLong(this.limits);
-    return new Meant(this.bareValue(slot), slot.meaning);
+    return new TypedValue(this.bareValue(slot), slot.logicalType);
   }
 
   private bareValue(slot: Slot): unknown {

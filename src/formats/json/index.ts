@@ -2,7 +2,7 @@ import { BadMessage } from '../../core/errors.ts';
 import type { Decoder } from '../../core/format.ts';
 import type { Limits } from '../../core/limits.ts';
 import type { Message, Span } from '../../core/message.ts';
-import type { Frames, Want } from '../../core/slots.ts';
+import type { Frames, Projection } from '../../core/slots.ts';
 import { binaryLookalike } from '../lookalikes.ts';
 import { textDecoder } from '../text.ts';
 import { isUtf8Span } from '../utf8.ts';
@@ -19,26 +19,26 @@ const OPENERS: ReadonlySet<number> = new Set(Buffer.from('{["-0123456789'));
 const WORDS: readonly Buffer[] = ['true', 'false', 'null'].map((word) => Buffer.from(word));
 
 /** One JSON value in each payload. */
-export function jsonDecoder(want: Want, limits: Limits): Decoder {
-  return new JsonDecoder(want, limits, false);
+export function jsonDecoder(projection: Projection, limits: Limits): Decoder {
+  return new JsonDecoder(projection, limits, false);
 }
 
 /** One JSON value on each line of a payload. */
-export function ndjsonDecoder(want: Want, limits: Limits): Decoder {
-  return new JsonDecoder(want, limits, true);
+export function ndjsonDecoder(projection: Projection, limits: Limits): Decoder {
+  return new JsonDecoder(projection, limits, true);
 }
 
 /** A payload that is not JSON is one string. */
-export function jsonOrTextDecoder(want: Want, limits: Limits): Decoder {
-  return new JsonOrTextDecoder(want, limits);
+export function jsonOrTextDecoder(projection: Projection, limits: Limits): Decoder {
+  return new JsonOrTextDecoder(projection, limits);
 }
 
 class JsonDecoder implements Decoder {
   private readonly reader: JsonReader;
   private readonly manyRecords: boolean;
 
-  constructor(want: Want, limits: Limits, manyRecords: boolean) {
-    this.reader = new JsonReader(want, limits);
+  constructor(projection: Projection, limits: Limits, manyRecords: boolean) {
+    this.reader = new JsonReader(projection, limits);
     this.manyRecords = manyRecords;
   }
 
@@ -94,9 +94,9 @@ class JsonOrTextDecoder implements Decoder {
   private readonly json: Decoder;
   private readonly text: Decoder;
 
-  constructor(want: Want, limits: Limits) {
-    this.json = jsonDecoder(want, limits);
-    this.text = textDecoder(want);
+  constructor(projection: Projection, limits: Limits) {
+    this.json = jsonDecoder(projection, limits);
+    this.text = textDecoder(projection);
   }
 
   decode(payload: Span, records: Frames, message: Message): void {

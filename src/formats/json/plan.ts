@@ -1,4 +1,4 @@
-import type { Frame, Want } from '../../core/slots.ts';
+import type { Frame, Projection } from '../../core/slots.ts';
 import { NameIndex } from './name-index.ts';
 
 // Where names are data, they never repeat, so only so many are remembered.
@@ -63,16 +63,18 @@ export class Plan {
   /** Stands for every name that is not remembered. */
   private readonly stranger: Member = new Member(undefined);
 
-  constructor(want: Want) {
-    this.slot = want.slot;
-    this.jsonSlot = want.jsonSlot;
-    this.hasFields = want.fields.size > 0;
-    this.elements = new Map(Array.from(want.elements, ([index, element]) => [index, new Plan(element)]));
-    this.each = want.each && new Repeat(want.each, want.eachMember);
-    this.slots = slotsUnder(want);
-    this.maxMembers = want.fields.size + MAX_UNWANTED_MEMBERS;
-    this.names = want.fields.size > 0 ? new NameIndex() : undefined;
-    for (const [name, field] of want.fields) {
+  constructor(projection: Projection) {
+    this.slot = projection.slot;
+    this.jsonSlot = projection.jsonSlot;
+    this.hasFields = projection.fields.size > 0;
+    this.elements = new Map(
+      Array.from(projection.elements, ([index, element]) => [index, new Plan(element)]),
+    );
+    this.each = projection.each && new Repeat(projection.each, projection.eachMember);
+    this.slots = slotsUnder(projection);
+    this.maxMembers = projection.fields.size + MAX_UNWANTED_MEMBERS;
+    this.names = projection.fields.size > 0 ? new NameIndex() : undefined;
+    for (const [name, field] of projection.fields) {
       const bytes = new TextEncoder().encode(name);
       this.names?.add(new DataView(bytes.buffer), 0, bytes.length);
       this.members.push(new Member(new Plan(field)));
@@ -98,21 +100,21 @@ export class Plan {
 
 /** What is wanted of each child of a repeated path. */
 export class Repeat {
-  readonly want: Want;
+  readonly projection: Projection;
   readonly plan: Plan;
   /** False when only arrays repeat. */
   readonly members: boolean;
   /** The names so far in the object being read. */
   readonly names: NameIndex = new NameIndex();
 
-  constructor(want: Want, members: boolean) {
-    this.want = want;
-    this.plan = new Plan(want);
+  constructor(projection: Projection, members: boolean) {
+    this.projection = projection;
+    this.plan = new Plan(projection);
     this.members = members;
   }
 }
 
-function slotsUnder(want: Want): number[] {
-  const own = want.jsonSlot === undefined ? [want.slot] : [want.slot, want.jsonSlot];
-  return [...own, ...[...want.fields.values(), ...want.elements.values()].flatMap(slotsUnder)];
+function slotsUnder(projection: Projection): number[] {
+  const own = projection.jsonSlot === undefined ? [projection.slot] : [projection.slot, projection.jsonSlot];
+  return [...own, ...[...projection.fields.values(), ...projection.elements.values()].flatMap(slotsUnder)];
 }

@@ -1,6 +1,6 @@
 import type { Limits } from '../../core/limits.ts';
 import type { Span } from '../../core/message.ts';
-import { type Frame, type Frames, Kind, Slot, type Want } from '../../core/slots.ts';
+import { type Frame, type Frames, Kind, type Projection, Slot } from '../../core/slots.ts';
 import { FrameBudget, tooDeep } from '../limits.ts';
 import { Input } from './input.ts';
 import type { NameIndex } from './name-index.ts';
@@ -31,8 +31,8 @@ export class JsonReader {
   /** Where the value of the member that `findMember` gave begins. */
   private valueStart: number = 0;
 
-  constructor(want: Want, limits: Limits) {
-    this.root = new Plan(want);
+  constructor(projection: Projection, limits: Limits) {
+    this.root = new Plan(projection);
     this.numbers = new NumberReader(this.input, limits);
     this.limits = limits;
     this.budget = new FrameBudget(limits);
@@ -72,7 +72,7 @@ export class JsonReader {
     if (depth > this.limits.nesting) throw tooDeep(this.limits);
     const slot = frame[plan.slot];
     slot.kind = Kind.Object;
-    const children = plan.each && slot.resetChildren(plan.each.want);
+    const children = plan.each && slot.resetChildren(plan.each.projection);
     if (children && plan.each?.members) {
       const afterMembers = this.readEachMember(brace, plan.each, children, depth);
       if (!plan.hasFields) return afterMembers;
@@ -123,7 +123,7 @@ export class JsonReader {
     for (;;) {
       const afterName = this.skipName(at);
       const child = this.childNamed(at, afterName, each.names, children);
-      if (each.want.nameSlot !== undefined) this.strings.read(at, child[each.want.nameSlot]);
+      if (each.projection.nameSlot !== undefined) this.strings.read(at, child[each.projection.nameSlot]);
       at = input.skipSpace(this.readValue(this.skipColon(afterName), each.plan, child, depth));
       if (input.byteAt(at) !== COMMA) return this.close(at, CLOSE_BRACE);
       at = input.skipSpace(at + 1);
@@ -146,7 +146,7 @@ export class JsonReader {
     const { each, elements } = plan;
     const slot = frame[plan.slot];
     slot.kind = Kind.Array;
-    const children = each && slot.resetChildren(each.want);
+    const children = each && slot.resetChildren(each.projection);
     let start = input.skipSpace(bracket + 1);
     if (input.byteAt(start) === CLOSE_BRACKET) return start + 1;
     for (let index = 0; ; index++) {

@@ -1,6 +1,6 @@
 import type { Field, Type } from 'protobufjs';
 import type { Limits } from '../../core/limits.ts';
-import { type Frame, Frames, Kind, Want } from '../../core/slots.ts';
+import { type Frame, Frames, Kind, Projection } from '../../core/slots.ts';
 import { constantReader } from '../binary/constant.ts';
 import { EVERYTHING, JsonSlot } from '../binary/json-slot.ts';
 import { PairMemo } from '../binary/memo.ts';
@@ -30,21 +30,24 @@ type Reader<Where> = (cursor: WireCursor, frame: Frame, where: Where) => void;
 /** Turns message types into functions that fill the wanted slots. */
 export class Compiler {
   private readonly limits: Limits;
-  private readonly bodies: PairMemo<Type, Want, { read?: ReadBody }> = new PairMemo();
+  private readonly bodies: PairMemo<Type, Projection, { read?: ReadBody }> = new PairMemo();
 
   constructor(limits: Limits) {
     this.limits = limits;
   }
 
-  message(type: Type, want: Want): ReadBody {
-    return this.withJson<void>(want, (way) => this.body(type, way));
+  message(type: Type, projection: Projection): ReadBody {
+    return this.withJson<void>(projection, (way) => this.body(type, way));
   }
 
   /** Reads a value a second time when its JSON text is wanted too. */
-  private withJson<Where>(want: Want, reader: (want: Want) => Reader<Where>): Reader<Where> {
-    const read = reader(want);
-    if (want.jsonSlot === undefined) return read;
-    const json = new JsonSlot(want.jsonSlot, this.limits);
+  private withJson<Where>(
+    projection: Projection,
+    reader: (projection: Projection) => Reader<Where>,
+  ): Reader<Where> {
+    const read = reader(projection);
+    if (projection.jsonSlot === undefined) return read;
+    const json = new JsonSlot(projection.jsonSlot, this.limits);
     const readEverything = reader(EVERYTHING);
     return (cursor, frame, where): void => {
       const start = cursor.at;
@@ -55,30 +58,30 @@ export class Compiler {
     };
   }
 
-  private body(type: Type, want: Want): ReadBody {
+  private body(type: Type, projection: Projection): ReadBody {
     const complete = (body: { read?: ReadBody }): void => {
-      body.read = this.newBody(type, want);
+      body.read = this.newBody(type, projection);
     };
-    const body = this.bodies.get(type, want, () => ({}), complete);
+    const body = this.bodies.get(type, projection, () => ({}), complete);
     // A type that holds itself is not complete yet.
     return body.read ?? ((cursor, frame): void => body.read?.(cursor, frame));
   }
 
-  private newBody(type: Type, want: Want): ReadBody {
+  private newBody(type: Type, projection: Projection): ReadBody {
     const composite = compositeOf(type);
-    if (composite) return this.composite(type, composite, want);
-    if (!isWrapper(type) && !isDynamic(type)) return this.record(type, want);
+    if (composite) return this.composite(type, composite, projection);
+    if (!isWrapper(type) && !isDynamic(type)) return this.record(type, projection);
     // Whichever field is set is the value.
-    const uses = fieldsOf(type).map((field) => ({ field, read: this.field(field, want) }));
+    const uses = fieldsOf(type).map((field) => ({ field, read: this.field(field, projection) }));
     return bodyReader(type, uses);
   }
 
-  private record(type: Type, want: Want): ReadBody {
-    const { slot, each } = want;
+  private record(type: Type, projection: Projection): ReadBody {
+    const { slot, each } = projection;
     const uses = fieldsOf(type).flatMap((field): Use[] => {
-      const byName = want.fields.get(field.name);
+      const byName = projection.fields.get(field.name);
       const reads = byName ? [this.withJson(byName, (way) => this.field(field, way))] : [];
-      if (each && want.eachMember) reads.push(this.member(field, slot, each));
+      if (each && projection.eachMember) reads.push(this.member(field, slot, each));
       return reads.map((read) => ({ field, read }));
     });
     const readFields = bodyReader(type, uses);
@@ -90,7 +93,7 @@ export class Compiler {
   }
 
   /** Reads a field as one child of its message, unless it is absent. */
-  private member(field: Field, messageSlot: number, each: Want): ReadField {
+  private member(field: Field, messageSlot: number, each: Projection): ReadField {
     const name = Buffer.from(field.name);
     const read = this.withJson(each, (way) => this.field(field, way));
     return (cursor, frame, found): void => {
@@ -103,46 +106,46 @@ export class Compiler {
     };
   }
 
-  private composite(type: Type, { parts, combine }: Composite, want: Want): ReadBody {
-    const inner = new Want();
+  private composite(type: Type, { parts, combine }: Composite, projection: Projection): ReadBody {
+    const inner = new Projection();
     const indexes = parts.map((name) => inner.child(name).slot);
     const scratch = new Frames(inner).add();
     const slots = indexes.map((index) => scratch[index]);
     const readParts = this.record(type, inner);
     return (cursor, frame): void => {
       readParts(cursor, scratch);
-      combine(frame[want.slot], slots, cursor);
+      combine(frame[projection.slot], slots, cursor);
     };
   }
 
-  private field(field: Field, want: Want): ReadField {
+  private field(field: Field, projection: Projection): ReadField {
     const map = mapOf(field);
     if (map) {
-      const valueReader = (member: Want): ReadField =>
+      const valueReader = (member: Projection): ReadField =>
         this.withJson(member, (way) => this.single(map.value, way, true));
-      return mapField(want, map.key, wireOf(map.value), valueReader);
+      return mapField(projection, map.key, wireOf(map.value), valueReader);
     }
-    if (!field.repeated) return this.single(field, want, false);
-    return listField(want, wireOf(field), (element) =>
+    if (!field.repeated) return this.single(field, projection, false);
+    return listField(projection, wireOf(field), (element) =>
       this.withJson(element, (way) => this.value(field, way)),
     );
   }
 
-  private single(field: Field, want: Want, isMapValue: boolean): ReadField {
+  private single(field: Field, projection: Projection, isMapValue: boolean): ReadField {
     const scalar = scalarOf(field);
-    if (!scalar) return messageField(this.body(messageOf(field), want), !isMapValue);
+    if (!scalar) return messageField(this.body(messageOf(field), projection), !isMapValue);
     const fallback = isMapValue ? scalar.zero : defaultOf(field, scalar);
     return scalarField(
       scalar,
-      want,
-      fallback === undefined ? undefined : constantReader(fallback, want, this.limits),
+      projection,
+      fallback === undefined ? undefined : constantReader(fallback, projection, this.limits),
     );
   }
 
-  private value(field: Field, want: Want): ReadValue {
+  private value(field: Field, projection: Projection): ReadValue {
     const read = scalarOf(field)?.read;
-    if (!read) return messageValue(this.body(messageOf(field), want));
-    return (cursor, frame): void => read(cursor, frame[want.slot]);
+    if (!read) return messageValue(this.body(messageOf(field), projection));
+    return (cursor, frame): void => read(cursor, frame[projection.slot]);
   }
 }
 

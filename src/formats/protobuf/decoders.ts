@@ -2,7 +2,7 @@ import type { Type } from 'protobufjs';
 import { BadMessage, describeError } from '../../core/errors.ts';
 import type { Decoder, FormatContext } from '../../core/format.ts';
 import type { Message, Span } from '../../core/message.ts';
-import type { Frames, Want } from '../../core/slots.ts';
+import type { Frames, Projection } from '../../core/slots.ts';
 import { Malformed } from '../binary/cursor.ts';
 import { SchemaCache } from '../registry/cache.ts';
 import type { RegistryClient, SchemaId } from '../registry/client.ts';
@@ -16,9 +16,9 @@ import { WireCursor } from './wire.ts';
 const JSON_ADVICE = '; it looks like JSON, so set format: json';
 const FIRST_MESSAGE: readonly number[] = [0];
 
-export function rawDecoder(type: Type, want: Want, { limits, role }: FormatContext): Decoder {
+export function rawDecoder(type: Type, projection: Projection, { limits, role }: FormatContext): Decoder {
   const cursor = new WireCursor(limits);
-  const read = new Compiler(limits).message(type, want);
+  const read = new Compiler(limits).message(type, projection);
   return {
     decode(payload, records): void {
       try {
@@ -38,15 +38,15 @@ export function rawDecoder(type: Type, want: Want, { limits, role }: FormatConte
 }
 
 export class RegistryDecoder implements Decoder {
-  private readonly want: Want;
+  private readonly projection: Projection;
   private readonly context: FormatContext;
   private readonly cursor: WireCursor;
   private readonly ids: IdReader;
   private readonly files: SchemaCache<SchemaId, ProtoFile>;
   private readonly readers: WeakMap<Type, ReadBody> = new WeakMap();
 
-  constructor(client: RegistryClient, want: Want, context: FormatContext) {
-    this.want = want;
+  constructor(client: RegistryClient, projection: Projection, context: FormatContext) {
+    this.projection = projection;
     this.context = context;
     this.cursor = new WireCursor(context.limits);
     this.ids = new IdReader('confluent', context.role);
@@ -85,7 +85,7 @@ export class RegistryDecoder implements Decoder {
 
   private compile(type: Type): ReadBody {
     try {
-      const read = new Compiler(this.context.limits).message(type, this.want);
+      const read = new Compiler(this.context.limits).message(type, this.projection);
       this.readers.set(type, read);
       return read;
     } catch (error) {

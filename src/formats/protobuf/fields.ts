@@ -1,5 +1,5 @@
 // The four ways in which a field holds values: one scalar, one message, a list and a map.
-import { type Frame, Kind, Slot, type Want } from '../../core/slots.ts';
+import { type Frame, Kind, type Projection, Slot } from '../../core/slots.ts';
 import type { Read } from '../binary/cursor.ts';
 import { type Found, Layout } from './layout.ts';
 import type { Scalar } from './scalars.ts';
@@ -12,7 +12,11 @@ export type ReadBody = Read<WireCursor>;
 /** Reads the value that follows `tag`, and leaves the cursor after it. */
 export type ReadValue = (cursor: WireCursor, frame: Frame, tag: number) => void;
 
-export function scalarField({ read }: Scalar, { slot }: Want, readDefault: Read | undefined): ReadField {
+export function scalarField(
+  { read }: Scalar,
+  { slot }: Projection,
+  readDefault: Read | undefined,
+): ReadField {
   return (cursor, frame, found) => {
     if (found === undefined) return readDefault?.(cursor, frame);
     cursor.at = found.lastValue;
@@ -56,12 +60,16 @@ export function messageField(readBody: ReadBody, hasPresence: boolean): ReadFiel
   };
 }
 
-export function listField(want: Want, wire: number, valueReader: (want: Want) => ReadValue): ReadField {
-  const each = want.each && valueReader(want.each);
-  const picks = new Map([...want.elements].map(([index, element]) => [index, valueReader(element)]));
+export function listField(
+  projection: Projection,
+  wire: number,
+  valueReader: (projection: Projection) => ReadValue,
+): ReadField {
+  const each = projection.each && valueReader(projection.each);
+  const picks = new Map([...projection.elements].map(([index, element]) => [index, valueReader(element)]));
   const readItem = (cursor: WireCursor, frame: Frame, tag: number, index: number): void => {
     const start = cursor.at;
-    const { children } = frame[want.slot];
+    const { children } = frame[projection.slot];
     const pick = picks.size > 0 ? picks.get(index) : undefined;
     if (each && children) each(cursor, cursor.budget.addTo(children), tag);
     if (each && !pick) return;
@@ -70,8 +78,8 @@ export function listField(want: Want, wire: number, valueReader: (want: Want) =>
     else cursor.skip(tag);
   };
   return (cursor, frame, found) => {
-    frame[want.slot].kind = Kind.Array;
-    if (want.each) frame[want.slot].resetChildren(want.each);
+    frame[projection.slot].kind = Kind.Array;
+    if (projection.each) frame[projection.slot].resetChildren(projection.each);
     if (found === undefined) return;
     cursor.at = found.firstTag;
     let index = 0;
@@ -89,25 +97,25 @@ export function listField(want: Want, wire: number, valueReader: (want: Want) =>
 }
 
 export function mapField(
-  want: Want,
+  projection: Projection,
   key: Scalar,
   valueWire: number,
-  valueReader: (want: Want) => ReadField,
+  valueReader: (projection: Projection) => ReadField,
 ): ReadField {
   const entry = new Layout([
     { name: 'key', number: 1, wire: key.wire, repeated: false, place: 0 },
     { name: 'value', number: 2, wire: valueWire, repeated: false, place: 1 },
   ]);
-  const each = want.each && want.eachMember ? valueReader(want.each) : undefined;
-  const nameSlot = want.each?.nameSlot;
-  const picks = new Map([...want.fields].map(([name, member]) => [name, valueReader(member)]));
+  const each = projection.each && projection.eachMember ? valueReader(projection.each) : undefined;
+  const nameSlot = projection.each?.nameSlot;
+  const picks = new Map([...projection.fields].map(([name, member]) => [name, valueReader(member)]));
   const name = new Slot();
   const readEntry = messageValue((cursor, frame) => {
     const [foundKey, foundValue] = entry.scan(cursor);
     const value = foundValue.number === 0 ? undefined : foundValue;
     readKey(cursor, key, foundKey, name);
     const pick = picks.size > 0 ? picks.get(name.text()) : undefined;
-    const { children } = frame[want.slot];
+    const { children } = frame[projection.slot];
     if (each && children) {
       const child = cursor.budget.addTo(children);
       if (nameSlot !== undefined) child[nameSlot].setSpan(Kind.Text, name.bytes, name.start, name.end);
@@ -116,8 +124,8 @@ export function mapField(
     pick?.(cursor, frame, value);
   });
   return (cursor, frame, found) => {
-    frame[want.slot].kind = Kind.Object;
-    if (want.each) frame[want.slot].resetChildren(want.each);
+    frame[projection.slot].kind = Kind.Object;
+    if (projection.each) frame[projection.slot].resetChildren(projection.each);
     if (found === undefined || (!each && picks.size === 0)) return;
     cursor.at = found.firstTag;
     for (let left = found.count; left > 0; left--) readEntry(cursor, frame, cursor.seek(found.number));

@@ -44,7 +44,10 @@ function fromFile(options: ProtobufOptions, context: FormatContext): Format {
   const type = asConfigMistake('schema_file', () =>
     chooseMessage(loadFile(options.schema_file ?? '', options.import_paths ?? []), options.message),
   );
-  return { decoder: (want) => rawDecoder(type, want, context), describe: async () => describeMessage(type) };
+  return {
+    decoder: (projection) => rawDecoder(type, projection, context),
+    describe: async () => describeMessage(type),
+  };
 }
 
 function fromRegistry(
@@ -54,7 +57,7 @@ function fromRegistry(
 ): Format {
   const client = new RegistryClient(registry);
   return {
-    decoder: (want) => new RegistryDecoder(client, want, context),
+    decoder: (projection) => new RegistryDecoder(client, projection, context),
     async describe(topics): Promise<SchemaField[]> {
       const files = await newestSchemas(PROTOBUF, client, { subject, topics, role: context.role });
       const types = files.map((file) =>

@@ -1,8 +1,8 @@
 import type { Enum, Field } from 'protobufjs';
-import { Kind, type Meaning, type Slot } from '../../core/slots.ts';
+import { Kind, type LogicalType, type Slot } from '../../core/slots.ts';
 import type { ScalarName } from '../../core/types.ts';
 import { setInteger } from '../binary/cursor.ts';
-import { Meant } from '../values.ts';
+import { TypedValue } from '../values.ts';
 import { Wire, type WireCursor } from './wire.ts';
 
 export interface Scalar {
@@ -13,7 +13,7 @@ export interface Scalar {
   readonly read: (cursor: WireCursor, slot: Slot) => void;
 }
 
-const FLOAT32: Meaning = { is: 'float32' };
+const FLOAT32: LogicalType = { is: 'float32' };
 
 function integer32(wire: number, column: ScalarName, read: (cursor: WireCursor) => number): Scalar {
   return { wire, column, zero: 0, read: (cursor, slot) => slot.setNumber(Kind.Integer, read(cursor)) };
@@ -62,10 +62,10 @@ export const SCALARS: Readonly<Record<string, Scalar>> = {
   float: {
     wire: Wire.Fixed32,
     column: 'float',
-    zero: new Meant(0, FLOAT32),
+    zero: new TypedValue(0, FLOAT32),
     read(cursor, slot): void {
       slot.setNumber(Kind.Double, cursor.view.getFloat32(cursor.take(4), true));
-      slot.meaning = FLOAT32;
+      slot.logicalType = FLOAT32;
     },
   },
   string: {
@@ -119,7 +119,7 @@ export function defaultOf(field: Field, scalar: Scalar): unknown {
   const stated: unknown = field.options?.default;
   if (stated === undefined) return undefined;
   if (field.type === 'bytes') return Buffer.from(String(stated));
-  if (field.type === 'float') return new Meant(Math.fround(Number(stated)), FLOAT32);
+  if (field.type === 'float') return new TypedValue(Math.fround(Number(stated)), FLOAT32);
   // The parser has rounded a larger one, and no value is better than a wrong one.
   return field.long && !Number.isSafeInteger(stated) ? undefined : stated;
 }

@@ -1,7 +1,7 @@
 // Messages that stand for one value.
 import type { Type } from 'protobufjs';
 import { BadMessage } from '../../core/errors.ts';
-import { Kind, type Meaning, type Slot } from '../../core/slots.ts';
+import { Kind, type LogicalType, type Slot } from '../../core/slots.ts';
 import type { ScalarName } from '../../core/types.ts';
 import type { Cursor } from '../binary/cursor.ts';
 
@@ -12,14 +12,14 @@ export interface Composite {
   readonly combine: (slot: Slot, parts: readonly Slot[], cursor: Cursor) => void;
 }
 
-const INSTANT: Meaning = { is: 'instant', unit: 'ns' };
-const DURATION: Meaning = { is: 'duration', unit: 'ns' };
-const TIME: Meaning = { is: 'time', unit: 'ns' };
-const DATE: Meaning = { is: 'date' };
+const INSTANT: LogicalType = { is: 'instant', unit: 'ns' };
+const DURATION: LogicalType = { is: 'duration', unit: 'ns' };
+const TIME: LogicalType = { is: 'time', unit: 'ns' };
+const DATE: LogicalType = { is: 'date' };
 const MS_PER_DAY = 86_400_000;
 const ZERO_BYTE: Buffer = Buffer.alloc(1);
 
-function nanoseconds(meaning: Meaning): Composite['combine'] {
+function nanoseconds(logicalType: LogicalType): Composite['combine'] {
   return (slot, [seconds, nanos]) => {
     if (seconds.kind !== Kind.Integer || Math.abs(nanos.number) >= 1e9) {
       throw new BadMessage('a Timestamp or Duration is outside the range that Protobuf allows');
@@ -27,7 +27,7 @@ function nanoseconds(meaning: Meaning): Composite['combine'] {
     const total = seconds.number * 1e9 + nanos.number;
     if (Number.isSafeInteger(total)) slot.setNumber(Kind.Integer, total);
     else slot.setBig(BigInt(seconds.number) * 1_000_000_000n + BigInt(nanos.number));
-    slot.meaning = meaning;
+    slot.logicalType = logicalType;
   };
 }
 
@@ -40,7 +40,7 @@ function combineDate(slot: Slot, [year, month, day]: readonly Slot[]): void {
     );
   }
   slot.setNumber(Kind.Integer, date.getTime() / MS_PER_DAY);
-  slot.meaning = DATE;
+  slot.logicalType = DATE;
 }
 
 function combineTime(slot: Slot, [hours, minutes, seconds, nanos]: readonly Slot[]): void {
@@ -48,13 +48,13 @@ function combineTime(slot: Slot, [hours, minutes, seconds, nanos]: readonly Slot
     Kind.Integer,
     ((hours.number * 60 + minutes.number) * 60 + seconds.number) * 1e9 + nanos.number,
   );
-  slot.meaning = TIME;
+  slot.logicalType = TIME;
 }
 
 function combineDecimal(slot: Slot, [value, scale]: readonly Slot[], cursor: Cursor): void {
   if (value.start === value.end) slot.setSpan(Kind.Bytes, ZERO_BYTE, 0, 1);
   else slot.setSpan(Kind.Bytes, value.bytes, value.start, value.end);
-  slot.meaning = cursor.decimal(scale.number);
+  slot.logicalType = cursor.decimal(scale.number);
 }
 
 const COMPOSITES: Readonly<Record<string, Composite>> = {

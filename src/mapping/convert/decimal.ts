@@ -1,6 +1,6 @@
-import { Kind, type Meaning, Slot } from '../../core/slots.ts';
+import { Kind, type LogicalType, Slot } from '../../core/slots.ts';
 import type { Column, DecimalColumn } from '../../table/columns.ts';
-import type { Place } from '../scope.ts';
+import type { SlotRef } from '../scope.ts';
 import { decodeBase64 } from './bytes.ts';
 import type { ConversionSettings, Converter, Problem } from './converter.ts';
 import { ExactNumber, NOT_A_NUMBER, SAFE_DIGITS } from './exact-number.ts';
@@ -17,13 +17,13 @@ export class DecimalConverter implements Converter<DecimalColumn> {
   constructor(settings: ConversionSettings) {
     this.settings = settings;
     this.exact = new ExactNumber(settings.limits.numberLength);
-    if (settings.scale !== undefined) this.unscaled.meaning = { is: 'decimal', scale: settings.scale };
+    if (settings.scale !== undefined) this.unscaled.logicalType = { is: 'decimal', scale: settings.scale };
   }
 
   append(given: Slot, column: DecimalColumn): Problem {
     const { exact, settings } = this;
     let slot = given;
-    if (slot.kind === Kind.Bytes && slot.meaning === undefined) {
+    if (slot.kind === Kind.Bytes && slot.logicalType === undefined) {
       if (settings.scale === undefined) return 'can be read as a decimal only with a scale; set scale';
       slot = this.unscaled;
       slot.setSpan(Kind.Bytes, given.bytes, given.start, given.end);
@@ -48,13 +48,13 @@ export class DecimalConverter implements Converter<DecimalColumn> {
   }
 
   /** A binary decimal that keeps its scale needs no arithmetic. */
-  private appendAsStored({ kind, meaning, bytes, start, end }: Slot, column: DecimalColumn): boolean {
-    if (kind !== Kind.Bytes || meaning?.is !== 'decimal' || start === end) return false;
+  private appendAsStored({ kind, logicalType, bytes, start, end }: Slot, column: DecimalColumn): boolean {
+    if (kind !== Kind.Bytes || logicalType?.is !== 'decimal' || start === end) return false;
     const { scale, isKey, limits } = this.settings;
-    const keepsScale = scale === undefined ? !isKey && meaning.scale >= 0 : scale === meaning.scale;
-    if (!keepsScale || Math.max(meaning.scale, DIGITS_PER_BYTE * (end - start)) > limits.numberLength)
+    const keepsScale = scale === undefined ? !isKey && logicalType.scale >= 0 : scale === logicalType.scale;
+    if (!keepsScale || Math.max(logicalType.scale, DIGITS_PER_BYTE * (end - start)) > limits.numberLength)
       return false;
-    column.appendUnscaledBytes(bytes, start, end, meaning.scale);
+    column.appendUnscaledBytes(bytes, start, end, logicalType.scale);
     return true;
   }
 
@@ -67,16 +67,16 @@ export class DecimalConverter implements Converter<DecimalColumn> {
 /** Debezium sends a decimal of no fixed scale as a record, `{scale, value}`. */
 export class VariableScaleConverter implements Converter {
   private readonly inner: Converter;
-  private readonly scale: Place;
-  private readonly value: Place;
-  private readonly meaning: Meaning & { scale: number } = { is: 'decimal', scale: 0 };
+  private readonly scale: SlotRef;
+  private readonly value: SlotRef;
+  private readonly logicalType: LogicalType & { scale: number } = { is: 'decimal', scale: 0 };
   private readonly decimal: Slot = new Slot();
 
-  constructor(inner: Converter, place: Place) {
+  constructor(inner: Converter, ref: SlotRef) {
     this.inner = inner;
-    this.scale = place.at('scale');
-    this.value = place.at('value');
-    this.decimal.meaning = this.meaning;
+    this.scale = ref.at('scale');
+    this.value = ref.at('value');
+    this.decimal.logicalType = this.logicalType;
   }
 
   append(slot: Slot, column: Column): Problem {
@@ -86,7 +86,7 @@ export class VariableScaleConverter implements Converter {
   private readRecord(): boolean {
     const value = this.value.slot;
     if (this.scale.slot.kind !== Kind.Integer) return false;
-    this.meaning.scale = this.scale.slot.number;
+    this.logicalType.scale = this.scale.slot.number;
     if (value.kind !== Kind.Bytes) return value.kind === Kind.Text && decodeBase64(value, this.decimal);
     this.decimal.setSpan(Kind.Bytes, value.bytes, value.start, value.end);
     return true;

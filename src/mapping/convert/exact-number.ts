@@ -54,7 +54,7 @@ export class ExactNumber {
   read(slot: Slot): Problem {
     const problem = this.readUnscaled(slot);
     if (problem !== undefined) return problem;
-    if (slot.meaning?.is === 'decimal') this.exponent -= slot.meaning.scale;
+    if (slot.logicalType?.is === 'decimal') this.exponent -= slot.logicalType.scale;
     return Math.abs(this.exponent) > this.maxLength ? this.tooLong : undefined;
   }
 
@@ -150,7 +150,7 @@ export class ExactNumber {
       case Kind.Double:
         return this.scan(spelled.fill(isLongSized(slot.number) ? String(BigInt(slot.number)) : textOf(slot)));
       case Kind.Bytes:
-        return slot.meaning?.is === 'decimal' ? this.readTwosComplement(slot) : NOT_A_NUMBER;
+        return slot.logicalType?.is === 'decimal' ? this.readTwosComplement(slot) : NOT_A_NUMBER;
       default:
         return NOT_A_NUMBER;
     }

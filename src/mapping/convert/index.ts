@@ -1,7 +1,7 @@
 import type { ColumnType } from '../../core/types.ts';
 import { fillSlots } from '../../formats/values.ts';
 import { LiteralSet } from '../literals.ts';
-import { frameFor, loosePlace, type Place } from '../scope.ts';
+import { frameFor, looseRef, type SlotRef } from '../scope.ts';
 import { Base64Converter, BytesConverter } from './bytes.ts';
 import type { ConversionSettings, Converter } from './converter.ts';
 import { DecimalConverter, VariableScaleConverter } from './decimal.ts';
@@ -20,36 +20,36 @@ import { Value } from './value.ts';
 export const BASE64_TYPES: readonly ColumnType['name'][] = ['bytes', 'string', 'decimal'];
 
 /** Wants all that the type needs below the place. */
-export function valueAt(place: Place, type: ColumnType, settings: ConversionSettings): Value {
+export function valueAt(ref: SlotRef, type: ColumnType, settings: ConversionSettings): Value {
   const nullIf = settings.null_if && new LiteralSet(settings.null_if, settings.limits);
-  return new Value(place, converterFor(place, type, settings), nullIf);
+  return new Value(ref, converterFor(ref, type, settings), nullIf);
 }
 
 /** A `const` or a `default`, which is converted just as the same value in a message would be. */
 export function constantValue(constant: unknown, type: ColumnType, settings: ConversionSettings): Value {
-  const place = loosePlace();
-  if (typeof constant === 'string') place.text = constant;
-  const value = valueAt(place, type, { ...settings, null_if: undefined });
-  fillSlots(constant, place.wants[0], frameFor(place), settings.limits);
+  const ref = looseRef();
+  if (typeof constant === 'string') ref.text = constant;
+  const value = valueAt(ref, type, { ...settings, null_if: undefined });
+  fillSlots(constant, ref.projections[0], frameFor(ref), settings.limits);
   return value;
 }
 
-function converterFor(place: Place, type: ColumnType, settings: ConversionSettings): Converter {
-  let converter = plainConverter(place, type, settings);
+function converterFor(ref: SlotRef, type: ColumnType, settings: ConversionSettings): Converter {
+  let converter = plainConverter(ref, type, settings);
   if (settings.format === 'base64' && BASE64_TYPES.includes(type.name))
     converter = new Base64Converter(converter);
   const takesRecord = settings.fromConnect && (type.name === 'decimal' || type.name === 'double');
-  return takesRecord ? new VariableScaleConverter(converter, place) : converter;
+  return takesRecord ? new VariableScaleConverter(converter, ref) : converter;
 }
 
-function plainConverter(place: Place, type: ColumnType, settings: ConversionSettings): Converter {
+function plainConverter(ref: SlotRef, type: ColumnType, settings: ConversionSettings): Converter {
   switch (type.name) {
     case 'string':
-      return place.text === undefined || settings.format
+      return ref.text === undefined || settings.format
         ? new StringConverter(settings)
-        : new KnownTextConverter(place);
+        : new KnownTextConverter(ref);
     case 'json':
-      return new JsonConverter(place);
+      return new JsonConverter(ref);
     case 'char':
       return new CharConverter();
     case 'boolean':
@@ -76,13 +76,13 @@ function plainConverter(place: Place, type: ColumnType, settings: ConversionSett
     case 'duration':
       return new DurationConverter(settings);
     case 'array':
-      return new ListConverter(place, (element) => valueAt(element, type.element, settings));
+      return new ListConverter(ref, (element) => valueAt(element, type.element, settings));
     case 'map':
-      return new MapConverter(place, (member) => valueAt(member, type.value, settings));
+      return new MapConverter(ref, (member) => valueAt(member, type.value, settings));
     case 'union':
       return new UnionConverter(
         type.members,
-        type.members.map((member) => converterFor(place, member, settings)),
+        type.members.map((member) => converterFor(ref, member, settings)),
       );
   }
 }

@@ -1,7 +1,7 @@
 import { Kind, type Slot } from '../../core/slots.ts';
 import { type ColumnType, typeText } from '../../core/types.ts';
 import type { ListColumn, MapColumn, UnionColumn } from '../../table/columns.ts';
-import { Children, type Place } from '../scope.ts';
+import { Children, type SlotRef } from '../scope.ts';
 import type { Converter, Problem } from './converter.ts';
 import { describeSlot, spanEquals } from './spelling.ts';
 import type { Value } from './value.ts';
@@ -10,8 +10,8 @@ export class ListConverter implements Converter<ListColumn> {
   private readonly children: Children;
   private readonly element: Value;
 
-  constructor(place: Place, valueAt: (element: Place) => Value) {
-    this.children = new Children(place, { members: false });
+  constructor(ref: SlotRef, valueAt: (element: SlotRef) => Value) {
+    this.children = new Children(ref, { members: false });
     this.element = valueAt(this.children.current);
   }
 
@@ -33,12 +33,12 @@ const FEW_NAMES = 24;
 
 export class MapConverter implements Converter<MapColumn> {
   private readonly children: Children;
-  private readonly name: Place;
+  private readonly name: SlotRef;
   private readonly value: Value;
   private readonly names: Slot[] = [];
 
-  constructor(place: Place, valueAt: (member: Place) => Value) {
-    this.children = new Children(place, { members: true });
+  constructor(ref: SlotRef, valueAt: (member: SlotRef) => Value) {
+    this.children = new Children(ref, { members: true });
     this.name = this.children.current.name();
     this.value = valueAt(this.children.current);
   }
@@ -132,8 +132,8 @@ export class UnionConverter implements Converter<UnionColumn> {
     return this.refusal;
   }
 
-  private orderFor({ kind, meaning }: Slot): readonly number[] {
-    if (meaning === undefined || meaning.is === 'float32') return this.orderByKind[kind];
-    return meaning.is === 'decimal' ? this.orderForDecimals : this.orderForTimes;
+  private orderFor({ kind, logicalType }: Slot): readonly number[] {
+    if (logicalType === undefined || logicalType.is === 'float32') return this.orderByKind[kind];
+    return logicalType.is === 'decimal' ? this.orderForDecimals : this.orderForTimes;
   }
 }

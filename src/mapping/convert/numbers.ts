@@ -1,5 +1,5 @@
 import { Kind, type Slot } from '../../core/slots.ts';
-import { meantJson } from '../../formats/meant.ts';
+import { typedJson } from '../../formats/typed-value.ts';
 import type { LongColumn, NumberColumn } from '../../table/columns.ts';
 import type { ConversionSettings, Converter, Problem } from './converter.ts';
 import { ExactNumber, NOT_A_NUMBER } from './exact-number.ts';
@@ -44,7 +44,7 @@ function outOfRange(isNullMarker: boolean, type: string, wider: string): string 
 }
 
 function isPlainInteger(slot: Slot): boolean {
-  return slot.kind === Kind.Integer && (slot.meaning === undefined || slot.meaning.is !== 'decimal');
+  return slot.kind === Kind.Integer && (slot.logicalType === undefined || slot.logicalType.is !== 'decimal');
 }
 
 function readWhole(slot: Slot, exact: ExactNumber): Problem {
@@ -103,7 +103,7 @@ export class LongConverter implements Converter<LongColumn> {
   }
 
   private appendWide(slot: Slot, column: LongColumn): Problem {
-    if (slot.kind === Kind.BigInteger && slot.meaning?.is !== 'decimal') {
+    if (slot.kind === Kind.BigInteger && slot.logicalType?.is !== 'decimal') {
       if (slot.big > LONG_MAX || slot.big < -LONG_MAX) return this.refuse(slot.big);
       column.appendBig(slot.big);
       return undefined;
@@ -149,7 +149,7 @@ export class FloatingConverter implements Converter<NumberColumn> {
 
   append(slot: Slot, column: NumberColumn): Problem {
     let value = slot.number;
-    if (!isNumeric(slot) || slot.kind === Kind.BigInteger || slot.meaning?.is === 'decimal') {
+    if (!isNumeric(slot) || slot.kind === Kind.BigInteger || slot.logicalType?.is === 'decimal') {
       const problem = this.exact.read(slot);
       if (problem !== undefined) return this.appendWord(slot, column, problem);
       value = this.exact.toDouble();
@@ -191,7 +191,7 @@ export class FloatingConverter implements Converter<NumberColumn> {
   /** Writers of JSON spell large floats as whole numbers, either in full or padded with zeros. */
   private keepsDigits(stored: number): boolean {
     if (BigInt(stored) === this.exact.toBigInt()) return true;
-    const text = this.type === 'float' ? meantJson(stored, { is: 'float32' }) : String(stored);
+    const text = this.type === 'float' ? typedJson(stored, { is: 'float32' }) : String(stored);
     const shortest = new ExactNumber(Infinity);
     shortest.read(new TextBuffer().fill(text));
     return shortest.compare(this.exact) === 0;

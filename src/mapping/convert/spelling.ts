@@ -1,6 +1,6 @@
 // Slots as text, and text as slots.
 import { Kind, Slot } from '../../core/slots.ts';
-import { meantJson } from '../../formats/meant.ts';
+import { typedJson } from '../../formats/typed-value.ts';
 
 const SHOWN_BYTES = 60;
 
@@ -57,9 +57,9 @@ export function lowerCase(byte: number): number {
 /** A scalar as text. What the schema calls a decimal or a time is spelled as one. */
 export function textOf(slot: Slot): string {
   const raw = rawValue(slot);
-  if (slot.meaning && typeof raw !== 'string') {
-    const isSpellable = slot.meaning.is === 'float32' ? Number.isFinite(raw) : slot.kind !== Kind.Double;
-    if (isSpellable) return meantJson(raw, slot.meaning).replaceAll('"', '');
+  if (slot.logicalType && typeof raw !== 'string') {
+    const isSpellable = slot.logicalType.is === 'float32' ? Number.isFinite(raw) : slot.kind !== Kind.Double;
+    if (isSpellable) return typedJson(raw, slot.logicalType).replaceAll('"', '');
   }
   return Object.is(raw, -0) ? '-0' : String(raw);
 }
@@ -75,7 +75,7 @@ function rawValue(slot: Slot): string | number | bigint | Buffer {
     case Kind.Text:
       return slot.text();
     case Kind.Digits:
-      return slot.meaning && /^-?\d+$/.test(slot.text()) ? BigInt(slot.text()) : slot.text();
+      return slot.logicalType && /^-?\d+$/.test(slot.text()) ? BigInt(slot.text()) : slot.text();
     default:
       return slot.number;
   }
@@ -100,10 +100,10 @@ export function describeSlot(slot: Slot): string {
     case Kind.Digits:
       return slot.bytes.toString('latin1', slot.start, shownEnd) + ellipsis;
     default:
-      if (slot.meaning?.is === 'decimal' && (isCut || Math.abs(slot.meaning.scale) > SHOWN_BYTES)) {
-        return `a decimal with scale ${slot.meaning.scale}`;
+      if (slot.logicalType?.is === 'decimal' && (isCut || Math.abs(slot.logicalType.scale) > SHOWN_BYTES)) {
+        return `a decimal with scale ${slot.logicalType.scale}`;
       }
-      if (slot.kind !== Kind.Bytes || slot.meaning) return textOf(slot).slice(0, 3 * SHOWN_BYTES);
+      if (slot.kind !== Kind.Bytes || slot.logicalType) return textOf(slot).slice(0, 3 * SHOWN_BYTES);
       return `the bytes 0x${slot.bytes.toString('hex', slot.start, shownEnd)}${ellipsis}`;
   }
 }

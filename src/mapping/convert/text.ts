@@ -1,7 +1,7 @@
 import { Kind, type Slot } from '../../core/slots.ts';
 import { isUtf8Span } from '../../formats/utf8.ts';
 import type { BooleanColumn, CharColumn, StringColumn } from '../../table/columns.ts';
-import type { Place } from '../scope.ts';
+import type { SlotRef } from '../scope.ts';
 import type { ConversionSettings, Converter, Problem } from './converter.ts';
 import { ExactNumber } from './exact-number.ts';
 import { isNumeric, TextBuffer, textOf, Words } from './spelling.ts';
@@ -24,9 +24,10 @@ export class StringConverter implements Converter<StringColumn> {
   private appendSpelled(slot: Slot, column: StringColumn): Problem {
     if (slot.kind >= Kind.Object) return 'is not text; use type: json, or a path to one of its parts';
     // Reading a decimal checks that it is short enough to spell.
-    const problem = slot.meaning?.is === 'decimal' ? this.exact.read(slot) : undefined;
+    const problem = slot.logicalType?.is === 'decimal' ? this.exact.read(slot) : undefined;
     if (problem !== undefined) return problem;
-    const isVerbatim = (slot.kind === Kind.Digits || slot.kind === Kind.Bytes) && slot.meaning === undefined;
+    const isVerbatim =
+      (slot.kind === Kind.Digits || slot.kind === Kind.Bytes) && slot.logicalType === undefined;
     const { bytes, start, end } = isVerbatim ? slot : spelled.fill(textOf(slot));
     if (!isUtf8Span(bytes, start, end)) return 'is not UTF-8 text; use type: bytes';
     column.append(bytes, start, end);
@@ -36,23 +37,23 @@ export class StringConverter implements Converter<StringColumn> {
 
 /** For a string that mostly repeats, which the column then knows without reading it. */
 export class KnownTextConverter implements Converter<StringColumn> {
-  private readonly place: Place;
+  private readonly ref: SlotRef;
 
-  constructor(place: Place) {
-    this.place = place;
+  constructor(ref: SlotRef) {
+    this.ref = ref;
   }
 
   append(_slot: Slot, column: StringColumn): Problem {
-    column.appendText(this.place.text as string);
+    column.appendText(this.ref.text as string);
     return undefined;
   }
 }
 
 export class JsonConverter implements Converter<StringColumn> {
-  private readonly json: Place;
+  private readonly json: SlotRef;
 
-  constructor(place: Place) {
-    this.json = place.json();
+  constructor(ref: SlotRef) {
+    this.json = ref.json();
   }
 
   append(slot: Slot, column: StringColumn): Problem {
@@ -66,7 +67,7 @@ export class JsonConverter implements Converter<StringColumn> {
 function spellAsJson(slot: Slot): Slot {
   if (slot.kind === Kind.Bytes)
     return spelled.fill(`"${slot.bytes.toString('base64', slot.start, slot.end)}"`);
-  return spelled.fill(isNumeric(slot) && !slot.meaning ? textOf(slot) : JSON.stringify(textOf(slot)));
+  return spelled.fill(isNumeric(slot) && !slot.logicalType ? textOf(slot) : JSON.stringify(textOf(slot)));
 }
 
 const NULL_CHAR = 0xffff;
@@ -76,7 +77,7 @@ const NOT_A_CHAR = 'is not one character of 16 bits; use type: string';
 export class CharConverter implements Converter<CharColumn> {
   append(slot: Slot, column: CharColumn): Problem {
     const isShortText = slot.kind === Kind.Text && slot.end - slot.start <= MAX_CHAR_BYTES;
-    if (!isShortText && (slot.kind !== Kind.Integer || slot.meaning)) return NOT_A_CHAR;
+    if (!isShortText && (slot.kind !== Kind.Integer || slot.logicalType)) return NOT_A_CHAR;
     let code = slot.bytes[slot.start];
     if (!isShortText || slot.end - slot.start !== 1) {
       const text = textOf(slot);

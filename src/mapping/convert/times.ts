@@ -44,7 +44,7 @@ class TimeInput {
 
   /** The epoch format under which a number would be a likely time. */
   likelyFormat(slot: Slot): string | undefined {
-    if (slot.meaning !== undefined || this.exact.read(slot) !== undefined) return undefined;
+    if (slot.logicalType !== undefined || this.exact.read(slot) !== undefined) return undefined;
     const size = Math.abs(this.exact.toDouble());
     return [...EPOCH_FORMATS].find(([, digits]) => size < PLAUSIBLE_SECONDS * 10 ** digits)?.[0];
   }
@@ -90,7 +90,7 @@ export class InstantConverter implements Converter<LongColumn> {
     if (Math.abs(moment.seconds) > FAR_SECONDS) return OUT_OF_RANGE;
     if (this.zone === undefined) {
       // Debezium defines its timestamps without a zone as counts in UTC.
-      if (this.fromConnect && slot.meaning?.is === 'local-instant') return undefined;
+      if (this.fromConnect && slot.logicalType?.is === 'local-instant') return undefined;
       return 'names no time zone; set zone, such as zone: UTC or zone: Europe/Berlin';
     }
     const offset = this.zone.offsetOf(moment.seconds);

@@ -1,29 +1,29 @@
 import { Kind } from '../../core/slots.ts';
 import type { Column } from '../../table/columns.ts';
 import type { LiteralSet } from '../literals.ts';
-import type { Place } from '../scope.ts';
+import type { SlotRef } from '../scope.ts';
 import type { Converter, Problem } from './converter.ts';
 
 /** A place, read as a type. */
 export class Value {
-  readonly place: Place;
+  readonly ref: SlotRef;
   /** Bound once, since finding the method among so many classes would cost more than most conversions. */
   readonly convert: Converter['append'];
   private readonly nullIf: LiteralSet | undefined;
 
-  constructor(place: Place, converter: Converter, nullIf: LiteralSet | undefined) {
-    this.place = place;
+  constructor(ref: SlotRef, converter: Converter, nullIf: LiteralSet | undefined) {
+    this.ref = ref;
     this.convert = converter.append.bind(converter);
     this.nullIf = nullIf;
   }
 
   isNull(): boolean {
-    const slot = this.place.slot;
+    const slot = this.ref.slot;
     return slot.kind <= Kind.Null || this.nullIf?.has(slot) === true;
   }
 
   appendTo(column: Column): Problem {
-    if (!this.isNull()) return this.convert(this.place.slot, column);
+    if (!this.isNull()) return this.convert(this.ref.slot, column);
     column.appendNull();
     return undefined;
   }

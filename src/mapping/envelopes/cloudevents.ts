@@ -1,10 +1,10 @@
 import { BadMessage } from '../../core/errors.ts';
 import type { Decoder, Format } from '../../core/format.ts';
 import type { Message, Span } from '../../core/message.ts';
-import { type Frame, Frames, Kind, Slot, Want } from '../../core/slots.ts';
+import { type Frame, Frames, Kind, Projection, Slot } from '../../core/slots.ts';
 import { decodeBase64 } from '../convert/bytes.ts';
-import { HeaderReader } from '../facts.ts';
-import { type Place, Scope } from '../scope.ts';
+import { HeaderReader } from '../metadata.ts';
+import { Scope, type SlotRef } from '../scope.ts';
 import { Change, type Envelope } from './envelope.ts';
 
 /** How attributes are named in headers: on Kafka, on AMQP (two ways), from HTTP gateways and on MQTT 5. */
@@ -23,18 +23,18 @@ export class CloudEventsEnvelope implements Envelope {
   readonly value: Scope;
   readonly outer: Scope;
   private readonly format: Format;
-  private readonly specversion: Want;
-  private readonly base64: Want;
-  private readonly fromHeaders: Want = new Want();
+  private readonly specversion: Projection;
+  private readonly base64: Projection;
+  private readonly fromHeaders: Projection = new Projection();
   private readonly headerFrames: Frames = new Frames(this.fromHeaders);
-  private readonly fromBase64: Want = new Want();
+  private readonly fromBase64: Projection = new Projection();
   private readonly base64Frames: Frames = new Frames(this.fromBase64);
   private readonly data: Slot = new Slot();
-  private readonly contentType: Place;
+  private readonly contentType: SlotRef;
   private spellings: readonly Spelling[] | undefined = undefined;
   private dataDecoder: Decoder | undefined = undefined;
 
-  constructor(root: Want, format: Format) {
+  constructor(root: Projection, format: Format) {
     this.format = format;
     this.specversion = root.child('specversion');
     this.base64 = root.child('data_base64');

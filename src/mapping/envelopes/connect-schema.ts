@@ -2,7 +2,7 @@
 
 import { BadMessage } from '../../core/errors.ts';
 import { bytesOf } from '../../core/message.ts';
-import { type Frame, Kind, type Meaning, type Slot, type Want } from '../../core/slots.ts';
+import { type Frame, Kind, type LogicalType, type Projection, type Slot } from '../../core/slots.ts';
 import { CONNECT_TIMES } from '../../formats/avro/annotations.ts';
 import { decodeBase64 } from '../convert/bytes.ts';
 import { isNumeric } from '../convert/spelling.ts';
@@ -18,10 +18,10 @@ type Mark = (frame: Frame) => void;
 
 /** Remembers recent schemas by their bytes, so that each is parsed once. */
 export class ConnectSchemas {
-  private readonly payload: Want;
+  private readonly payload: Projection;
   private readonly known: { readonly text: Buffer; readonly marks: readonly Mark[] }[] = [];
 
-  constructor(payload: Want) {
+  constructor(payload: Projection) {
     this.payload = payload;
   }
 
@@ -49,41 +49,43 @@ function parse(text: string): Schema {
   }
 }
 
-function marksFor(want: Want, schema: Schema): Mark[] {
+function marksFor(projection: Projection, schema: Schema): Mark[] {
   if (!schema) return [];
   const fields = new Map(
     (Array.isArray(schema.fields) ? schema.fields : []).map((field) => [field?.field, field]),
   );
   const child = (schema.items ?? schema.values) as Schema;
   return [
-    ...ownMarks(want.slot, schema),
-    ...[...want.fields].flatMap(([name, member]) => marksFor(member, fields.get(name) ?? child)),
-    ...[...want.elements.values()].flatMap((element) => marksFor(element, child)),
-    ...(want.each ? childMarks(want.slot, want.each, child ? [child] : [...fields.values()]) : []),
+    ...ownMarks(projection.slot, schema),
+    ...[...projection.fields].flatMap(([name, member]) => marksFor(member, fields.get(name) ?? child)),
+    ...[...projection.elements.values()].flatMap((element) => marksFor(element, child)),
+    ...(projection.each
+      ? childMarks(projection.slot, projection.each, child ? [child] : [...fields.values()])
+      : []),
   ];
 }
 
 function ownMarks(index: number, schema: NonNullable<Schema>): Mark[] {
   if (schema.type === 'bytes') {
     const scale = Number((schema.parameters as Schema)?.scale);
-    const meaning: Meaning | undefined =
+    const logicalType: LogicalType | undefined =
       schema.name === DECIMAL && Number.isInteger(scale) ? { is: 'decimal', scale } : undefined;
     // With decimal.format=NUMERIC a decimal is a number, and already scaled.
     const markBytes: Mark = (frame) => {
       const slot = frame[index];
-      if (slot.kind === Kind.Text && decodeBase64(slot, slot)) slot.meaning = meaning;
+      if (slot.kind === Kind.Text && decodeBase64(slot, slot)) slot.logicalType = logicalType;
     };
     return [markBytes];
   }
-  const meaning = CONNECT_TIMES.get(schema.name);
+  const logicalType = CONNECT_TIMES.get(schema.name);
   const markNumber: Mark = (frame) => {
-    if (isNumeric(frame[index])) frame[index].meaning = meaning;
+    if (isNumeric(frame[index])) frame[index].logicalType = logicalType;
   };
-  return meaning ? [markNumber] : [];
+  return logicalType ? [markNumber] : [];
 }
 
 /** The children of an array or a map share one schema. Connect writes all of a struct's members, in its order. */
-function childMarks(index: number, each: Want, schemas: readonly Schema[]): Mark[] {
+function childMarks(index: number, each: Projection, schemas: readonly Schema[]): Mark[] {
   const marksByChild = schemas.map((schema) => marksFor(each, schema));
   const markChildren: Mark = (frame) => {
     const { kind, children } = frame[index];

@@ -1,5 +1,5 @@
-import { type Frame, Kind, type Want } from '../../core/slots.ts';
-import { type Place, Scope } from '../scope.ts';
+import { type Frame, Kind, type Projection } from '../../core/slots.ts';
+import { Scope, type SlotRef } from '../scope.ts';
 import { ConnectSchemas } from './connect-schema.ts';
 import { Change, type Envelope } from './envelope.ts';
 
@@ -10,12 +10,12 @@ const WRAPPED = 1;
 export class ConnectEnvelope implements Envelope {
   readonly value: Scope;
   readonly outer: Scope;
-  private readonly schema: Place;
-  private readonly schemaJson: Place;
-  private readonly payload: Place;
+  private readonly schema: SlotRef;
+  private readonly schemaJson: SlotRef;
+  private readonly payload: SlotRef;
   private readonly schemas: ConnectSchemas;
 
-  constructor(root: Want) {
+  constructor(root: Projection) {
     this.outer = new Scope([root]);
     this.value = new Scope([root, root.child('payload')]);
     this.schema = this.outer.root.at('schema');

@@ -1,7 +1,7 @@
 import { BadMessage } from '../../core/errors.ts';
-import { type Frame, Kind, type Slot, type Want } from '../../core/slots.ts';
+import { type Frame, Kind, type Projection, type Slot } from '../../core/slots.ts';
 import { describeSlot, hasSpan, isSameScalar, spanEquals } from '../convert/spelling.ts';
-import { type Place, Scope } from '../scope.ts';
+import { Scope, type SlotRef } from '../scope.ts';
 import { ConnectEnvelope } from './connect.ts';
 import { Change, type Envelope } from './envelope.ts';
 
@@ -24,12 +24,12 @@ export class DebeziumEnvelope implements Envelope {
   readonly value: Scope;
   readonly outer: Scope;
   private readonly wrapper: ConnectEnvelope;
-  private readonly op: Place;
-  private readonly before: Place;
-  private readonly after: Place;
-  private readonly source: Place;
+  private readonly op: SlotRef;
+  private readonly before: SlotRef;
+  private readonly after: SlotRef;
+  private readonly source: SlotRef;
 
-  constructor(root: Want) {
+  constructor(root: Projection) {
     this.wrapper = new ConnectEnvelope(root);
     this.outer = this.wrapper.value;
     const event = this.outer.root;
@@ -37,7 +37,13 @@ export class DebeziumEnvelope implements Envelope {
     this.before = event.at('before');
     this.after = event.at('after');
     this.source = event.at('source');
-    this.value = new Scope(event.wants.flatMap((want) => [want.child('after'), want.child('before'), want]));
+    this.value = new Scope(
+      event.projections.flatMap((projection) => [
+        projection.child('after'),
+        projection.child('before'),
+        projection,
+      ]),
+    );
   }
 
   open(frame: Frame): Change {
@@ -50,13 +56,13 @@ export class DebeziumEnvelope implements Envelope {
   }
 
   /** Whether an update shows an old value for all of these places in `value`, and one of them differs. */
-  hasChanged(places: readonly Place[]): boolean {
+  hasChanged(refs: readonly SlotRef[]): boolean {
     if (this.before.slot.kind !== Kind.Object) return false;
     let differs = false;
-    for (const place of places) {
-      const old = this.value.peek(place, this.layoutOf(Part.Before));
-      if (old.kind <= Kind.Null && place.slot.kind > Kind.Null) return false;
-      differs ||= old.kind > Kind.Null && !isSameScalar(old, place.slot);
+    for (const ref of refs) {
+      const old = this.value.peek(ref, this.layoutOf(Part.Before));
+      if (old.kind <= Kind.Null && ref.slot.kind > Kind.Null) return false;
+      differs ||= old.kind > Kind.Null && !isSameScalar(old, ref.slot);
     }
     return differs;
   }

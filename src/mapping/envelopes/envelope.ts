@@ -1,5 +1,5 @@
 import type { Message } from '../../core/message.ts';
-import type { Frame, Want } from '../../core/slots.ts';
+import type { Frame, Projection } from '../../core/slots.ts';
 import { Scope } from '../scope.ts';
 
 /** What a record asks of the table. */
@@ -20,7 +20,7 @@ export class NoEnvelope implements Envelope {
   readonly value: Scope;
   readonly outer: Scope;
 
-  constructor(root: Want) {
+  constructor(root: Projection) {
     this.value = new Scope([root]);
     this.outer = this.value;
   }

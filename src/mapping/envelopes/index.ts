@@ -1,5 +1,5 @@
 import type { Format } from '../../core/format.ts';
-import type { Want } from '../../core/slots.ts';
+import type { Projection } from '../../core/slots.ts';
 import type { EnvelopeOptions } from '../options.ts';
 import { CloudEventsEnvelope } from './cloudevents.ts';
 import { ConnectEnvelope } from './connect.ts';
@@ -10,13 +10,13 @@ export function comesFromConnect(name: EnvelopeOptions | undefined): boolean {
   return name === 'connect' || name === 'debezium';
 }
 
-export function valueEnvelope(name: EnvelopeOptions | undefined, root: Want, format: Format): Envelope {
+export function valueEnvelope(name: EnvelopeOptions | undefined, root: Projection, format: Format): Envelope {
   if (name === 'debezium') return new DebeziumEnvelope(root);
   if (name === 'cloudevents') return new CloudEventsEnvelope(root, format);
   return name === 'connect' ? new ConnectEnvelope(root) : new NoEnvelope(root);
 }
 
 /** Kafka Connect wraps keys just as it wraps values. */
-export function keyEnvelope(name: EnvelopeOptions | undefined, root: Want): Envelope {
+export function keyEnvelope(name: EnvelopeOptions | undefined, root: Projection): Envelope {
   return comesFromConnect(name) ? new ConnectEnvelope(root) : new NoEnvelope(root);
 }

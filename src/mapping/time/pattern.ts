@@ -88,7 +88,7 @@ function letterStep(token: string, isFollowedByDigits: boolean): Step {
     default: {
       const instead = MISTAKEN_LETTERS[token[0]];
       const hint = instead ? `write ${instead}` : `use ${LETTERS}, and put other letters in single quotes`;
-      throw new SyntaxError(`${token} has no meaning in a time pattern; ${hint}`);
+      throw new SyntaxError(`${token} has no logicalType in a time pattern; ${hint}`);
     }
   }
 }

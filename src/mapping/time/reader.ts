@@ -1,4 +1,4 @@
-import { Kind, type Meaning, type Slot, type TimeUnit } from '../../core/slots.ts';
+import { Kind, type LogicalType, type Slot, type TimeUnit } from '../../core/slots.ts';
 import type { Problem } from '../convert/converter.ts';
 import { type ExactNumber, POWERS_OF_TEN, SAFE_DIGITS } from '../convert/exact-number.ts';
 import { isNumeric, TextBuffer, textOf } from '../convert/spelling.ts';
@@ -29,10 +29,10 @@ function digitsOf(unit: TimeUnit): number {
   return unit === 'ns' ? 9 : 0;
 }
 
-function formOf(meaning: Meaning): Form {
-  if (meaning.is === 'instant') return Form.Zoned;
-  if (meaning.is === 'local-instant') return Form.Local;
-  return meaning.is === 'time' ? Form.Time : Form.Duration;
+function formOf(logicalType: LogicalType): Form {
+  if (logicalType.is === 'instant') return Form.Zoned;
+  if (logicalType.is === 'local-instant') return Form.Local;
+  return logicalType.is === 'time' ? Form.Time : Form.Duration;
 }
 
 /** Reads a slot into `moment`: by the writer's schema if that gives a unit, or else by the column's `format`. */
@@ -52,10 +52,10 @@ export class TimeReader {
   }
 
   read(slot: Slot): Problem {
-    const { meaning, kind } = slot;
-    if (meaning !== undefined && meaning.is !== 'decimal' && meaning.is !== 'float32') {
-      if (meaning.is === 'date') return this.readDays(slot);
-      return this.readCount(slot, digitsOf(meaning.unit), formOf(meaning));
+    const { logicalType, kind } = slot;
+    if (logicalType !== undefined && logicalType.is !== 'decimal' && logicalType.is !== 'float32') {
+      if (logicalType.is === 'date') return this.readDays(slot);
+      return this.readCount(slot, digitsOf(logicalType.unit), formOf(logicalType));
     }
     if (this.pattern !== undefined) {
       if (kind !== Kind.Text && !isNumeric(slot)) return UNREADABLE;
@@ -71,7 +71,7 @@ export class TimeReader {
   }
 
   private readCount(slot: Slot, digits: number, form: Form): Problem {
-    if (slot.kind !== Kind.Integer || slot.meaning?.is === 'decimal')
+    if (slot.kind !== Kind.Integer || slot.logicalType?.is === 'decimal')
       return this.readWideCount(slot, digits, form);
     const perSecond = POWERS_OF_TEN[digits];
     const seconds = Math.trunc(slot.number / perSecond);
@@ -82,7 +82,7 @@ export class TimeReader {
 
   private readWideCount(slot: Slot, digits: number, form: Form): Problem {
     const { exact, moment } = this;
-    if (slot.kind === Kind.BigInteger && digits === 9 && slot.meaning?.is !== 'decimal') {
+    if (slot.kind === Kind.BigInteger && digits === 9 && slot.logicalType?.is !== 'decimal') {
       moment.set(form, Number(slot.big / BILLION), Number(slot.big % BILLION));
       return Number.isSafeInteger(moment.seconds) ? undefined : OUT_OF_RANGE;
     }

@@ -25,7 +25,7 @@ export class PositionIndex {
     } else if (ending > endings[endings.length - 1]) {
       endings.push(ending);
     } else {
-      const place = placeOf(ending, endings);
+      const place = refOf(ending, endings);
       if (endings[place] === ending) return false;
       endings.splice(place, 0, ending);
     }
@@ -36,7 +36,7 @@ export class PositionIndex {
     const [stem, ending] = split(position);
     const files: number[] = [];
     for (const { file, endings } of this.stems.get(stem) ?? []) {
-      if (ending <= endings[endings.length - 1] && endings[placeOf(ending, endings)] === ending)
+      if (ending <= endings[endings.length - 1] && endings[refOf(ending, endings)] === ending)
         files.push(file);
     }
     return files;
@@ -64,7 +64,7 @@ function split(position: string): [stem: string, ending: number] {
   return [position.slice(0, cut), scale + ending];
 }
 
-function placeOf(value: number, sorted: readonly number[]): number {
+function refOf(value: number, sorted: readonly number[]): number {
   let low = 0;
   let high = sorted.length;
   while (low < high) {

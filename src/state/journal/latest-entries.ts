@@ -1,6 +1,6 @@
 import type { DoubleColumn } from '../../table/columns.ts';
 import type { ColumnHeader } from '../../table/header.ts';
-import { allRows, KeyedMemory, NO_ROW } from '../../table/keyed/memory.ts';
+import { allRows, KeyedState, NO_ROW } from '../../table/keyed/state.ts';
 import { Rows } from '../../table/rows.ts';
 import { rowsCopier } from '../../table/widen.ts';
 import type { Layout } from './layout.ts';
@@ -11,14 +11,14 @@ const SEQUENCE: ColumnHeader = { name: '#sequence', type: { name: 'double' } };
 
 /** Knows for each key that exists which entry holds its row. It keeps the keys, and no values. */
 export class LatestEntries {
-  private readonly memory: KeyedMemory;
+  private readonly memory: KeyedState;
   private readonly scratch: Rows;
   private readonly keys: Rows;
   private readonly copiers: Map<readonly ColumnHeader[], ReturnType<typeof rowsCopier>> = new Map();
 
   constructor(table: Layout) {
     const columns = [...table.keyColumns, SEQUENCE];
-    this.memory = new KeyedMemory({ name: '', kind: 'keyed', keys: table.keys, columns });
+    this.memory = new KeyedState({ name: '', kind: 'keyed', keys: table.keys, columns });
     this.scratch = new Rows(columns);
     this.keys = this.scratch.select(table.keys);
   }

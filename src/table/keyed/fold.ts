@@ -4,8 +4,8 @@ import { Rows } from '../rows.ts';
 import { History, type Versions } from './history.ts';
 import { keyColumns } from './key-columns.ts';
 import { KeyIndex } from './key-index.ts';
-import type { Marks } from './marks.ts';
-import { type KeyedMemory, NO_ROW } from './memory.ts';
+import type { RowOps } from './row-ops.ts';
+import { type KeyedState, NO_ROW } from './state.ts';
 
 /** What a batch does to its table. No key is in both parts. */
 export interface Changes {
@@ -25,42 +25,42 @@ interface Keys {
 /** Folds the rows of a keyed batch, in order, to one operation for each key. */
 export class Fold {
   private readonly raw: Rows;
-  private readonly marks: Marks;
+  private readonly ops: RowOps;
   private readonly rawKeys: Rows;
   private readonly index: KeyIndex;
   private readonly adds: Rows;
   private readonly deletes: Rows;
   private isClear: boolean = true;
 
-  constructor(header: TableHeader, raw: Rows, marks: Marks) {
+  constructor(header: TableHeader, raw: Rows, ops: RowOps) {
     this.raw = raw;
-    this.marks = marks;
+    this.ops = ops;
     this.rawKeys = raw.select(header.keys);
     this.index = new KeyIndex(keyColumns(raw, header.keys));
     this.adds = new Rows(raw.headers);
     this.deletes = new Rows(this.rawKeys.headers);
   }
 
-  run(memory: KeyedMemory | undefined): Changes {
+  run(state: KeyedState | undefined): Changes {
     this.clear();
     this.isClear = false;
     const { keyOfRow, firstRows } = this.numberKeys();
-    const memoryKeys = memory?.numberKeys(this.raw, firstRows) ?? new Int32Array(0);
-    const remembered = memory
-      ? memoryKeys.map((key) => memory.rowOf(key))
+    const stateKeys = state?.numberKeys(this.raw, firstRows) ?? new Int32Array(0);
+    const remembered = state
+      ? stateKeys.map((key) => state.rowOf(key))
       : new Int32Array(firstRows.length).fill(NO_ROW);
-    const history = new History(this.marks, keyOfRow.length, remembered);
-    history.apply(keyOfRow, memory && this.versionsIn(memory));
+    const history = new History(this.ops, keyOfRow.length, remembered);
+    history.apply(keyOfRow, state && this.versionsIn(state));
 
     const addRows = history.lastRows(false);
     const deleteRows = history.lastRows(true);
-    const adds = addRows.length === keyOfRow.length && !this.marks.keepsValues ? this.raw : this.adds;
-    if (adds !== this.raw) this.gatherAdds(addRows, keyOfRow, history, memory?.values);
+    const adds = addRows.length === keyOfRow.length && !this.ops.keepsValues ? this.raw : this.adds;
+    if (adds !== this.raw) this.gatherAdds(addRows, keyOfRow, history, state?.values);
     this.deletes.appendRows(this.rawKeys, deleteRows);
-    if (memory) {
-      for (const row of deleteRows) memory.remove(memoryKeys[keyOfRow[row]]);
-      const addKeys = addRows.map((row) => memoryKeys[keyOfRow[row]]);
-      memory.store(addKeys, adds);
+    if (state) {
+      for (const row of deleteRows) state.remove(stateKeys[keyOfRow[row]]);
+      const addKeys = addRows.map((row) => stateKeys[keyOfRow[row]]);
+      state.store(addKeys, adds);
     }
     return { adds, deletes: this.deletes, rawRowOf: (addRow): number => addRows[addRow] };
   }
@@ -90,7 +90,7 @@ export class Fold {
     return { keyOfRow, firstRows: this.index.rows.subarray(0, this.index.count) };
   }
 
-  private versionsIn({ version, values }: KeyedMemory): Versions | undefined {
+  private versionsIn({ version, values }: KeyedState): Versions | undefined {
     if (version === undefined) return undefined;
     const columnIndex = this.raw.headers.findIndex(({ name }) => name === version);
     const incoming = this.raw.columns[columnIndex] as ScalarColumn;
@@ -108,7 +108,7 @@ export class Fold {
     );
     for (const [columnIndex, column] of this.adds.columns.entries()) {
       const values = this.raw.columns[columnIndex];
-      if (!this.marks.mayKeep(columnIndex)) {
+      if (!this.ops.mayKeep(columnIndex)) {
         column.appendRows(values, addRows);
         continue;
       }

@@ -1,6 +1,6 @@
 import type { ScalarColumn } from '../columns.ts';
-import { type Marks, Operation } from './marks.ts';
-import { NO_ROW } from './memory.ts';
+import { Operation, type RowOps } from './row-ops.ts';
+import { NO_ROW } from './state.ts';
 
 export interface Versions {
   readonly columnIndex: number;
@@ -16,20 +16,20 @@ export class History {
   private readonly previous: Int32Array;
   /** For each key, its row in the memory, unless the batch has deleted it. */
   readonly remembered: Int32Array;
-  private readonly marks: Marks;
+  private readonly ops: RowOps;
 
-  constructor(marks: Marks, rowCount: number, remembered: Int32Array) {
-    this.marks = marks;
+  constructor(ops: RowOps, rowCount: number, remembered: Int32Array) {
+    this.ops = ops;
     this.remembered = remembered;
     this.latest = new Int32Array(remembered.length).fill(NO_ROW);
-    this.previous = new Int32Array(marks.keepsValues ? rowCount : 0);
+    this.previous = new Int32Array(ops.keepsValues ? rowCount : 0);
   }
 
   apply(keyOfRow: Int32Array, versions: Versions | undefined): void {
-    const { latest, previous, marks } = this;
+    const { latest, previous, ops } = this;
     for (let row = 0; row < keyOfRow.length; row++) {
       const key = keyOfRow[row];
-      const operation = marks.operationOf(row);
+      const operation = ops.operationOf(row);
       if (operation === Operation.Update && !this.exists(key)) continue;
       if (versions && this.isStale(row, key, versions)) continue;
       if (operation === Operation.Delete) this.remembered[key] = NO_ROW;
@@ -53,12 +53,12 @@ export class History {
   /** Follows a key's rows back to one that does not keep the column. NO_ROW if all do. */
   rowWithValue(from: number, columnIndex: number): number {
     let row = from;
-    while (row !== NO_ROW && this.marks.isKept(row, columnIndex)) row = this.previous[row];
+    while (row !== NO_ROW && this.ops.isKept(row, columnIndex)) row = this.previous[row];
     return row;
   }
 
   private isDelete(row: number): boolean {
-    return this.marks.operationOf(row) === Operation.Delete;
+    return this.ops.operationOf(row) === Operation.Delete;
   }
 
   private exists(key: number): boolean {

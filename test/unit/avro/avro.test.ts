@@ -3,7 +3,7 @@ import * as zstd from '@bokuweb/zstd-wasm';
 import { crc32 } from '@node-rs/crc32';
 import { compressSync } from 'snappy';
 import { describe, expect, it } from 'vitest';
-import { Kind, Want } from '../../../src/core/slots.ts';
+import { Kind, Projection } from '../../../src/core/slots.ts';
 import { fingerprint } from '../../../src/formats/avro/fingerprint.ts';
 import { avroFormat } from '../../../src/formats/avro/index.ts';
 import { SchemaParser } from '../../../src/formats/avro/parse.ts';
@@ -120,9 +120,9 @@ describe('evolution', () => {
   });
 
   it('serves a renamed field under both names', () => {
-    const want = new Want();
-    const slots = ['qty', 'quantity', 'owner'].map((name) => want.child(name).slot);
-    const [frame] = decoding(format, want)(bytes);
+    const projection = new Projection();
+    const slots = ['qty', 'quantity', 'owner'].map((name) => projection.child(name).slot);
+    const [frame] = decoding(format, projection)(bytes);
     expect(slots.map((slot) => frame[slot])).toMatchObject([
       { number: 5 },
       { number: 5 },
@@ -189,9 +189,9 @@ describe('limits', () => {
   const billions = Buffer.concat([...Array(1000).fill(encode('int', 2 ** 31 - 1)), hex('00')]);
 
   it('skips countless items of no width, and refuses to list them', () => {
-    const want = new Want();
-    const { slot } = want.child(2 ** 32);
-    expect(decoding(avroFiles([nulls]), want)(billions)[0][slot].kind).toBe(Kind.Null);
+    const projection = new Projection();
+    const { slot } = projection.child(2 ** 32);
+    expect(decoding(avroFiles([nulls]), projection)(billions)[0][slot].kind).toBe(Kind.Null);
     expect(reading(avroFiles([nulls]))(billions)).toContain('limits.rows_per_message');
   });
 
@@ -199,7 +199,7 @@ describe('limits', () => {
     let schema = record('R0', { v: 'null' });
     for (let level = 1; level < 60; level++) schema = record(`R${level}`, { a: schema, b: `R${level - 1}` });
     await expect(avroFiles([schema]).describe([])).rejects.toThrow('unfolds to over');
-    expect(decoding(avroFiles([schema]), new Want())(hex(''))).toHaveLength(1);
+    expect(decoding(avroFiles([schema]), new Projection())(hex(''))).toHaveLength(1);
     expect(reading(avroFiles([schema], {}, { limits: { rowsPerMessage: 100 } }))(hex(''))).toContain(
       'limits.rows_per_message',
     );
@@ -208,7 +208,7 @@ describe('limits', () => {
   it('bounds nesting, also where it is skipped', () => {
     const deep = Buffer.alloc(100_000, 2);
     const refusal = expect.objectContaining({ reason: expect.stringContaining('limits.nesting') });
-    expect(() => decoding(avroFiles([Tree]), new Want())(deep)).toThrow(refusal);
+    expect(() => decoding(avroFiles([Tree]), new Projection())(deep)).toThrow(refusal);
     expect(reading(avroFiles([Tree]))(deep)).toContain('limits.nesting');
   });
 

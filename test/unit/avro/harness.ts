@@ -5,7 +5,7 @@ import avsc from 'avsc';
 import { BadMessage, NotReady } from '../../../src/core/errors.ts';
 import { DEFAULT_LIMITS } from '../../../src/core/limits.ts';
 import { PlainMessage } from '../../../src/core/message.ts';
-import { Frames, Kind, Want } from '../../../src/core/slots.ts';
+import { Frames, Kind, Projection } from '../../../src/core/slots.ts';
 import { typeText } from '../../../src/core/types.ts';
 import { avroFormat } from '../../../src/formats/avro/index.ts';
 import { recordingLog } from '../../support/log.ts';
@@ -68,9 +68,9 @@ export function framed(id, ...body) {
 }
 
 /** Decodes the bytes from the middle of a larger buffer, as they come from Kafka. */
-export function decoding(format, want) {
-  const decoder = format.decoder(want);
-  const records = new Frames(want);
+export function decoding(format, projection) {
+  const decoder = format.decoder(projection);
+  const records = new Frames(projection);
   return (value, parts = {}) => {
     const bytes = Buffer.concat([Buffer.alloc(3, 2), value, Buffer.alloc(40, 2)]);
     const message = new PlainMessage({ position: 0, topic: 'orders', partition: 0, value, ...parts });
@@ -81,9 +81,9 @@ export function decoding(format, want) {
 }
 
 /** Gives a function from bytes to the records' JSON, a line each, or to the reason for refusing them. */
-export function reading(format, want = new Want()) {
-  const slot = want.json();
-  const decode = decoding(format, want);
+export function reading(format, projection = new Projection()) {
+  const slot = projection.json();
+  const decode = decoding(format, projection);
   return (value, parts) => {
     try {
       const frames = decode(value, parts);

@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { BadMessage } from '../../../src/core/errors.ts';
-import { Want } from '../../../src/core/slots.ts';
-import { Meant } from '../../../src/formats/values.ts';
-import { wantOf } from '../formats/slot-oracle.ts';
+import { Projection } from '../../../src/core/slots.ts';
+import { TypedValue } from '../../../src/formats/values.ts';
+import { projectionOf } from '../formats/slot-oracle.ts';
 import { avroFiles, decoding, oracle, reading } from './harness.ts';
 import { expectedSnapshot, mutate, mutations, shapesOver, snapshot } from './slots.ts';
 
@@ -76,7 +76,7 @@ function plain(type, value) {
   if (type.itemsType) return value.map((item) => plain(type.itemsType, item));
   if (type.valuesType)
     return new Map(Object.entries(value).map(([key, item]) => [key, plain(type.valuesType, item)]));
-  return type.typeName === 'float' ? new Meant(value, { is: 'float32' }) : value;
+  return type.typeName === 'float' ? new TypedValue(value, { is: 'float32' }) : value;
 }
 
 const cases = fc.oneof({ weight: 4, arbitrary: schemas.record }, schemas.any).chain((unnamed) => {
@@ -92,11 +92,11 @@ const cases = fc.oneof({ weight: 4, arbitrary: schemas.record }, schemas.any).ch
 it('fills the same slots as the values that avsc reads', () => {
   const check = ({ schema, payloads }, shape) => {
     const type = oracle(schema, { wrapUnions: true });
-    const want = wantOf(shape);
-    const decode = decoding(avroFiles([schema]), want);
+    const projection = projectionOf(shape);
+    const decode = decoding(avroFiles([schema]), projection);
     for (const bytes of payloads) {
-      expect(snapshot(decode(bytes)[0], want)).toEqual(
-        expectedSnapshot(plain(type, type.fromBuffer(bytes)), want),
+      expect(snapshot(decode(bytes)[0], projection)).toEqual(
+        expectedSnapshot(plain(type, type.fromBuffer(bytes)), projection),
       );
     }
   };
@@ -114,9 +114,9 @@ it('refuses changed bytes, or reads them as avsc does', () => {
       if (json.startsWith('refused')) {
         outcomes.refused++;
         // Skipping checks less than reading, and must fail in no other way.
-        expect(failureOf(() => decoding(format, new Want())(bytes)) ?? new BadMessage('')).toBeInstanceOf(
-          BadMessage,
-        );
+        expect(
+          failureOf(() => decoding(format, new Projection())(bytes)) ?? new BadMessage(''),
+        ).toBeInstanceOf(BadMessage);
       } else {
         outcomes.read++;
         expect(JSON.parse(read(type.toBuffer(type.fromBuffer(bytes))))).toEqual(JSON.parse(json));

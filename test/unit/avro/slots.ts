@@ -24,26 +24,28 @@ function held(slot) {
   if (!slot || slot.kind === Kind.Absent) return undefined;
   if (slot.kind === Kind.Text || slot.kind === Kind.Bytes)
     return [slot.kind, slot.bytes.toString('latin1', slot.start, slot.end)];
-  if (slot.kind === Kind.Integer || slot.kind === Kind.Double) return [slot.number, slot.meaning];
+  if (slot.kind === Kind.Integer || slot.kind === Kind.Double) return [slot.number, slot.logicalType];
   if (slot.kind === Kind.BigInteger) return slot.big;
   return { kind: slot.kind, flag: slot.kind === Kind.Boolean && slot.number };
 }
 
-export function snapshot(frame, want) {
-  const slot = frame[want.slot];
+export function snapshot(frame, projection) {
+  const slot = frame[projection.slot];
   const count =
-    want.each && (slot.kind === Kind.Array || slot.kind === Kind.Object) ? slot.children.count : 0;
+    projection.each && (slot.kind === Kind.Array || slot.kind === Kind.Object) ? slot.children.count : 0;
   return {
-    held: [want.slot, want.jsonSlot, want.nameSlot].map((index) => held(frame[index])),
-    parts: [...want.fields.values(), ...want.elements.values()].map((part) => snapshot(frame, part)),
-    children: Array.from({ length: count }, (_, index) => snapshot(slot.children.at(index), want.each)),
+    held: [projection.slot, projection.jsonSlot, projection.nameSlot].map((index) => held(frame[index])),
+    parts: [...projection.fields.values(), ...projection.elements.values()].map((part) =>
+      snapshot(frame, part),
+    ),
+    children: Array.from({ length: count }, (_, index) => snapshot(slot.children.at(index), projection.each)),
   };
 }
 
-export function expectedSnapshot(value, want) {
-  const frame = new Frames(want).add();
-  fillSlots(value, want, frame, DEFAULT_LIMITS);
-  return snapshot(frame, want);
+export function expectedSnapshot(value, projection) {
+  const frame = new Frames(projection).add();
+  fillSlots(value, projection, frame, DEFAULT_LIMITS);
+  return snapshot(frame, projection);
 }
 
 export const mutations = fc.array(fc.tuple(fc.nat(), fc.nat(255), fc.constantFrom('set', 'insert', 'drop')), {

@@ -3,19 +3,19 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { BadMessage } from '../../../src/core/errors.ts';
 import { DEFAULT_LIMITS } from '../../../src/core/limits.ts';
-import { Frames, Kind, Want } from '../../../src/core/slots.ts';
+import { Frames, Kind, Projection } from '../../../src/core/slots.ts';
 import { jsonDecoder } from '../../../src/formats/json/index.ts';
 import { isUtf8Span } from '../../../src/formats/utf8.ts';
 import { fillSlots } from '../../../src/formats/values.ts';
-import { documents, expectedOf, foundIn, numberTexts, shapes, wantOf } from './slot-oracle.ts';
+import { documents, expectedOf, foundIn, numberTexts, projectionOf, shapes } from './slot-oracle.ts';
 
 const seed = Number(process.env.SEED ?? 20270102);
 const runs = (numRuns) => ({ seed, numRuns });
 
 /** One decoder for several messages, each amid bytes that would complete it if they were read. */
-function decoderOf(want) {
-  const decoder = jsonDecoder(want, DEFAULT_LIMITS);
-  const records = new Frames(want);
+function decoderOf(projection) {
+  const decoder = jsonDecoder(projection, DEFAULT_LIMITS);
+  const records = new Frames(projection);
   return (payload) => {
     const bytes = Buffer.concat([Buffer.from('x{"'), payload, Buffer.from('1"}]}')]);
     records.count = 0;
@@ -27,10 +27,12 @@ function decoderOf(want) {
 test('every wanted path holds what JSON.parse gives, message after message', { timeout: 60_000 }, () => {
   fc.assert(
     fc.property(shapes, fc.array(documents, { minLength: 1, maxLength: 4 }), (shape, texts) => {
-      const want = wantOf(shape);
-      const decode = decoderOf(want);
+      const projection = projectionOf(shape);
+      const decode = decoderOf(projection);
       for (const text of [...texts, ...texts]) {
-        expect(foundIn(decode(Buffer.from(text)), want)).toEqual(expectedOf(JSON.parse(text), want));
+        expect(foundIn(decode(Buffer.from(text)), projection)).toEqual(
+          expectedOf(JSON.parse(text), projection),
+        );
       }
     }),
     runs(400),
@@ -40,10 +42,10 @@ test('every wanted path holds what JSON.parse gives, message after message', { t
 test('plain values fill the same slots as their JSON', { timeout: 60_000 }, () => {
   fc.assert(
     fc.property(shapes, documents, (shape, text) => {
-      const want = wantOf(shape);
-      const frame = new Frames(want).add();
-      fillSlots(JSON.parse(text), want, frame, DEFAULT_LIMITS);
-      expect(foundIn(frame, want)).toEqual(expectedOf(JSON.parse(text), want));
+      const projection = projectionOf(shape);
+      const frame = new Frames(projection).add();
+      fillSlots(JSON.parse(text), projection, frame, DEFAULT_LIMITS);
+      expect(foundIn(frame, projection)).toEqual(expectedOf(JSON.parse(text), projection));
     }),
     runs(300),
   );
@@ -69,8 +71,8 @@ test('mutated bytes are refused exactly when JSON.parse refuses them', { timeout
   const outcomes = { accepted: 0, refused: 0 };
   fc.assert(
     fc.property(shapes, documents, fc.array(mutation, { minLength: 10 }), (shape, text, mutations) => {
-      const want = wantOf(shape);
-      const decode = decoderOf(want);
+      const projection = projectionOf(shape);
+      const decode = decoderOf(projection);
       for (const { at, remove, insert } of mutations) {
         const bytes = [...Buffer.from(text)];
         decode(Buffer.from(bytes));
@@ -86,7 +88,7 @@ test('mutated bytes are refused exactly when JSON.parse refuses them', { timeout
           outcomes.refused++;
           continue;
         }
-        expect(foundIn(frame, want)).toEqual(expectedOf(expected.value, want));
+        expect(foundIn(frame, projection)).toEqual(expectedOf(expected.value, projection));
         outcomes.accepted++;
       }
     }),
@@ -96,7 +98,7 @@ test('mutated bytes are refused exactly when JSON.parse refuses them', { timeout
 });
 
 test('numbers are rounded as the platform rounds them, and keep their digits', { timeout: 60_000 }, () => {
-  const decode = decoderOf(new Want());
+  const decode = decoderOf(new Projection());
   // Odd integers above 2^53, and their halves, lie exactly between two doubles.
   const nearTies = fc
     .tuple(fc.bigInt(2n ** 52n, 2n ** 55n), fc.constantFrom('', '.0', '.5', '.499', '.501', '.25', 'e-7'))

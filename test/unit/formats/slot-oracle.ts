@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { Kind, Want } from '../../../src/core/slots.ts';
+import { Kind, Projection } from '../../../src/core/slots.ts';
 
 /** Few names, so that wanted paths, documents and duplicates often meet. */
 export const NAMES = [
@@ -29,12 +29,13 @@ export const shapes = fc.letrec((tie) => ({
   ),
 })).shape;
 
-export function wantOf(shape, want = new Want()) {
-  if (shape.json) want.json();
-  for (const [name, field] of Object.entries(shape.fields ?? {})) wantOf(field, want.child(name));
-  for (const [index, element] of (shape.elements ?? []).entries()) wantOf(element, want.child(index));
-  if (shape.each) wantOf(shape.each, want.repeat({ members: shape.members })).name();
-  return want;
+export function projectionOf(shape, projection = new Projection()) {
+  if (shape.json) projection.json();
+  for (const [name, field] of Object.entries(shape.fields ?? {})) projectionOf(field, projection.child(name));
+  for (const [index, element] of (shape.elements ?? []).entries())
+    projectionOf(element, projection.child(index));
+  if (shape.each) projectionOf(shape.each, projection.repeat({ members: shape.members })).name();
+  return projection;
 }
 
 function scalarIn(slot) {
@@ -48,35 +49,37 @@ function scalarIn(slot) {
 }
 
 /** What a frame holds, in the form of `expectedOf`. */
-export function foundIn(frame, want) {
-  const slot = frame[want.slot];
-  const json = frame[want.jsonSlot];
-  const repeats = want.each && (slot.kind === Kind.Array || slot.kind === Kind.Object);
+export function foundIn(frame, projection) {
+  const slot = frame[projection.slot];
+  const json = frame[projection.jsonSlot];
+  const repeats = projection.each && (slot.kind === Kind.Array || slot.kind === Kind.Object);
   const children = Array.from({ length: repeats ? slot.children.count : 0 }, (_, index) => {
     const child = slot.children.at(index);
-    return [scalarIn(child[want.each.nameSlot]) ?? index, foundIn(child, want.each)];
+    return [scalarIn(child[projection.each.nameSlot]) ?? index, foundIn(child, projection.each)];
   });
   return {
     value: scalarIn(slot),
     json: json?.kind === Kind.Text ? JSON.parse(json.text()) : undefined,
-    parts: [...want.fields.values(), ...want.elements.values()].map((part) => foundIn(frame, part)),
+    parts: [...projection.fields.values(), ...projection.elements.values()].map((part) =>
+      foundIn(frame, part),
+    ),
     children: children.sort(byName),
   };
 }
 
-export function expectedOf(value, want) {
+export function expectedOf(value, projection) {
   const list = Array.isArray(value) ? value : undefined;
   const object = !list && typeof value === 'object' && value !== null ? value : undefined;
-  const entries = list ? [...list.entries()] : Object.entries((want.eachMember && object) || {});
+  const entries = list ? [...list.entries()] : Object.entries((projection.eachMember && object) || {});
   return {
     value: list ? { is: 'array' } : object ? { is: 'object' } : value,
-    json: want.jsonSlot === undefined ? undefined : (value ?? undefined),
+    json: projection.jsonSlot === undefined ? undefined : (value ?? undefined),
     parts: [
-      ...[...want.fields].map(([name, field]) => expectedOf(object?.[name], field)),
-      ...[...want.elements].map(([index, element]) => expectedOf(list?.[index], element)),
+      ...[...projection.fields].map(([name, field]) => expectedOf(object?.[name], field)),
+      ...[...projection.elements].map(([index, element]) => expectedOf(list?.[index], element)),
     ],
-    children: want.each
-      ? entries.map(([name, child]) => [name, expectedOf(child, want.each)]).sort(byName)
+    children: projection.each
+      ? entries.map(([name, child]) => [name, expectedOf(child, projection.each)]).sort(byName)
       : [],
   };
 }

@@ -4,13 +4,13 @@ import { z } from 'zod';
 import { BadMessage } from '../../../src/core/errors.ts';
 import { DEFAULT_LIMITS } from '../../../src/core/limits.ts';
 import { spanOf } from '../../../src/core/message.ts';
-import { Frames, Kind, Want } from '../../../src/core/slots.ts';
+import { Frames, Kind, Projection } from '../../../src/core/slots.ts';
 import { Numeral } from '../../../src/core/types.ts';
 import { builtInFormats, fromValueFormat } from '../../../src/formats/index.ts';
 import { jsonDecoder } from '../../../src/formats/json/index.ts';
-import { jsonText, Meant } from '../../../src/formats/values.ts';
+import { jsonText, TypedValue } from '../../../src/formats/values.ts';
 import { recordingLog } from '../../support/log.ts';
-import { foundIn, wantOf } from './slot-oracle.ts';
+import { foundIn, projectionOf } from './slot-oracle.ts';
 
 const V = { fields: { v: {} } };
 const bytes = (...parts) => Buffer.concat(parts.map((part) => Buffer.from(part)));
@@ -18,15 +18,15 @@ const FRAME = [0, 0, 0, 0, 7];
 
 function decode(format, payload, { shape = {}, options = {}, limits = {} } = {}) {
   const type = builtInFormats.find((each) => each.format === format) ?? format;
-  const want = shape instanceof Want ? shape : wantOf(shape);
-  const records = new Frames(want);
+  const projection = shape instanceof Projection ? shape : projectionOf(shape);
+  const records = new Frames(projection);
   const context = { role: 'value', limits: { ...DEFAULT_LIMITS, ...limits }, log: recordingLog() };
   type
     .create(type.options.parse(options), context)
-    .decoder(want)
+    .decoder(projection)
     .decode(spanOf(bytes(payload)), records);
   const frames = Array.from({ length: records.count }, (_, index) => records.at(index));
-  return { frames, found: frames.map((frame) => foundIn(frame, want)) };
+  return { frames, found: frames.map((frame) => foundIn(frame, projection)) };
 }
 
 const rootOf = (format, payload) => decode(format, payload).found[0].value;
@@ -104,9 +104,9 @@ describe('json', () => {
   });
 
   test('does not keep the frames of messages that were long in different places', () => {
-    const want = wantOf({ each: { each: {} } });
-    const decoder = jsonDecoder(want, DEFAULT_LIMITS);
-    const records = new Frames(want);
+    const projection = projectionOf({ each: { each: {} } });
+    const decoder = jsonDecoder(projection, DEFAULT_LIMITS);
+    const records = new Frames(projection);
     for (let place = 0; place < 7; place++) {
       records.reset();
       decoder.decode(spanOf(bytes(`[${'[],'.repeat(place)}[${Array(100_000).fill(place)}]]`)), records);
@@ -175,9 +175,9 @@ describe('plug-in formats', () => {
     [5n, { kind: Kind.Integer, number: 5 }],
     [2n ** 63n, { kind: Kind.BigInteger, big: 2n ** 63n }],
     [new Numeral('1.10'), { kind: Kind.Digits, number: 1.1, end: 4 }],
-    [new Date(5), { kind: Kind.Integer, number: 5, meaning: { is: 'instant', unit: 'ms' } }],
+    [new Date(5), { kind: Kind.Integer, number: 5, logicalType: { is: 'instant', unit: 'ms' } }],
     [Uint8Array.of(1, 2), { kind: Kind.Bytes, end: 2 }],
-    [new Meant(3, { is: 'date' }), { kind: Kind.Integer, meaning: { is: 'date' } }],
+    [new TypedValue(3, { is: 'date' }), { kind: Kind.Integer, logicalType: { is: 'date' } }],
   ])('can return value %#', (value, slot) => {
     const format = returning(() => new Map([['v', value]]));
     expect(decode(format, '', { shape: V }).frames[0][1]).toMatchObject(slot);
@@ -196,11 +196,11 @@ describe('plug-in formats', () => {
   test.each([
     [{ a: [2n ** 63n, -0, Number.NaN], b: undefined }, '{"a":[9223372036854775808,-0,"NaN"]}'],
     [new Map([[1, Buffer.from('hi')]]), '{"1":"aGk="}'],
-    [new Meant(Buffer.from('+y4=', 'base64'), { is: 'decimal', scale: 2 }), '-12.34'],
-    [new Meant(-1n, { is: 'instant', unit: 'ns' }), '"1969-12-31T23:59:59.999999999Z"'],
-    [new Meant(19787, { is: 'date' }), '"2024-03-05"'],
-    [new Meant(3_600_500, { is: 'time', unit: 'ms' }), '"01:00:00.500"'],
-    [new Meant(Math.fround(0.1), { is: 'float32' }), '0.1'],
+    [new TypedValue(Buffer.from('+y4=', 'base64'), { is: 'decimal', scale: 2 }), '-12.34'],
+    [new TypedValue(-1n, { is: 'instant', unit: 'ns' }), '"1969-12-31T23:59:59.999999999Z"'],
+    [new TypedValue(19787, { is: 'date' }), '"2024-03-05"'],
+    [new TypedValue(3_600_500, { is: 'time', unit: 'ms' }), '"01:00:00.500"'],
+    [new TypedValue(Math.fround(0.1), { is: 'float32' }), '0.1'],
   ])('have exact JSON for value %#', (value, text) => {
     expect(jsonText(value)).toBe(text);
   });

@@ -1,13 +1,15 @@
 import { describe, expect, test } from 'vitest';
 import { Numeral } from '../../../src/core/types.ts';
 import { fromValueFormat } from '../../../src/formats/index.ts';
-import { Meant } from '../../../src/formats/values.ts';
+import { TypedValue } from '../../../src/formats/values.ts';
 import { nanos, run } from './support.ts';
 
 /** JSON text, or a value as a binary format gives it; and the column's value, or a pattern for the reason. */
 type Example = [given: string | { plain: unknown }, expected: unknown];
 
-const plain = (value: unknown, meaning?) => ({ plain: meaning ? new Meant(value, meaning) : value });
+const plain = (value: unknown, logicalType?) => ({
+  plain: logicalType ? new TypedValue(value, logicalType) : value,
+});
 const decimal = (unscaled: unknown, scale: number) => plain(unscaled, { is: 'decimal', scale });
 const hex = (digits: string) => Buffer.from(digits, 'hex');
 const SECOND = 1_000_000_000n;

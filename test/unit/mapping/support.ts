@@ -8,7 +8,7 @@ import { Mapper } from '../../../src/mapping/mapper.ts';
 import { columnsOptions, conditionOptions, explodeOptions } from '../../../src/mapping/options.ts';
 import { type MappingSpec, tableHeader } from '../../../src/mapping/spec.ts';
 import { Batch } from '../../../src/table/batch.ts';
-import { KeyedMemory } from '../../../src/table/keyed/memory.ts';
+import { KeyedState } from '../../../src/table/keyed/state.ts';
 import { rowsToObjects } from '../../../src/table/rows.ts';
 
 import { recordingLog } from '../../support/log.ts';
@@ -79,7 +79,7 @@ export function run(config: Config, messages: Sent[], spec = specOf(config)) {
     expect(batch.columns.filter((column) => column.length !== batch.length)).toEqual([]);
   }
   const memory =
-    header.kind === 'keyed' ? new KeyedMemory(header, { version: spec.table.version }) : undefined;
+    header.kind === 'keyed' ? new KeyedState(header, { version: spec.table.version }) : undefined;
   const { adds, deletes } = batch.reduce(memory);
   return { rows: rowsToObjects(adds), deletes: rowsToObjects(deletes), refused };
 }

@@ -2,10 +2,10 @@ import fc from 'fast-check';
 import protobuf from 'protobufjs';
 import { expect, it } from 'vitest';
 import { protobufFormat } from '../../../src/formats/protobuf/index.ts';
-import { Meant } from '../../../src/formats/values.ts';
+import { TypedValue } from '../../../src/formats/values.ts';
 import { create, decoding, framed, reading, spelt, withFiles } from '../avro/harness.ts';
 import { expectedSnapshot, mutate, mutations, shapesOver, snapshot } from '../avro/slots.ts';
-import { wantOf } from '../formats/slot-oracle.ts';
+import { projectionOf } from '../formats/slot-oracle.ts';
 
 const hex = (text) => Buffer.from(text.replaceAll(' ', ''), 'hex');
 const proto3 = (body) => `syntax = "proto3"; ${body}`;
@@ -83,7 +83,7 @@ const VALUES = {
   ...{ int32: fc.integer(), sint32: fc.integer(), sfixed32: fc.integer(), uint32, fixed32: uint32 },
   ...{ int64: signed, sint64: signed, sfixed64: signed, uint64: unsigned, fixed64: unsigned },
   ...{ bool: fc.boolean(), string: fc.string({ unit: 'grapheme' }), double: fc.double().map((n) => n + 0) },
-  float: fc.float().map((n) => new Meant(n + 0, { is: 'float32' })),
+  float: fc.float().map((n) => new TypedValue(n + 0, { is: 'float32' })),
   bytes: fc.uint8Array().map((bytes) => Buffer.from(bytes)),
 };
 const NAMES = ['a', 'b', 'c', 'd'];
@@ -110,7 +110,7 @@ function messagesOf(fields, depth = 0) {
 
 function forLibrary(value) {
   if (typeof value === 'bigint') return String(value);
-  if (value instanceof Meant) return value.value;
+  if (value instanceof TypedValue) return value.value;
   if (Array.isArray(value)) return value.map(forLibrary);
   if (typeof value !== 'object' || Buffer.isBuffer(value)) return value;
   return Object.fromEntries(Object.entries(value).map(([name, member]) => [name, forLibrary(member)]));
@@ -130,10 +130,10 @@ const cases = fieldLists.chain((fields) => {
 
 it('fills the slots of the values that protobufjs wrote', () => {
   const check = ({ text, samples }, shape) => {
-    const want = wantOf(shape);
-    const decode = decoding(open(text), want);
+    const projection = projectionOf(shape);
+    const decode = decoding(open(text), projection);
     for (const { value, bytes } of samples)
-      expect(snapshot(decode(bytes)[0], want)).toEqual(expectedSnapshot(value, want));
+      expect(snapshot(decode(bytes)[0], projection)).toEqual(expectedSnapshot(value, projection));
   };
   fc.assert(fc.property(cases, shapesOver(NAMES), check), { seed: 3, numRuns: 120 });
 });

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { Batch } from '../../../src/table/batch.ts';
-import { KeyedMemory } from '../../../src/table/keyed/memory.ts';
+import { KeyedState } from '../../../src/table/keyed/state.ts';
 import { rowsFromObjects, rowsToObjects } from '../../../src/table/rows.ts';
 import { headersOf, SCALAR_SAMPLES } from './samples.ts';
 
@@ -70,10 +70,10 @@ describe('against a Map', () => {
     });
     const property = fc.property(fc.array(round), (rounds) => {
       const [model, table, batch] = [new Map(), new Map(), new Batch(header)];
-      let memory = new KeyedMemory(header, { version });
+      let memory = new KeyedState(header, { version });
       for (const { operations, restarts } of rounds) {
         if (restarts === 0) {
-          memory = new KeyedMemory(header, { version });
+          memory = new KeyedState(header, { version });
           memory.load(rowsFromObjects(header.columns, table.values()));
         }
         for (const each of operations) applyToModel(model, each);
@@ -108,7 +108,7 @@ describe('folding', () => {
   });
 
   test('a partial update after a delete starts from nothing', () => {
-    const memory = new KeyedMemory(header);
+    const memory = new KeyedState(header);
     fold(header, [{ Id: 'a', W: 5, V: 230 }], memory);
     const { adds } = fold(
       header,
@@ -144,7 +144,7 @@ describe('folding', () => {
 
   test('a decimal key is found although Deephaven reads it back without trailing zeros', () => {
     const book = headerOf({ Price: 'decimal', Size: 'int' }, ['Price']);
-    const memory = new KeyedMemory(book);
+    const memory = new KeyedState(book);
     memory.load(
       rowsFromObjects(
         book.columns,
@@ -177,7 +177,7 @@ describe('the memory', () => {
 
   test('holds a million keys', () => {
     const [memory, batch] = [
-      new KeyedMemory(header, { version: 'Version', keepsValues: false }),
+      new KeyedState(header, { version: 'Version', keepsValues: false }),
       new Batch(header),
     ];
     for (let first = 0; first < 1_000_000; first += 250_000) write(memory, batch, first, 250_000, 2);
@@ -187,7 +187,7 @@ describe('the memory', () => {
   });
 
   test('follows the keys that exist, not all that ever did', () => {
-    const [memory, batch] = [new KeyedMemory(header), new Batch(header)];
+    const [memory, batch] = [new KeyedState(header), new Batch(header)];
     memory.load(rowsFromObjects(header.columns, [{ Id: 0, Value: 1.5 }]));
     for (let first = 1; first < 200_000; first += 5000) {
       write(memory, batch, first, 5000, 1);

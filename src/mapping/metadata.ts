@@ -1,13 +1,13 @@
 // What paths can read without decoding: the topic, its captures, headers and metadata.
 import type { Message } from '../core/message.ts';
-import { Kind, type Meaning, type Slot } from '../core/slots.ts';
+import { Kind, type LogicalType, type Slot } from '../core/slots.ts';
 import { isUtf8Span } from '../formats/utf8.ts';
 
 import { TextBuffer } from './convert/spelling.ts';
 import { type Path, pathText } from './path.ts';
-import { loosePlace, type Place } from './scope.ts';
+import { looseRef, type SlotRef } from './scope.ts';
 
-const EPOCH_MILLISECONDS: Meaning = { is: 'instant', unit: 'ms' };
+const EPOCH_MILLISECONDS: LogicalType = { is: 'instant', unit: 'ms' };
 
 /** Keeps a copy of a header, since the message may reuse its bytes for the next one. */
 export class HeaderReader {
@@ -32,23 +32,23 @@ export class HeaderReader {
 }
 
 /** A fact that arrives as a string. */
-class TextFact {
-  private readonly place: Place;
+class TextValue {
+  private readonly ref: SlotRef;
   private readonly buffer: TextBuffer = new TextBuffer();
 
-  constructor(place: Place) {
-    this.place = place;
-    place.text = '';
+  constructor(ref: SlotRef) {
+    this.ref = ref;
+    ref.text = '';
   }
 
   /** A capture named like a member of Object.prototype may find a function there. */
   set(text: unknown): void {
-    const { place } = this;
+    const { ref } = this;
     if (typeof text !== 'string') {
-      place.slot.kind = Kind.Absent;
-    } else if (text !== place.text || place.slot.kind === Kind.Absent) {
-      place.text = text;
-      this.buffer.fill(text, place.slot);
+      ref.slot.kind = Kind.Absent;
+    } else if (text !== ref.text || ref.slot.kind === Kind.Absent) {
+      ref.text = text;
+      this.buffer.fill(text, ref.slot);
     }
   }
 }
@@ -59,23 +59,23 @@ function setInteger(slot: Slot, value: number | undefined): void {
 }
 
 /** Fills, for each message, only the facts that a path has asked for. */
-export class Facts {
-  private readonly places: Map<string, Place> = new Map();
-  private topic: TextFact | undefined = undefined;
+export class MessageMetadata {
+  private readonly refs: Map<string, SlotRef> = new Map();
+  private topic: TextValue | undefined = undefined;
   private partition: Slot | undefined = undefined;
   private offset: Slot | undefined = undefined;
   private timestamp: Slot | undefined = undefined;
   private received: Slot | undefined = undefined;
-  private readonly captures: { readonly name: string; readonly fact: TextFact }[] = [];
+  private readonly captures: { readonly name: string; readonly text: TextValue }[] = [];
   private readonly headers: { readonly reader: HeaderReader; readonly slot: Slot }[] = [];
 
-  placeOf(path: Path): Place {
-    const known = this.places.get(pathText(path));
+  refOf(path: Path): SlotRef {
+    const known = this.refs.get(pathText(path));
     if (known) return known;
-    const place = loosePlace();
-    this.places.set(pathText(path), place);
-    this.want(path, place);
-    return place;
+    const ref = looseRef();
+    this.refs.set(pathText(path), ref);
+    this.register(path, ref);
+    return ref;
   }
 
   read(message: Message): void {
@@ -88,20 +88,20 @@ export class Facts {
   }
 
   private readNamed(message: Message): void {
-    for (const { name, fact } of this.captures) fact.set(message.captures[name]);
+    for (const { name, text } of this.captures) text.set(message.captures[name]);
     for (const { reader, slot } of this.headers) reader.read(message, slot);
   }
 
-  private want({ root, steps }: Path, place: Place): void {
-    const { slot } = place;
+  private register({ root, steps }: Path, ref: SlotRef): void {
+    const { slot } = ref;
     const name = String(steps[0]);
     if (root === 'headers') this.headers.push({ reader: new HeaderReader(name), slot });
-    else if (root === 'topic' && steps.length === 0) this.topic = new TextFact(place);
-    else if (root === 'topic') this.captures.push({ name, fact: new TextFact(place) });
+    else if (root === 'topic' && steps.length === 0) this.topic = new TextValue(ref);
+    else if (root === 'topic') this.captures.push({ name, text: new TextValue(ref) });
     else if (name === 'partition' || name === 'offset') this[name] = slot;
     else if (name === 'timestamp' || name === 'received') {
       this[name] = slot;
-      slot.meaning = EPOCH_MILLISECONDS;
+      slot.logicalType = EPOCH_MILLISECONDS;
     }
   }
 }

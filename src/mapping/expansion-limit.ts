@@ -1,14 +1,14 @@
 import { BadMessage } from '../core/errors.ts';
 import type { Limits } from '../core/limits.ts';
 import type { Batch } from '../table/batch.ts';
+import type { Stage } from './path-resolver.ts';
 import type { RowWriter } from './row-writer.ts';
-import type { Stage } from './sources.ts';
 
 /** With fewer rows than this, what they repeat is not worth measuring. */
 const MANY_ROWS = 64;
 
 /** Bounds the rows of one message. Each repeats what surrounds it, so a small message could ask for any amount. */
-export class Allowance {
+export class ExpansionLimit {
   private readonly limits: Limits;
   private readonly rows: RowWriter;
   private startLength: number = 0;
@@ -28,7 +28,7 @@ export class Allowance {
   }
 
   /** What to charge for each of so many rows that share all that is known by this stage. */
-  price(count: number, stage: Stage): number {
+  bytesPerRow(count: number, stage: Stage): number {
     return count < MANY_ROWS ? 0 : this.rows.bytesKnownBy(stage);
   }
 

@@ -7,7 +7,7 @@ import { KeyIndex, NO_KEY } from './key-index.ts';
 export const NO_ROW: number = -1;
 const SLACK_BYTES: number = 2 ** 16;
 
-interface MemoryOptions {
+interface KeyedStateOptions {
   /** The column whose lower value never replaces a row. */
   readonly version?: string;
   /** False if no batch keeps values, so that only keys and versions need remembering. */
@@ -21,7 +21,7 @@ export function allRows({ length }: Rows): Int32Array {
 }
 
 /** The bridge's copy of a keyed table, for what depends on a key's previous row. */
-export class KeyedMemory {
+export class KeyedState {
   /** The columns that are remembered, and that `load` needs. */
   readonly columns: readonly ColumnHeader[];
   readonly version: string | undefined;
@@ -39,7 +39,7 @@ export class KeyedMemory {
   private valueRows: number = 0;
   private sweptBytes: number = 0;
 
-  constructor(header: TableHeader, { version, keepsValues = true }: MemoryOptions = {}) {
+  constructor(header: TableHeader, { version, keepsValues = true }: KeyedStateOptions = {}) {
     const isKey = (name: string): boolean => header.keys.includes(name);
     this.columns = header.columns.filter(({ name }) => keepsValues || name === version || isKey(name));
     this.version = version;

@@ -4,19 +4,19 @@ import type { Condition } from './condition.ts';
 import { describeSlot } from './convert/spelling.ts';
 import { type Field, readsRecord } from './field.ts';
 import { type Path, pathText } from './path.ts';
-import type { Place } from './scope.ts';
-import { type Sources, Stage } from './sources.ts';
+import { type PathResolver, Stage } from './path-resolver.ts';
+import type { SlotRef } from './scope.ts';
 
 const SHOWN_PATHS = 3;
 
 interface Reading {
   readonly field: Field;
   readonly path: Path;
-  readonly place: Place;
+  readonly ref: SlotRef;
 }
 
 /** Tells whether a message is meant for this table, so that no row of nulls comes from one that is not. */
-export class Relevance {
+export class EmptyRowCheck {
   private readonly conditional: readonly Field[];
   /** For each of `conditional`, the part of its `when` that needs no value. */
   private readonly earlyWhens: readonly (Condition | undefined)[];
@@ -24,25 +24,25 @@ export class Relevance {
   /** Those that make a row worth writing where no `when` holds. */
   private readonly unconditional: readonly Reading[];
   /** The record, and the item if columns read only its parts. */
-  private readonly value: Place;
-  private readonly item: Place | undefined;
+  private readonly value: SlotRef;
+  private readonly item: SlotRef | undefined;
 
-  constructor(fields: readonly Field[], sources: Sources, version: string | undefined) {
+  constructor(fields: readonly Field[], resolver: PathResolver, version: string | undefined) {
     this.conditional = fields.filter((field) => field.when);
     this.earlyWhens = this.conditional.map((field) => field.when?.within(Stage.Message, Stage.Key));
     this.readings = fields.flatMap((field) =>
       field.paths.flatMap((path, index) =>
-        readsRecord(path) ? [{ field, path, place: field.values[index].place }] : [],
+        readsRecord(path) ? [{ field, path, ref: field.values[index].ref }] : [],
       ),
     );
     this.unconditional = this.readings.filter(
       ({ field }) => !field.when && !field.isKey && field.name !== version,
     );
     const itemPaths = this.readings.filter(({ path }) => path.root === 'item');
-    this.value = sources.envelope.value.root;
+    this.value = resolver.envelope.value.root;
     this.item =
       itemPaths.length > 0 && itemPaths.every(({ path }) => path.steps.length > 0)
-        ? sources.explode?.item
+        ? resolver.explode?.item
         : undefined;
   }
 
@@ -105,8 +105,8 @@ export class Relevance {
 
 function hasContent(readings: readonly Reading[]): boolean {
   for (let index = 0; index < readings.length; index++) {
-    const { field, place } = readings[index];
-    if (place.slot.kind !== Kind.Absent && field.isActive) return true;
+    const { field, ref } = readings[index];
+    if (ref.slot.kind !== Kind.Absent && field.isActive) return true;
   }
   return false;
 }

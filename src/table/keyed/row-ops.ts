@@ -38,7 +38,7 @@ class SparseBytes {
 }
 
 /** What a batch knows of its rows besides their values. */
-export class Marks {
+export class RowOps {
   private readonly operations: SparseBytes = new SparseBytes();
   private readonly kept: SparseBytes = new SparseBytes();
   private readonly keptColumns: Uint8Array;

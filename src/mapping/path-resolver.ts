@@ -1,10 +1,10 @@
-import { Want } from '../core/slots.ts';
+import { Projection } from '../core/slots.ts';
 import type { Envelope } from './envelopes/envelope.ts';
 import { keyEnvelope, valueEnvelope } from './envelopes/index.ts';
 import { Explode } from './explode.ts';
-import { Facts } from './facts.ts';
+import { MessageMetadata } from './metadata.ts';
 import type { Path } from './path.ts';
-import { loosePlace, type Place } from './scope.ts';
+import { looseRef, type SlotRef } from './scope.ts';
 import type { MappingSpec } from './spec.ts';
 
 /** How far a message has to be read before a path is known. */
@@ -19,36 +19,36 @@ export function stageOf({ root, steps }: Path): Stage {
 }
 
 /** Gives each path its place, and so gathers what the decoders must find. */
-export class Sources {
-  readonly facts: Facts = new Facts();
-  readonly valueWant: Want = new Want();
+export class PathResolver {
+  readonly metadata: MessageMetadata = new MessageMetadata();
+  readonly valueProjection: Projection = new Projection();
   readonly envelope: Envelope;
   readonly explode: Explode | undefined;
   /** Undefined as long as no path reads the key. */
-  key: { readonly want: Want; readonly envelope: Envelope } | undefined = undefined;
+  key: { readonly projection: Projection; readonly envelope: Envelope } | undefined = undefined;
   private readonly spec: MappingSpec;
 
   constructor(spec: MappingSpec) {
     this.spec = spec;
-    this.envelope = valueEnvelope(spec.envelope, this.valueWant, spec.value);
-    this.explode = spec.explode && new Explode(spec.explode, (path) => this.placeOf(path));
+    this.envelope = valueEnvelope(spec.envelope, this.valueProjection, spec.value);
+    this.explode = spec.explode && new Explode(spec.explode, (path) => this.refOf(path));
   }
 
-  placeOf(path: Path): Place {
+  refOf(path: Path): SlotRef {
     const { root, steps } = path;
     if (root === 'value') return this.envelope.value.root.at(...steps);
     if (root === 'envelope') return this.envelope.outer.root.at(...steps);
-    if (root === 'key') return this.wantKey().at(...steps);
-    if (stageOf(path) === Stage.Message) return this.facts.placeOf(path);
-    if (!this.explode) return loosePlace();
+    if (root === 'key') return this.keyRef().at(...steps);
+    if (stageOf(path) === Stage.Message) return this.metadata.refOf(path);
+    if (!this.explode) return looseRef();
     if (root === 'item') return this.explode.item.at(...steps);
-    return steps[0] === 'branch' ? this.explode.branchName : this.explode.wantItemKey();
+    return steps[0] === 'branch' ? this.explode.branchName : this.explode.itemKeyRef();
   }
 
-  private wantKey(): Place {
+  private keyRef(): SlotRef {
     if (!this.key) {
-      const want = new Want();
-      this.key = { want, envelope: keyEnvelope(this.spec.envelope, want) };
+      const projection = new Projection();
+      this.key = { projection, envelope: keyEnvelope(this.spec.envelope, projection) };
     }
     return this.key.envelope.value.root;
   }

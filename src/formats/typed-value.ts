@@ -1,14 +1,14 @@
-import type { Meaning, TimeUnit } from '../core/slots.ts';
+import type { LogicalType, TimeUnit } from '../core/slots.ts';
 import { bigIntOf, withPoint } from '../core/unscaled.ts';
 
 /** A plain value, with what its schema says that it stands for. */
-export class Meant {
+export class TypedValue {
   readonly value: unknown;
-  readonly meaning: Meaning;
+  readonly logicalType: LogicalType;
 
-  constructor(value: unknown, meaning: Meaning) {
+  constructor(value: unknown, logicalType: LogicalType) {
     this.value = value;
-    this.meaning = meaning;
+    this.logicalType = logicalType;
   }
 }
 
@@ -16,24 +16,24 @@ const FRACTION_DIGITS: Readonly<Record<TimeUnit, number>> = { s: 0, ms: 3, us: 6
 const MS_PER_DAY = 86_400_000;
 
 /** The JSON that a reader without the schema understands: decimals as numbers, and times in ISO 8601. */
-export function meantJson(value: number | bigint | Uint8Array, meaning: Meaning): string {
-  if (meaning.is === 'float32') return shortestFloat32(Number(value));
+export function typedJson(value: number | bigint | Uint8Array, logicalType: LogicalType): string {
+  if (logicalType.is === 'float32') return shortestFloat32(Number(value));
   const whole = value instanceof Uint8Array ? bigIntOf(Buffer.from(value)) : BigInt(value);
-  switch (meaning.is) {
+  switch (logicalType.is) {
     case 'decimal':
-      return decimalText(whole, meaning.scale);
+      return decimalText(whole, logicalType.scale);
     case 'duration':
-      return `"PT${decimalText(whole, FRACTION_DIGITS[meaning.unit])}S"`;
+      return `"PT${decimalText(whole, FRACTION_DIGITS[logicalType.unit])}S"`;
     case 'date':
       return isoJson(whole, Number(whole) * MS_PER_DAY, (dateTime) => dateTime.split('T')[0]);
     default: {
-      const digits = FRACTION_DIGITS[meaning.unit];
+      const digits = FRACTION_DIGITS[logicalType.unit];
       const perSecond = 10n ** BigInt(digits);
       const part = ((whole % perSecond) + perSecond) % perSecond;
       const fraction = part === 0n ? '' : decimalText(part, digits).slice(1);
       return isoJson(whole, Number((whole - part) / perSecond) * 1000, (dateTime) => {
-        if (meaning.is === 'time') return dateTime.split('T')[1] + fraction;
-        return dateTime + fraction + (meaning.is === 'instant' ? 'Z' : '');
+        if (logicalType.is === 'time') return dateTime.split('T')[1] + fraction;
+        return dateTime + fraction + (logicalType.is === 'instant' ? 'Z' : '');
       });
     }
   }
