@@ -1,6 +1,6 @@
 import { BadMessage, NotReady } from '../core/errors.ts';
 import type { Message } from '../core/message.ts';
-import { Mapper } from '../mapping/mapper.ts';
+import { MessageDecoder } from '../mapping/message-decoder.ts';
 import { type MappingSpec, tableHeader } from '../mapping/spec.ts';
 import { Batch } from '../table/batch.ts';
 import { KeyedState } from '../table/keyed/state.ts';
@@ -17,14 +17,15 @@ export interface Outcome {
 /** Maps messages in order as if into an empty table, and writes nothing. */
 export async function tryMapping(spec: MappingSpec, messages: readonly Message[]): Promise<Outcome[]> {
   const header = tableHeader(spec);
-  const mapper = new Mapper(spec);
+  const decoder = new MessageDecoder([spec]);
   const batch = new Batch(header);
   const memory =
     header.kind === 'keyed' ? new KeyedState(header, { version: spec.table.version }) : undefined;
   const outcomeOf = async (message: Message): Promise<Outcome> => {
     batch.clear();
     try {
-      mapper.map(message, batch);
+      decoder.load(message);
+      decoder.mappers[0].map(batch);
     } catch (error) {
       if (error instanceof NotReady) return error.ready.then(() => outcomeOf(message));
       if (error instanceof BadMessage) return { message, adds: [], deletes: [], rejection: error };

@@ -39,7 +39,7 @@ export class EmptyRowCheck {
       ({ field }) => !field.when && !field.isKey && field.name !== version,
     );
     const itemPaths = this.readings.filter(({ path }) => path.root === 'item');
-    this.value = resolver.envelope.value.root;
+    this.value = resolver.decoder.envelope.value.root;
     this.item =
       itemPaths.length > 0 && itemPaths.every(({ path }) => path.steps.length > 0)
         ? resolver.explode?.item

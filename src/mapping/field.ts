@@ -130,7 +130,7 @@ export class Field {
 
   missing(): BadMessage {
     const readsInsideKey = this.paths.some(({ root, steps }) => root === 'key' && steps.length > 0);
-    const isKeyText = this.resolver.key?.envelope.value.root.slot.kind === Kind.Text;
+    const isKeyText = this.resolver.decoder.keyEnvelope.value.root.slot.kind === Kind.Text;
     const hint =
       readsInsideKey && isKeyText
         ? 'if the key is JSON, set key.format: json'

@@ -1,12 +1,11 @@
 import { BadMessage } from '../core/errors.ts';
-import type { Message } from '../core/message.ts';
-import type { Frame, Frames } from '../core/slots.ts';
 import type { Batch } from '../table/batch.ts';
 import { Condition } from './condition.ts';
 import { DebeziumEnvelope } from './envelopes/debezium.ts';
-import { Change, type Envelope } from './envelopes/envelope.ts';
+import { Change } from './envelopes/envelope.ts';
 import { ExpansionLimit } from './expansion-limit.ts';
 import type { Explode } from './explode.ts';
+import type { MessageDecoder } from './message-decoder.ts';
 import { type PathResolver, Stage } from './path-resolver.ts';
 import type { RowWriter } from './row-writer.ts';
 import type { MappingSpec } from './spec.ts';
@@ -19,7 +18,7 @@ export class RecordMapper {
   /** Debezium's tombstones only repeat the delete before them. */
   readonly takesTombstones: boolean;
   private readonly isKeyed: boolean;
-  private readonly envelope: Envelope;
+  private readonly decoder: MessageDecoder;
   private readonly explode: Explode | undefined;
   private readonly rows: RowWriter;
   private readonly whereRecord: Condition | undefined;
@@ -34,7 +33,7 @@ export class RecordMapper {
   constructor(spec: MappingSpec, resolver: PathResolver, rows: RowWriter, where: Condition) {
     this.isKeyed = spec.table.kind === 'keyed';
     this.takesTombstones = this.isKeyed && spec.envelope !== 'debezium';
-    this.envelope = resolver.envelope;
+    this.decoder = resolver.decoder;
     this.explode = resolver.explode;
     this.rows = rows;
     this.whereRecord = where.within(Stage.Record);
@@ -54,21 +53,21 @@ export class RecordMapper {
   }
 
   /** A refusal may leave rows in the batch. */
-  map(records: Frames, message: Message, batch: Batch): BadMessage | undefined {
+  map(batch: Batch): BadMessage | undefined {
+    const { records } = this.decoder;
     const { expansion } = this;
     expansion.begin(batch);
-    if (records.count === 1) return this.mapRecord(records.at(0), message, batch);
+    if (records.count === 1) return this.mapRecord(0, batch);
     const bytesPerRow = expansion.bytesPerRow(records.count, Stage.Key);
     for (let index = 0; index < records.count; index++) {
-      const refusal =
-        this.mapRecord(records.at(index), message, batch) ?? expansion.charge(batch, bytesPerRow);
+      const refusal = this.mapRecord(index, batch) ?? expansion.charge(batch, bytesPerRow);
       if (refusal !== undefined) return within(`record ${index + 1}`, refusal);
     }
     return undefined;
   }
 
-  private mapRecord(frame: Frame, message: Message, batch: Batch): BadMessage | undefined {
-    const change = this.envelope.open(frame, message);
+  private mapRecord(index: number, batch: Batch): BadMessage | undefined {
+    const change = this.decoder.openRecord(index);
     return change === Change.Row ? this.mapRow(batch) : this.mapChange(change, batch);
   }
 
@@ -103,7 +102,7 @@ export class RecordMapper {
 
   /** Debezium sends a delete when the primary key changes, but the table may be keyed by other columns. */
   private deleteOldKey(batch: Batch): BadMessage | undefined {
-    const { envelope } = this;
+    const { envelope } = this.decoder;
     if (!(envelope instanceof DebeziumEnvelope) || !envelope.hasChanged(this.rows.keysInValue))
       return undefined;
     envelope.show('Before');

@@ -1,6 +1,6 @@
 import { BadMessage, describeError, NotReady } from '../core/errors.ts';
 import type { Message, Position } from '../core/message.ts';
-import type { Mapper } from '../mapping/mapper.ts';
+import type { MessageDecoder } from '../mapping/message-decoder.ts';
 import type { TableHeader } from '../table/header.ts';
 import type { Context } from './context.ts';
 import type { Lessons } from './lessons.ts';
@@ -39,7 +39,7 @@ export class Batcher {
   constructor(
     private readonly context: Context,
     private readonly header: TableHeader,
-    private readonly mapper: Mapper,
+    private readonly mapper: MessageDecoder,
     private readonly lessons: Lessons,
     private readonly hooks: BatcherHooks,
   ) {
@@ -74,7 +74,8 @@ export class Batcher {
     try {
       if (rejection) throw new BadMessage(rejection);
       if (lessons.refused.size > 0) this.throwIfRefused(cursor, message);
-      this.mapper.map(message, load.batch);
+      this.mapper.load(message);
+      this.mapper.mappers[0].map(load.batch);
       if (load.batch.length > rowsBefore) load.noteRows(cursor.name, message.position, rowsBefore);
     } catch (error) {
       load.batch.truncate(rowsBefore);

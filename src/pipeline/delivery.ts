@@ -1,5 +1,5 @@
 import { Fenced } from '../deephaven/errors.ts';
-import { Mapper } from '../mapping/mapper.ts';
+import { MessageDecoder } from '../mapping/message-decoder.ts';
 import type { DeadLetters } from '../state/dead-letters.ts';
 import { KeyedState } from '../table/keyed/state.ts';
 import type { Capacity } from './capacity.ts';
@@ -20,7 +20,7 @@ export interface DeliveryParts {
 export async function deliver(context: Context, parts: DeliveryParts, outer: AbortSignal): Promise<void> {
   const { feed, target } = parts;
   const signal = AbortSignal.any([outer, feed.ended]);
-  const mapper = new Mapper(target.mapping);
+  const mapper = new MessageDecoder([target.mapping]);
   try {
     const variable = await feed.takeOver(target, signal);
     for (;;) {

@@ -2,7 +2,7 @@ import { BridgeError, describeError, hasCode } from '../core/errors.ts';
 import type { Position } from '../core/message.ts';
 import { Refusal } from '../deephaven/errors.ts';
 import type { Upload } from '../deephaven/upload.ts';
-import type { Mapper } from '../mapping/mapper.ts';
+import type { MessageDecoder } from '../mapping/message-decoder.ts';
 import type { DeadLetters } from '../state/dead-letters.ts';
 import type { Changes } from '../table/batch.ts';
 import type { KeyedState } from '../table/keyed/state.ts';
@@ -21,7 +21,7 @@ export interface FlowParts {
   readonly target: Target;
   /** The name to write through. */
   readonly variable: string;
-  readonly mapper: Mapper;
+  readonly mapper: MessageDecoder;
   readonly memory: KeyedState | undefined;
   readonly capacity: Capacity;
   readonly deadLetters: Pick<DeadLetters, 'store'>;

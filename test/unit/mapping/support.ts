@@ -4,7 +4,7 @@ import { DEFAULT_LIMITS } from '../../../src/core/limits.ts';
 import { PlainMessage } from '../../../src/core/message.ts';
 import { builtInFormats } from '../../../src/formats/index.ts';
 import { checkMapping } from '../../../src/mapping/check.ts';
-import { Mapper } from '../../../src/mapping/mapper.ts';
+import { MessageDecoder } from '../../../src/mapping/message-decoder.ts';
 import { columnsOptions, conditionOptions, explodeOptions } from '../../../src/mapping/options.ts';
 import { type MappingSpec, tableHeader } from '../../../src/mapping/spec.ts';
 import { Batch } from '../../../src/table/batch.ts';
@@ -66,12 +66,13 @@ export function messageOf(sent: Sent, position = 0) {
 export function run(config: Config, messages: Sent[], spec = specOf(config)) {
   expect(checkMapping(spec)).toEqual([]);
   const header = tableHeader(spec);
-  const mapper = new Mapper(spec);
+  const decoder = new MessageDecoder([spec]);
   const batch = new Batch(header);
   const refused: string[] = [];
   for (const [position, sent] of messages.entries()) {
     try {
-      mapper.map(messageOf(sent, position), batch);
+      decoder.load(messageOf(sent, position));
+      decoder.mappers[0].map(batch);
     } catch (error) {
       if (!(error instanceof BadMessage)) throw error;
       refused.push(error.column === undefined ? error.reason : `${error.column}: ${error.reason}`);

@@ -1,0 +1,56 @@
+import type { Batch } from '../table/batch.ts';
+import { Condition } from './condition.ts';
+import type { MessageDecoder } from './message-decoder.ts';
+import { PathResolver, Stage } from './path-resolver.ts';
+import { RecordMapper } from './record-mapper.ts';
+import { RowWriter } from './row-writer.ts';
+import type { MappingSpec } from './spec.ts';
+
+/** Turns messages into one table's rows. It has no more of a message decoded than it needs to skip it. */
+export class TableMapper {
+  readonly readsKey: boolean;
+  private readonly rows: RowWriter;
+  private readonly records: RecordMapper;
+  private readonly whereMessage: Condition | undefined;
+  private readonly whereKey: Condition | undefined;
+
+  constructor(
+    spec: MappingSpec,
+    private readonly decoder: MessageDecoder,
+  ) {
+    const resolver = new PathResolver(spec, decoder);
+    const where = Condition.compile(spec.where, resolver, spec.limits);
+    this.rows = new RowWriter(spec, resolver);
+    this.records = new RecordMapper(spec, resolver, this.rows, where);
+    this.whereMessage = where.within(Stage.Message);
+    this.whereKey = where.within(Stage.Key);
+    this.readsKey = resolver.readsKey;
+  }
+
+  /** Appends the loaded message's rows, if it has any. On BadMessage or NotReady the batch is left as it was. */
+  map(batch: Batch): void {
+    const { decoder } = this;
+    const { value } = decoder.message;
+    if (value === null && !this.records.takesTombstones) return;
+    decoder.readMetadata();
+    if (this.whereMessage !== undefined && !this.whereMessage.holds()) return;
+    const badKey = this.readsKey ? decoder.readKey() : undefined;
+    if (badKey !== undefined) throw badKey;
+    if ((this.whereKey !== undefined && !this.whereKey.holds()) || this.records.ignores(value !== null))
+      return;
+
+    const start = batch.length;
+    let failure: unknown;
+    try {
+      failure =
+        value === null
+          ? this.rows.writeTombstone(batch)
+          : (decoder.readValue(value) ?? this.records.map(batch));
+    } catch (error) {
+      failure = error;
+    }
+    if (failure === undefined) return;
+    batch.truncate(start);
+    throw failure;
+  }
+}
