@@ -3,6 +3,7 @@ import type { Source } from '../core/source.ts';
 import type { DeephavenOptions } from '../deephaven/options.ts';
 import { bookkeepingColumn, type ColumnOptions } from '../mapping/options.ts';
 import type { MappingSpec } from '../mapping/spec.ts';
+import { positionNames } from '../table/position-columns.ts';
 
 /** One pipeline, with every default filled in and its source and formats made. Nothing is connected yet. */
 export interface Plan {
@@ -30,10 +31,11 @@ export interface Plan {
 export function positionColumnsOf({ source, mapping, table }: Plan): ColumnOptions[] {
   const prefix = source.positionColumnPrefix;
   if (prefix === undefined || mapping.table.kind === 'keyed' || !table.exactlyOnce) return [];
+  const [topic, partition, offset] = positionNames(prefix);
   return [
-    bookkeepingColumn(`${prefix}Topic`, 'string', 'topic'),
-    bookkeepingColumn(`${prefix}Partition`, 'int', 'meta.partition'),
-    bookkeepingColumn(`${prefix}Offset`, 'long', 'meta.offset'),
+    bookkeepingColumn(topic, 'string', 'topic'),
+    bookkeepingColumn(partition, 'int', 'meta.partition'),
+    bookkeepingColumn(offset, 'long', 'meta.offset'),
   ];
 }
 

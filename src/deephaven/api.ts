@@ -16,7 +16,23 @@ export interface OffsetSummary {
   readonly last: number;
 }
 
-/** No call retries by itself: after any failure, call `connect`. */
+/**
+ * An id that can be published under shared tickets, which are names that all sessions see. A ticket stays taken
+ * while the token's session lasts, and for an unknown time after. The calls fail once that session has ended.
+ */
+export interface SharedToken {
+  /** False if the ticket is taken. */
+  publish(ticket: string): Promise<boolean>;
+  /** The id of the token under a ticket, whoever published it. */
+  read(ticket: string): Promise<string | undefined>;
+  /** Says that no more calls follow. The tickets stay taken. */
+  release(): void;
+}
+
+/**
+ * No call retries by itself: after any failure, call `connect`.
+ * A call that reads or writes a table through a variable that no longer holds one throws Fenced.
+ */
 export interface DeephavenClient {
   /** Closes every session that this client had, so that no late write can start, and logs in afresh. */
   connect(): Promise<void>;
@@ -40,6 +56,9 @@ export interface DeephavenClient {
    * the session ends. It misses what background threads do, and without a console it never calls. Never rejects.
    */
   watch(variables: readonly string[], onChange: () => void, signal: AbortSignal): Promise<void>;
+
+  /** The id is made of letters and digits. No script holds up this call or the token's. */
+  createToken(id: string): Promise<SharedToken>;
 
   /** Exact, but it runs a script, which stops the update graph for a moment. True without a console. */
   isSameTable(one: string, other: string): Promise<boolean>;

@@ -1,20 +1,18 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+// biome-ignore lint/style/noRestrictedImports: this file belongs in coordination
+import { type Lease, withLease } from '../coordination/lease.ts';
+import { systemClock } from '../core/clock.ts';
 import { BridgeError } from '../core/errors.ts';
 import type { TableHeader } from '../table/header.ts';
+import { positionPrefixes } from '../table/position-columns.ts';
 import { type Attached, Attachment } from './attach/attachment.ts';
-import { createTable } from './attach/create-table.ts';
 import { newId, newVariable } from './attach/names.ts';
-import { aggregateOffsets, positionPrefixes } from './attach/offsets.ts';
 import { type Incarnation, TableRecords } from './attach/records.ts';
-import { isIdentical, requireNoFilter, sharedSize } from './attach/same-table.ts';
+import { requireNoFilter, sharedSize } from './attach/same-table.ts';
 import { openServerLife } from './attach/server-life.ts';
-import { runSetup } from './attach/setup.ts';
 import { Checkpoints } from './checkpoints.ts';
-import type { Claim } from './claim.ts';
 import type { Deephaven } from './client.ts';
-import { requireLegalName } from './create.ts';
-import { requireFit } from './fit.ts';
-import { once } from './once.ts';
+import { requireFit, requireLegalName } from './fit.ts';
 import type { TableInfo } from './table-info.ts';
 
 export type { Attachment };
@@ -39,13 +37,16 @@ export async function attach(
 ): Promise<Attachment> {
   requireLegalName(request.name);
   const checkpoints = new Checkpoints(client);
-  const [server, language] = await Promise.all([
-    openServerLife(client, checkpoints, signal),
-    client.console.language(),
-  ]);
+  const server = await openServerLife(client, checkpoints, signal);
   const records = new TableRecords(client, checkpoints, request.name);
-  const attached = await once(client.sessions, request.name, new Attempt(records, request, signal), signal);
-  return new Attachment(records, server, attached, language !== undefined);
+  const attached = await withLease(
+    client,
+    systemClock,
+    request.name,
+    new Attempt(records, request, signal),
+    signal,
+  );
+  return new Attachment(records, server, attached);
 }
 
 /** Afterwards running writers are fenced, and the next `attach` creates the table anew. */
@@ -62,11 +63,11 @@ export async function dropTable(client: Deephaven, name: string): Promise<void> 
     }
     const incarnation = await records.incarnation();
     if (incarnation) await records.end(incarnation);
-    if (info) await client.scope.delete(name);
+    if (info) await client.unbind([name]);
     await checkpoints.delete(name, (await checkpoints.read(name)).keys());
     return true;
   };
-  await once(client.sessions, name, { find: async () => undefined, make });
+  await withLease(client, systemClock, name, { find: async () => undefined, make });
 }
 
 /** `wrapped` is an append table that a script has put under a view or a validator: its rows are still there. */
@@ -101,7 +102,7 @@ class Attempt {
       : undefined;
   }
 
-  async make(claim: Claim): Promise<Attached | undefined> {
+  async make(claim: Lease): Promise<Attached | undefined> {
     const { client, records, request } = this;
     const former = await records.incarnation();
     const standing = former && (await this.standing(former));
@@ -119,10 +120,10 @@ class Attempt {
       return { header, incarnation, isNew: false };
     }
     if (former) await records.end(former);
-    if (!existing) await createTable(client, header);
+    if (!existing) await client.createTable(header);
     if (request.setup) {
       await claim.confirm();
-      await runSetup(client, request.name, request.setup, this.signal);
+      await client.runSetup(request.name, request.setup, this.signal);
     }
     return { header, incarnation: await this.begin(header, claim), isNew: true };
   }
@@ -134,7 +135,7 @@ class Attempt {
       await requireNoFilter(client, anchor, request.name);
       return 'over';
     }
-    if (await isIdentical(client, anchor, request.name)) return 'current';
+    if (await client.isSameTable(anchor, request.name)) return 'current';
     return size > 0 && (await client.describe(request.name))?.kind === 'append' ? 'wrapped' : 'over';
   }
 
@@ -147,7 +148,7 @@ class Attempt {
   }
 
   /** The record comes last, so that nobody writes before everything is in place. */
-  private async begin(header: TableHeader, claim: Claim): Promise<Incarnation> {
+  private async begin(header: TableHeader, claim: Lease): Promise<Incarnation> {
     const { client, records, request } = this;
     // Setup may have bound the name to something else, such as a validator around the table.
     const info = await client.describe(request.name);
@@ -161,7 +162,7 @@ class Attempt {
     const prefixes = info.kind === 'blink' ? positionPrefixes(info) : [];
     const offsets = prefixes.map((prefix) => ({ prefix, variable: newVariable('offsets', request.name) }));
     for (const { prefix, variable } of offsets) {
-      await client.scope.publish(variable, (session) => aggregateOffsets(session, anchor, prefix));
+      await client.trackOffsets(variable, anchor, prefix);
     }
     const incarnation = {
       id: newId(),

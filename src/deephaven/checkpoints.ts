@@ -80,14 +80,14 @@ export class Checkpoints {
       FormatVersion: FORMAT_VERSION,
     }));
     const rows = rowsFromObjects(CHECKPOINTS.columns, objects);
-    await this.client.addToInputTable(CHECKPOINTS_ANCHOR, rows).catch(rethrow);
+    await this.client.add(CHECKPOINTS_ANCHOR, rows).catch(rethrow);
   }
 
   async delete(table: string, streams: Iterable<string>): Promise<void> {
     const objects = [...streams].map((stream) => ({ TableName: table, Stream: stream }));
     if (objects.length === 0) return;
     const keys = rowsFromObjects(CHECKPOINTS.columns.slice(0, CHECKPOINTS.keys.length), objects);
-    await this.client.deleteFromInputTable(CHECKPOINTS_ANCHOR, keys).catch(rethrow);
+    await this.client.delete(CHECKPOINTS_ANCHOR, keys).catch(rethrow);
   }
 
   /** Afterwards, reads show every write that had reached the table's queue before. */

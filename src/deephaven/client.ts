@@ -1,103 +1,185 @@
+import { status } from '@grpc/grpc-js';
+import { BridgeError } from '../core/errors.ts';
 import type { Log } from '../core/log.ts';
 import type { ColumnHeader, TableHeader } from '../table/header.ts';
-import { Rows } from '../table/rows.ts';
+import { type PlainRow, Rows, rowsFromObjects, rowsToObjects } from '../table/rows.ts';
+import type { DeephavenClient, OffsetSummary, SharedToken, Upload } from './api.ts';
 import { ScriptConsole } from './console.ts';
-import { createInputTable } from './create.ts';
-import { requireFit } from './fit.ts';
+import { createTable } from './create.ts';
+import { Fenced, hasStatus } from './errors.ts';
 import { doGet } from './flight.ts';
-import { once } from './once.ts';
+import { aggregateOffsets, readOffsets, readSummary } from './offsets.ts';
 import type { DeephavenOptions } from './options.ts';
 import { scopeTicket } from './protocol.ts';
 import { Scope } from './scope.ts';
+import type { Session } from './session.ts';
 import { Sessions } from './sessions.ts';
+import { createToken } from './shared-tickets.ts';
 import type { TableInfo } from './table-info.ts';
-import { type Encodings, probeEncodings, type Upload, upload } from './upload.ts';
+import { type Encodings, probeEncodings, type UploadedRows, upload } from './upload.ts';
 import { type WriteMethod, write } from './write.ts';
 
 /** A few megabytes of stubs on the server. */
 const EXPORTS_PER_SESSION = 10_000;
+const OUTAGES = ['DEEPHAVEN_UNAVAILABLE', 'DEEPHAVEN_TIMEOUT', 'DEEPHAVEN_DISCONNECTED', 'SESSION_ENDED'];
 
-/** One pipeline's client. No call retries by itself: after any failure, call `reconnect`. */
-export class Deephaven {
-  readonly log: Log;
+/** The gRPC client. `DeephavenClient` says what each call does. */
+export class Deephaven implements DeephavenClient {
   readonly sessions: Sessions;
   readonly console: ScriptConsole;
   readonly scope: Scope;
-  private accepted: Encodings = { dictionary: false, runEnd: false };
+  encodings: Encodings = { dictionary: false, runEnd: false };
 
-  constructor(options: DeephavenOptions, log: Log, exportsPerSession: number = EXPORTS_PER_SESSION) {
-    this.log = log;
+  constructor(
+    options: DeephavenOptions,
+    readonly log: Log,
+    exportsPerSession: number = EXPORTS_PER_SESSION,
+  ) {
     this.sessions = new Sessions(options, log, exportsPerSession);
     this.console = new ScriptConsole(this.sessions);
     this.scope = new Scope(this.sessions, this.console);
-  }
-
-  get encodings(): Encodings {
-    return this.accepted;
   }
 
   /** One attempt. Only refused credentials and unusable TLS files are fatal. */
   async connect(): Promise<void> {
     await this.sessions.open();
     this.console.forget();
-    this.accepted = await this.sessions.use(probeEncodings);
+    this.encodings = await this.sessions.use(probeEncodings);
   }
 
-  /** Closes every session that this client had, so that no late write can start, and logs in afresh. */
-  reconnect(): Promise<void> {
-    return this.connect();
-  }
-
-  /** Also cancels the calls under way. Never rejects. */
   close(): Promise<void> {
     return this.sessions.close();
   }
 
-  /** The rows must stay as they are until this settles. */
-  async upload(rows: Rows): Promise<Upload> {
-    return upload(this.sessions.session(), rows, this.accepted, this.log);
-  }
-
-  /** Throws Refusal or Fenced if nothing was applied. After any other error the write may still land. */
-  addToInputTable(variable: string, rows: Rows | Upload): Promise<void> {
-    return this.write('AddTableToInputTable', variable, rows);
-  }
-
-  /** Takes the key columns only. Throws as `addToInputTable` does. */
-  deleteFromInputTable(variable: string, keys: Rows | Upload): Promise<void> {
-    return this.write('DeleteTableFromInputTable', variable, keys);
-  }
-
-  /** Undefined if there is no such variable. One that holds something else than a table is a fatal error. */
-  describe(variable: string): Promise<TableInfo | undefined> {
-    return this.scope.describe(variable);
-  }
-
-  /** One snapshot. */
-  async *read(variable: string, columns: readonly ColumnHeader[]): AsyncIterable<Rows> {
-    yield* doGet(this.sessions.session(), scopeTicket(variable), columns);
-  }
-
-  /** The most that the server's heap can grow to. */
   async heapBytes(): Promise<number> {
     return (await this.sessions.use((session) => session.call('GetHeapInfo', {}))).maxBytes;
   }
 
-  /** Creates one of the bridge's own tables, once among racing processes, or checks its fit. */
-  async ensureTable(header: TableHeader): Promise<void> {
-    const find = (): Promise<TableInfo | undefined> => this.describe(header.name);
-    const info = await once(this.sessions, header.name, {
-      find,
-      make: async () => {
-        if (!(await find()))
-          await this.scope.publish(header.name, (session) => createInputTable(session, header));
-        return find();
-      },
+  describe(variable: string): Promise<TableInfo | undefined> {
+    return this.scope.describe(variable);
+  }
+
+  async sizeOf(variable: string): Promise<number | undefined> {
+    const found = await this.scope.lookUp(variable);
+    return typeof found === 'string' || found.isStatic ? undefined : found.size;
+  }
+
+  createTable(header: TableHeader, variable: string = header.name): Promise<void> {
+    return createTable(this.scope, this.console, this.log, header, variable);
+  }
+
+  bind(variable: string, source: string): Promise<void> {
+    return this.using(source, () => this.scope.bind(variable, source));
+  }
+
+  unbind(variables: readonly string[]): Promise<void> {
+    return this.scope.unbind(variables);
+  }
+
+  watch(variables: readonly string[], onChange: () => void, signal: AbortSignal): Promise<void> {
+    return this.scope.watch(variables, onChange, signal);
+  }
+
+  async createToken(id: string): Promise<SharedToken> {
+    return createToken(this.sessions.session(), id);
+  }
+
+  isSameTable(one: string, other: string): Promise<boolean> {
+    return this.console.areEqual(one, other);
+  }
+
+  async sharesInputTable(one: string, other: string): Promise<boolean> {
+    const sizes = await Promise.all([this.sizeOf(one), this.sizeOf(other)]);
+    return !sizes.includes(undefined) && this.console.shareInputTable(one, other);
+  }
+
+  runSetup(table: string, script: string, signal: AbortSignal): Promise<void> {
+    return this.console.runSetup(table, script, signal);
+  }
+
+  async upload(rows: Rows): Promise<UploadedRows> {
+    return upload(this.sessions.session(), rows, this.encodings, this.log);
+  }
+
+  add(variable: string, rows: Rows | Upload): Promise<void> {
+    return this.write('AddTableToInputTable', variable, rows);
+  }
+
+  delete(variable: string, keys: Rows | Upload): Promise<void> {
+    return this.write('DeleteTableFromInputTable', variable, keys);
+  }
+
+  async *read(variable: string, columns: readonly ColumnHeader[]): AsyncIterable<Rows> {
+    try {
+      yield* doGet(this.sessions.session(), scopeTicket(variable), columns);
+    } catch (error) {
+      throw await this.fencedIfGone(variable, error);
+    }
+  }
+
+  async addObjects(
+    variable: string,
+    columns: readonly ColumnHeader[],
+    rows: readonly PlainRow[],
+  ): Promise<void> {
+    await this.add(variable, rowsFromObjects(columns, rows));
+  }
+
+  async deleteObjects(
+    variable: string,
+    columns: readonly ColumnHeader[],
+    keys: readonly PlainRow[],
+  ): Promise<void> {
+    await this.delete(variable, rowsFromObjects(columns, keys));
+  }
+
+  async readObjects(variable: string, columns: readonly ColumnHeader[]): Promise<PlainRow[]> {
+    const batches: PlainRow[][] = [];
+    for await (const rows of this.read(variable, columns)) batches.push(rowsToObjects(rows));
+    return batches.flat();
+  }
+
+  trackOffsets(variable: string, table: string, prefix: string): Promise<void> {
+    return this.using(table, () =>
+      this.scope.publish(variable, (session) => aggregateOffsets(session, table, prefix)),
+    );
+  }
+
+  trackedOffsets(variable: string, prefix: string): Promise<Map<string, OffsetSummary>> {
+    return this.using(variable, (session) => readSummary(session, scopeTicket(variable), prefix));
+  }
+
+  summarizeOffsets(table: string, prefix: string): Promise<Map<string, OffsetSummary>> {
+    return this.using(table, async (session) => {
+      const { ticket, release } = await aggregateOffsets(session, table, prefix);
+      return readSummary(session, ticket, prefix).finally(() => void release());
     });
-    requireFit(header, info);
+  }
+
+  readOffsets(table: string, prefix: string, firstRow: number): Promise<Map<string, number[]>> {
+    return this.using(table, (session) => readOffsets(session, table, prefix, firstRow));
   }
 
   private async write(method: WriteMethod, variable: string, rows: Rows | Upload): Promise<void> {
-    await write(method, variable, rows instanceof Rows ? await this.upload(rows) : rows);
+    await write(method, variable, rows instanceof Rows ? await this.upload(rows) : (rows as UploadedRows));
+  }
+
+  /** Runs work that needs the variable to hold a table. */
+  private async using<Result>(
+    variable: string,
+    work: (session: Session) => Promise<Result>,
+  ): Promise<Result> {
+    try {
+      return await this.sessions.use(work);
+    } catch (error) {
+      throw await this.fencedIfGone(variable, error);
+    }
+  }
+
+  /** Only a missing variable has a status of its own. One that holds no table, or a placeholder, fails obscurely. */
+  private async fencedIfGone(variable: string, error: unknown): Promise<unknown> {
+    const isOutage = error instanceof BridgeError && OUTAGES.includes(error.code);
+    const isGone = hasStatus(error, status.NOT_FOUND) || (!isOutage && !(await this.scope.find(variable)));
+    return isGone ? new Fenced(variable, error) : error;
   }
 }

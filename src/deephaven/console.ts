@@ -1,6 +1,6 @@
 import { status } from '@grpc/grpc-js';
 import { BridgeError } from '../core/errors.ts';
-import type { Limits } from './caller.ts';
+import { type Limits, NO_TIME_LIMIT } from './caller.ts';
 import { hasStatus, oneLine } from './errors.ts';
 import type { Export, Session } from './session.ts';
 import type { Sessions } from './sessions.ts';
@@ -32,7 +32,7 @@ export class ScriptConsole {
   private readonly sessions: Sessions;
   private known: { language?: Language } | undefined;
   /** The server's reason, once `language` has given none. */
-  whyAbsent = '';
+  private whyAbsent = '';
 
   constructor(sessions: Sessions) {
     this.sessions = sessions;
@@ -59,8 +59,61 @@ export class ScriptConsole {
     }
   }
 
+  async runSetup(table: string, script: string, signal: AbortSignal): Promise<void> {
+    const language = await this.language();
+    if (!language) {
+      const cause = `table.setup of ${table} needs the server's console: ${this.whyAbsent}`;
+      throw new BridgeError('NO_CONSOLE', `${cause}. Enable the console, or remove table.setup`, {
+        retry: false,
+      });
+    }
+    const failure = await this.run(language, script, { timeout: NO_TIME_LIMIT, signal });
+    if (failure === undefined) return;
+    const message = `table.setup of ${table} failed in ${language}: ${failure}`;
+    throw new BridgeError('SETUP_FAILED', message, { retry: false });
+  }
+
+  /** Does nothing without a console. */
+  async deleteVariables(variables: readonly string[]): Promise<void> {
+    const language = await this.language();
+    if (!language) return;
+    const lines = variables.map((name) =>
+      language === 'python'
+        ? `globals().pop(${quoted(name)}, None)`
+        : `binding.variables.remove(${quoted(name)})`,
+    );
+    await this.run(language, lines.join('\n'));
+  }
+
+  /** False without a console. */
+  async isNull(variable: string): Promise<boolean> {
+    const language = await this.language();
+    if (!language) return false;
+    return this.holds(
+      language,
+      `${variableIn(language, variable)} ${language === 'python' ? 'is None' : '== null'}`,
+    );
+  }
+
+  /** True without a console. */
+  async areEqual(one: string, other: string): Promise<boolean> {
+    const language = await this.language();
+    return (
+      !language || this.holds(language, `${variableIn(language, one)} == ${variableIn(language, other)}`)
+    );
+  }
+
+  /** False without a console. */
+  async shareInputTable(one: string, other: string): Promise<boolean> {
+    const language = await this.language();
+    if (!language) return false;
+    const inputTableOf = (name: string): string =>
+      `${variableIn(language, name)}${language === 'python' ? '.j_table' : ''}.getAttribute('InputTable')`;
+    return this.holds(language, `${inputTableOf(one)} == ${inputTableOf(other)}`);
+  }
+
   /** Whether a condition is true. A script can give no value back, but it can fail. */
-  async holds(language: Language, condition: string): Promise<boolean> {
+  private async holds(language: Language, condition: string): Promise<boolean> {
     // Not `assert`: in Groovy that throws a Java Error, which shuts the whole server down.
     const code =
       language === 'python'
@@ -74,7 +127,7 @@ export class ScriptConsole {
     });
   }
 
-  start(session: Session, language: Language): Promise<Export> {
+  private start(session: Session, language: Language): Promise<Export> {
     return session.export(({ ticket }) => session.call('StartConsole', { result: ticket, language }));
   }
 

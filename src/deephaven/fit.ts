@@ -2,7 +2,16 @@ import { BridgeError } from '../core/errors.ts';
 import { typeText } from '../core/types.ts';
 import { javaTypeOf } from '../table/arrow/index.ts';
 import type { TableHeader } from '../table/header.ts';
+import { legalName, nameProblem } from '../table/names.ts';
 import type { TableInfo } from './table-info.ts';
+
+/** Deephaven would rewrite such a name silently, or scripts could not use it. */
+export function requireLegalName(name: string): void {
+  const problem = nameProblem(name);
+  if (!problem) return;
+  const message = `The name ${JSON.stringify(name)} ${problem}; try ${legalName(name)}`;
+  throw new BridgeError('ILLEGAL_NAME', message, { retry: false });
+}
 
 /** Why rows with this header cannot be written to that table. Order does not matter. */
 export function differences(header: TableHeader, info: TableInfo): string[] {

@@ -4,6 +4,8 @@ import protobuf from 'protobufjs';
 import { noteGarbage } from '../core/runtime.ts';
 import type { IpcMessage } from '../table/arrow/index.ts';
 import { RowsDecoder } from '../table/arrow/index.ts';
+import { openMessage } from '../table/arrow/message.ts';
+import { readFields } from '../table/arrow/read-schema.ts';
 import type { ColumnHeader } from '../table/header.ts';
 import type { Rows } from '../table/rows.ts';
 import { method, type RequestOf, type Ticket } from './protocol.ts';
@@ -76,7 +78,12 @@ export async function* doGet(
   const letGo = session.hold();
   try {
     const decoder = new RowsDecoder(columns);
+    let isSchema = true;
     for await (const message of session.stream('DoGet', table)) {
+      // The placeholder of an unbound variable must not pass for a table that has no rows.
+      if (isSchema && readFields(openMessage(message.header)).length === 0)
+        throw new Error('The table has no columns');
+      isSchema = false;
       const rows = decoder.push(message);
       if (rows) yield rows;
     }

@@ -24,6 +24,9 @@ interface Methods {
   Release: [{ id: Ticket }, Nothing];
   PublishFromTicket: [{ source: Ticket; result: Ticket }, Nothing];
   GetExportedTableCreationResponse: [Ticket, TableDescription];
+  FetchTable: [{ result: Ticket; source: { ticket: Ticket } }, TableDescription];
+  Slice: [{ result: Ticket; source: { ticket: Ticket }; start: number; end: number }, TableDescription];
+  View: [{ result: Ticket; source: { ticket: Ticket }; columns: string[] }, TableDescription];
   EmptyTable: [{ result: Ticket; size: number }, TableDescription];
   CreateInputTable: [{ result: Ticket; schema: Uint8Array; kind: object }, TableDescription];
   MergeTables: [{ result: Ticket; sources: { ticket: Ticket }[] }, TableDescription];
@@ -97,5 +100,5 @@ export function scopeTicket(variable: string): Ticket {
 
 /** A name that all sessions see, and that only one can publish to. */
 export function sharedTicket(name: string): Ticket {
-  return { ticket: Buffer.from(`h${name}`) };
+  return { ticket: Buffer.from(`hdh-bridge/${name}`) };
 }

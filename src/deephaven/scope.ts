@@ -1,15 +1,12 @@
 import { status } from '@grpc/grpc-js';
 import { BridgeError } from '../core/errors.ts';
-import { quoted, type ScriptConsole, variableIn } from './console.ts';
+import { NO_TIME_LIMIT } from './caller.ts';
+import type { ScriptConsole } from './console.ts';
 import { hasStatus } from './errors.ts';
 import { scopeTicket, type TableDescription, type Ticket } from './protocol.ts';
 import type { Export, Session } from './session.ts';
 import type { Sessions } from './sessions.ts';
 import { type TableInfo, tableInfo } from './table-info.ts';
-
-export function emptyTable(session: Session, size: number): Promise<Export> {
-  return session.export(({ ticket }) => session.call('EmptyTable', { result: ticket, size }));
-}
 
 export async function lookUp(
   session: Session,
@@ -44,7 +41,8 @@ export class Scope {
   async describe(variable: string): Promise<TableInfo | undefined> {
     const found = await this.lookUp(variable);
     if (found !== 'no table') return found === 'missing' ? undefined : tableInfo(found);
-    if (await this.holdsNull(variable)) return undefined;
+    // `orders = None` is a common way to delete a table.
+    if (await this.console.isNull(variable)) return undefined;
     const message = `The variable ${variable} exists in Deephaven and is not a table; use another table name`;
     throw new BridgeError('NOT_A_TABLE', message, { retry: false });
   }
@@ -70,34 +68,36 @@ export class Scope {
   }
 
   /**
-   * Makes one of the bridge's variables let go of its table, so that later writes through it fail. There is no
-   * call that deletes a variable, but the IDE does not list one that holds a console.
+   * No call deletes a variable, so each is first overwritten with a placeholder: a table without columns. That
+   * stops writes without waiting for the update graph's lock, and makes the server let go of the table, which
+   * deleting alone does not. Where there is a console, a script then deletes the placeholders.
    */
-  async retire(variable: string): Promise<void> {
-    if (!(await this.find(variable))) return;
-    const language = await this.console.language();
-    await this.publish(variable, (session) =>
-      language ? this.console.start(session, language) : emptyTable(session, 0),
-    );
+  async unbind(variables: readonly string[]): Promise<void> {
+    const found = await Promise.all(variables.map((variable) => this.lookUp(variable)));
+    const existing = variables.filter((_, index) => found[index] !== 'missing');
+    if (existing.length === 0) return;
+    for (const variable of existing) {
+      await this.publish(variable, (session) =>
+        session.export(({ ticket }) => session.call('EmptyTable', { result: ticket, size: 0 })),
+      );
+    }
+    await this.console.deleteVariables(existing);
   }
 
-  /** Frees a user's name for a new table. Without a console, a table with no columns stays in its place. */
-  async delete(variable: string): Promise<void> {
-    await this.publish(variable, (session) => emptyTable(session, 0));
-    const language = await this.console.language();
-    if (!language) return;
-    const name = quoted(variable);
-    await this.console.run(
-      language,
-      language === 'python' ? `del globals()[${name}]` : `binding.variables.remove(${name})`,
-    );
-  }
-
-  /** `orders = None` is a common way to delete a table. */
-  private async holdsNull(variable: string): Promise<boolean> {
-    const language = await this.console.language();
-    if (!language) return false;
-    const isNull = language === 'python' ? 'is None' : '== null';
-    return this.console.holds(language, `${variableIn(language, variable)} ${isNull}`);
+  async watch(variables: readonly string[], onChange: () => void, signal: AbortSignal): Promise<void> {
+    let session: Session | undefined;
+    try {
+      const hasConsole = (await this.console.language()) !== undefined;
+      session = this.sessions.session();
+      let isFirst = true;
+      for await (const changes of session.stream('ListFields', {}, { timeout: NO_TIME_LIMIT, signal })) {
+        const fields = [...changes.created, ...changes.updated, ...changes.removed];
+        if (hasConsole && (isFirst || fields.some(({ name }) => variables.includes(name)))) onChange();
+        isFirst = false;
+      }
+    } catch {
+      // The stream ends with its session. If that was an outage, the caller's next call meets it too.
+    }
+    if (session?.wasRotated && !signal.aborted) await this.watch(variables, onChange, signal);
   }
 }

@@ -22,6 +22,8 @@ export interface Export {
 export class Session extends Caller {
   /** The server keeps a stub of each export until the session ends. */
   exportsMade = 0;
+  /** A newer session took its place while the connection was sound. */
+  wasRotated = false;
   readonly lanes: Lanes;
   private holds = 0;
   private onIdle: (() => void) | undefined;

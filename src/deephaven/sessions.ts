@@ -95,7 +95,10 @@ export class Sessions {
     this.replacing = true;
     try {
       this.current = await this.logIn(channel);
-      old.whenIdle(() => this.end(old, channel).catch(report));
+      old.whenIdle(() => {
+        old.wasRotated = true;
+        this.end(old, channel).catch(report);
+      });
     } catch (error) {
       report(error);
     } finally {

@@ -9,7 +9,7 @@ import type { Export, Session } from './session.ts';
 import { needsStripes, putInStripes } from './stripes.ts';
 
 /** Rows that wait on the server for their Add or Delete. */
-export interface Upload extends Export {
+export interface UploadedRows extends Export {
   readonly length: number;
 }
 
@@ -19,7 +19,12 @@ export interface Encodings {
   readonly runEnd: boolean;
 }
 
-export async function upload(session: Session, rows: Rows, accepted: Encodings, log?: Log): Promise<Upload> {
+export async function upload(
+  session: Session,
+  rows: Rows,
+  accepted: Encodings,
+  log?: Log,
+): Promise<UploadedRows> {
   const { length } = rows;
   const messages = encodeRows(rows, { ...accepted, log });
   const exported = needsStripes(session, rows)

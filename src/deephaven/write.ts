@@ -3,7 +3,7 @@ import { BridgeError } from '../core/errors.ts';
 import { CallError, Fenced, oneLine, Refusal, type RefusedRow } from './errors.ts';
 import { decodeMessage, scopeTicket } from './protocol.ts';
 import { lookUp } from './scope.ts';
-import type { Upload } from './upload.ts';
+import type { UploadedRows } from './upload.ts';
 
 export type WriteMethod = 'AddTableToInputTable' | 'DeleteTableFromInputTable';
 
@@ -15,13 +15,13 @@ const UNEXPLAINED = /^Details Logged/;
 const ANSWER_TOO_LARGE = /(metadata|header|trailer).*(size|large)/i;
 
 /** Applies an upload to an input table, and releases it without making the caller wait. */
-export async function write(name: WriteMethod, variable: string, upload: Upload): Promise<void> {
+export async function write(name: WriteMethod, variable: string, upload: UploadedRows): Promise<void> {
   const inputTable = scopeTicket(variable);
   try {
     await upload.session.call(name, { inputTable, rows: upload.ticket });
   } catch (error) {
     if (!(error instanceof CallError)) throw error;
-    // That is also the answer for a variable that holds no table, such as a retired alias.
+    // That is also the answer for a variable that holds no table, such as a number.
     if (UNEXPLAINED.test(error.details) && typeof (await lookUp(upload.session, inputTable)) === 'string') {
       throw new Fenced(variable, error);
     }

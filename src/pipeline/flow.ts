@@ -1,7 +1,7 @@
 import { BridgeError, describeError, hasCode } from '../core/errors.ts';
 import type { Position } from '../core/message.ts';
+import type { Upload } from '../deephaven/api.ts';
 import { Refusal } from '../deephaven/errors.ts';
-import type { Upload } from '../deephaven/upload.ts';
 import type { MessageDecoder } from '../mapping/message-decoder.ts';
 import type { DeadLetters } from '../state/dead-letters.ts';
 import type { Changes } from '../table/batch.ts';
@@ -135,11 +135,11 @@ export class Flow {
     const [added, deleted] = await Promise.all([adds, deletes]);
     this.signal.throwIfAborted();
     try {
-      if (added) await target.client.addToInputTable(variable, added);
+      if (added) await target.client.add(variable, added);
     } catch (error) {
       throw this.learnFrom(error, shipment);
     }
-    if (deleted) await target.client.deleteFromInputTable(variable, deleted);
+    if (deleted) await target.client.delete(variable, deleted);
     await feed.settle(shipment.progress, changes, target, this.signal);
     feed.lessons.noteSuccess(load);
   }

@@ -39,8 +39,8 @@ export async function restoreJournal(
       await capacity.admit(adds, adds.length, signal);
       const next = { sequence, size: (await capacity.measure()) + adds.length };
       await markJournal(target, journal.id, { restored: false, sequence: done, next });
-      if (adds.length > 0) await client.addToInputTable(attachment.anchor, adds);
-      if (deletes.length > 0) await client.deleteFromInputTable(attachment.anchor, deletes);
+      if (adds.length > 0) await client.add(attachment.anchor, adds);
+      if (deletes.length > 0) await client.delete(attachment.anchor, deletes);
       done = sequence;
       vitals.restoreProgress = done / journal.lastSequence;
       vitals.moved();

@@ -1,6 +1,6 @@
 import type { Position } from '../core/message.ts';
 import type { LogState } from '../core/source.ts';
-import type { Offsets } from '../deephaven/attach/offsets.ts';
+import type { OffsetSummary as Offsets } from '../deephaven/api.ts';
 import { type LogNote, logNote } from './notes.ts';
 
 /** All that the broker and the server know about one log. */

@@ -78,7 +78,7 @@ export class Sink {
     outer: AbortSignal,
   ): Promise<void> {
     const { plan, vitals } = this.context;
-    await client.reconnect();
+    await client.connect();
     const target = await openTarget(plan, client, columns, (why) => vitals.block('deephaven', why), outer);
     try {
       const guarantee = guaranteeOf(plan, target.mapping);

@@ -4,6 +4,7 @@ import type { SchemaField } from '../../core/format.ts';
 import type { Message, Span } from '../../core/message.ts';
 import { columnsOf } from '../../pipeline/target.ts';
 import { legalName, takeName } from '../../table/names.ts';
+import { positionNames } from '../../table/position-columns.ts';
 import { isText } from '../samples.ts';
 import { type Outcome, tryMapping } from '../try-mapping.ts';
 import { guessColumns } from './columns.ts';
@@ -187,6 +188,6 @@ export class Inference {
 }
 
 function withUniqueNames(columns: readonly DraftColumn[]): DraftColumn[] {
-  const taken = new Set(['KafkaTopic', 'KafkaPartition', 'KafkaOffset']);
+  const taken = new Set(positionNames('Kafka'));
   return columns.map((column) => ({ ...column, name: takeName(column.name, taken) }));
 }

@@ -1,14 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { BridgeError } from '../../core/errors.ts';
 import type { TableHeader } from '../../table/header.ts';
+import type { OffsetSummary } from '../api.ts';
 import { CHECKPOINTS, CHECKPOINTS_ANCHOR, type Checkpoints } from '../checkpoints.ts';
 import type { Deephaven } from '../client.ts';
-import { scopeTicket } from '../protocol.ts';
-import { FieldWatch } from './field-watch.ts';
 import { isAliasOf } from './names.ts';
-import { aggregateOffsets, type Offsets, readOffsets } from './offsets.ts';
 import type { Incarnation, TableRecords } from './records.ts';
-import { isIdentical, sharedSize } from './same-table.ts';
+import { sharedSize } from './same-table.ts';
 import { openServerLife, type ServerLife } from './server-life.ts';
 
 const TIDYING_MS = 1000;
@@ -35,13 +33,14 @@ export class Attachment {
   private readonly client: Deephaven;
   private readonly records: TableRecords;
   private readonly life: Incarnation;
-  private readonly watch: FieldWatch | undefined;
+  private readonly closed = new AbortController();
+  private changed = false;
   private readonly listeners: (() => void)[] = [];
   private readonly aliases = new Set<string>();
   /** The outcome of every close look so far. */
   private verified: Promise<void> = Promise.resolve();
 
-  constructor(records: TableRecords, server: ServerLife, attached: Attached, hasConsole: boolean) {
+  constructor(records: TableRecords, server: ServerLife, attached: Attached) {
     this.header = attached.header;
     this.isNew = attached.isNew;
     this.life = attached.incarnation;
@@ -54,10 +53,10 @@ export class Attachment {
     this.checkpoints = records.checkpoints;
     const watched = [records.table, this.anchor, CHECKPOINTS.name, CHECKPOINTS_ANCHOR];
     const notify = (): void => {
+      this.changed = true;
       for (const listener of this.listeners) listener();
     };
-    this.watch = hasConsole ? new FieldWatch(this.client, watched, notify) : undefined;
-    this.watch?.takeChange();
+    void this.client.watch(watched, notify, this.closed.signal);
   }
 
   /** A further variable for the table, through which a writer can be fenced. */
@@ -80,20 +79,19 @@ export class Attachment {
   }
 
   /** By `topic/partition`, for append and blink tables. Pass the barrier first. */
-  async offsets(prefix: string): Promise<Map<string, Offsets>> {
-    return this.client.sessions.use(async (session) => {
-      const running = this.life.offsets.find((each) => each.prefix === prefix);
-      if (running) return readOffsets(session, scopeTicket(running.variable), prefix);
-      const { ticket, release } = await aggregateOffsets(session, this.anchor, prefix);
-      return readOffsets(session, ticket, prefix).finally(release);
-    });
+  async offsets(prefix: string): Promise<Map<string, OffsetSummary>> {
+    const running = this.life.offsets.find((each) => each.prefix === prefix);
+    return running
+      ? this.client.trackedOffsets(running.variable, prefix)
+      : this.client.summarizeOffsets(this.anchor, prefix);
   }
 
   /** Throws a retryable error once the name no longer means this table. It usually costs one round trip. */
   async check(): Promise<{ size: number }> {
     const size = await sharedSize(this.client, this.anchor, this.records.table);
     if (size === undefined) throw this.replaced();
-    if (this.watch?.takeChange()) this.verified = this.verified.then(() => this.verify());
+    if (this.changed) this.verified = this.verified.then(() => this.verify());
+    this.changed = false;
     await this.verified;
     return { size };
   }
@@ -105,14 +103,14 @@ export class Attachment {
 
   /** Also retires its own aliases, if the server answers soon. Never rejects. */
   async close(): Promise<void> {
-    this.watch?.close();
+    this.closed.abort();
     const tidying = this.records.retireAliases([...this.aliases]).catch(() => {});
     this.aliases.clear();
     await Promise.race([tidying, sleep(TIDYING_MS, undefined, { ref: false })]);
   }
 
   private async verify(): Promise<void> {
-    if (!(await isIdentical(this.client, this.anchor, this.records.table))) throw this.replaced();
+    if (!(await this.client.isSameTable(this.anchor, this.records.table))) throw this.replaced();
     await openServerLife(this.client, this.checkpoints);
     if ((await this.records.incarnation())?.anchor === this.anchor) return;
     // Nobody else can find these variables any more.

@@ -57,13 +57,13 @@ export class TableRecords {
   }
 
   async retireAliases(aliases: readonly string[]): Promise<void> {
-    for (const alias of aliases) await this.client.scope.retire(alias);
+    await this.client.unbind(aliases);
     await this.checkpoints.delete(this.file, aliases);
   }
 
   /** Stops every write to the table. The anchor goes first, so that a fenced writer can tell why it was. */
   async fence({ anchor }: Incarnation): Promise<void> {
-    await this.client.scope.retire(anchor);
+    await this.client.unbind([anchor]);
     await this.checkpoints.barrier(this.table);
     const noted = [...(await this.checkpoints.read(this.file)).values()];
     const aliases = noted.filter(({ stream, note }) => note === anchor && isAliasOf(this.table, stream));
@@ -73,6 +73,6 @@ export class TableRecords {
   /** Lets go of the table altogether. */
   async end(incarnation: Incarnation): Promise<void> {
     await this.fence(incarnation);
-    for (const { variable } of incarnation.offsets) await this.client.scope.retire(variable);
+    for (const { variable } of incarnation.offsets) await this.client.unbind([variable]);
   }
 }

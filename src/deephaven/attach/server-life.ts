@@ -1,3 +1,6 @@
+// biome-ignore lint/style/noRestrictedImports: this file belongs in coordination
+import { withLease } from '../../coordination/lease.ts';
+import { systemClock } from '../../core/clock.ts';
 import {
   CHECKPOINTS,
   CHECKPOINTS_ANCHOR,
@@ -6,9 +9,7 @@ import {
   SERVER_RECORDS,
 } from '../checkpoints.ts';
 import type { Deephaven } from '../client.ts';
-import { createInputTable } from '../create.ts';
 import { differences } from '../fit.ts';
-import { once } from '../once.ts';
 import { newId } from './names.ts';
 import { sharedSize } from './same-table.ts';
 
@@ -48,7 +49,7 @@ export function openServerLife(
   const make = async (): Promise<ServerLife> => {
     if (!(await fits(CHECKPOINTS_ANCHOR))) {
       if (await fits(CHECKPOINTS.name)) await scope.bind(CHECKPOINTS_ANCHOR, CHECKPOINTS.name);
-      else await scope.publish(CHECKPOINTS_ANCHOR, (session) => createInputTable(session, CHECKPOINTS));
+      else await client.createTable(CHECKPOINTS, CHECKPOINTS_ANCHOR);
     }
     await scope.bind(CHECKPOINTS.name, CHECKPOINTS_ANCHOR);
     const earlier = await recorded();
@@ -61,5 +62,5 @@ export function openServerLife(
     await checkpoints.barrier(CHECKPOINTS.name);
     return life;
   };
-  return once(client.sessions, CHECKPOINTS.name, { find, make }, signal);
+  return withLease(client, systemClock, CHECKPOINTS.name, { find, make }, signal);
 }

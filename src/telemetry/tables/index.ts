@@ -58,7 +58,7 @@ export class LiveTables {
 
   private async write(readings: readonly Reading[]): Promise<void> {
     if (!this.attached) {
-      await this.client.reconnect();
+      await this.client.connect();
       await this.status.attach();
       await this.deadLetters.attach();
       if (this.closed) return;

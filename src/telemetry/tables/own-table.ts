@@ -1,3 +1,5 @@
+import { ensureTable } from '../../coordination/lease.ts';
+import { systemClock } from '../../core/clock.ts';
 import type { ScalarName } from '../../core/types.ts';
 import type { Deephaven } from '../../deephaven/client.ts';
 import type { TableHeader } from '../../table/header.ts';
@@ -24,7 +26,7 @@ export class OwnTable {
   }
 
   ensure(): Promise<void> {
-    return this.client.ensureTable(this.header);
+    return ensureTable(this.client, systemClock, this.header);
   }
 
   async read(): Promise<PlainRow[]> {
@@ -36,13 +38,13 @@ export class OwnTable {
 
   async add(rows: readonly PlainRow[]): Promise<void> {
     if (rows.length === 0) return;
-    await this.client.addToInputTable(this.header.name, rowsFromObjects(this.header.columns, rows));
+    await this.client.add(this.header.name, rowsFromObjects(this.header.columns, rows));
   }
 
   async delete(rows: readonly PlainRow[]): Promise<void> {
     if (rows.length === 0) return;
     const { name, columns, keys } = this.header;
     const keyColumns = columns.filter((column) => keys.includes(column.name));
-    await this.client.deleteFromInputTable(name, rowsFromObjects(keyColumns, rows));
+    await this.client.delete(name, rowsFromObjects(keyColumns, rows));
   }
 }

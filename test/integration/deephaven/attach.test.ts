@@ -1,14 +1,14 @@
-import { beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { beforeAll, describe, expect, test, vi } from 'vitest';
+import { ensureTable } from '../../../src/coordination/lease.ts';
+import { systemClock } from '../../../src/core/clock.ts';
 import { dropTable } from '../../../src/deephaven/attach.ts';
 import { CHECKPOINTS } from '../../../src/deephaven/checkpoints.ts';
-import { Claim } from '../../../src/deephaven/claim.ts';
 import { Fenced, Refusal } from '../../../src/deephaven/errors.ts';
 import { rowsFromObjects } from '../../../src/table/rows.ts';
 import type { Deephaven as Server } from '../../services/deephaven.ts';
 import { sharedDeephaven } from '../../services/shared.ts';
 import { eventually } from '../../support/eventually.ts';
 import { uniqueName } from '../../support/names.ts';
-import { startProxy } from '../../support/proxy.ts';
 import { type Reader, readerOf } from '../../support/reader.ts';
 import {
   attachTo,
@@ -54,19 +54,6 @@ describe('the first attach', () => {
       expect(each).toMatchObject({ incarnation, anchor, server: life, startedEmpty: true });
   });
 
-  test('takes over from a claimant that has gone silent, which learns of it', async () => {
-    const proxy = await startProxy(server.port);
-    onTestFinished(() => proxy.close());
-    const silent = await connected({ ...server.config, url: `grpc://${proxy.address}` });
-    const header = newHeader('append');
-    const claim = await Claim.attempt(silent.sessions.session(), header.name);
-    proxy.holdRequests();
-    expect((await attachTo(await connected(server.config), header)).isNew).toBe(true);
-    proxy.release();
-    await expect(claim.confirm()).rejects.toMatchObject({ code: 'CLAIM_LOST', retry: true });
-    await claim.release();
-  });
-
   test("stops with the server's message when setup fails, and runs setup again next time", async () => {
     const client = await connected(server.config);
     const header = newHeader('append');
@@ -82,9 +69,7 @@ describe('the first attach', () => {
     const client = await connected(server.config);
     const header = newHeader('keyed');
     const attachment = await attachTo(client, header, { setup: validating(header.name) });
-    await expect(client.addToInputTable(await attachment.newAlias(), numbered([11]))).rejects.toThrow(
-      Refusal,
-    );
+    await expect(client.add(await attachment.newAlias(), numbered([11]))).rejects.toThrow(Refusal);
   });
 
   test('waits for a table that a script owns, until it is told to stop', async () => {
@@ -104,8 +89,8 @@ describe('the first attach', () => {
   test('adopts a table with rows, and leaves alone what does not fit', async () => {
     const client = await connected(server.config);
     const header = newHeader('append');
-    await client.ensureTable(header);
-    await client.addToInputTable(header.name, numbered([1]));
+    await ensureTable(client, systemClock, header);
+    await client.add(header.name, numbered([1]));
     const wider = { ...header, columns: WITH_POSITION };
     await expect(attachTo(client, wider)).rejects.toThrow('it has no column KafkaTopic');
     expect(await attachTo(client, header)).toMatchObject({ isNew: true, startedEmpty: false });
@@ -136,7 +121,7 @@ describe('the first attach', () => {
     ];
     const { client, header, name, attachment } = await attached('keyed', {}, columns);
     const row = { Id: 1, Tags: new Map([['a', 'b']]), Reading: 1.5, Site: 'north', Line: 'x' };
-    await client.addToInputTable(attachment.anchor, rowsFromObjects(columns, [row]));
+    await client.add(attachment.anchor, rowsFromObjects(columns, [row]));
     await eventually(async () => expect(await reader.rows(name)).toEqual([row]));
     const types = (await reader.schema(name)).columns.map(({ arrowType }) => arrowType);
     expect(types.slice(3)).toEqual([expect.stringMatching(/^dictionary/), expect.stringMatching(/^run_end/)]);
@@ -166,19 +151,19 @@ describe('a table that changes', () => {
       const next = await attachTo(client, header);
       expect(next).toMatchObject({ isNew: true, startedEmpty: true, server: attachment.server });
       expect(next.incarnation).not.toBe(attachment.incarnation);
-      await expect(client.addToInputTable(alias, numbered([1]))).rejects.toThrow(Fenced);
+      await expect(client.add(alias, numbered([1]))).rejects.toThrow(Fenced);
       expect((await listed(name)).sort()).toEqual([name, next.anchor].sort());
     },
   );
 
   test('keeps the incarnation of an append table that a script wraps, and writes through the wrapper', async () => {
     const { client, header, name, attachment } = await attached('append');
-    await client.addToInputTable(attachment.anchor, numbered([1]));
+    await client.add(attachment.anchor, numbered([1]));
     await reader.script(validating(name));
     await noticed(attachment);
     const next = await attachTo(client, header, { setup: 'raise Exception("must not run")' });
     expect(next).toMatchObject({ incarnation: attachment.incarnation, isNew: false, startedEmpty: true });
-    await expect(client.addToInputTable(await next.newAlias(), numbered([11]))).rejects.toThrow(Refusal);
+    await expect(client.add(await next.newAlias(), numbered([11]))).rejects.toThrow(Refusal);
     expect(await next.check()).toEqual({ size: 1 });
   });
 
@@ -194,8 +179,8 @@ describe('a table that changes', () => {
     const churn = async (writer, from) => {
       for (const round of range(40)) {
         const ids = range(1 + (round % 7), from);
-        await writer.addToInputTable(attachment.anchor, numbered(ids));
-        await writer.deleteFromInputTable(
+        await writer.add(attachment.anchor, numbered(ids));
+        await writer.delete(
           attachment.anchor,
           rowsFromObjects(
             [COLUMNS[0]],
@@ -227,7 +212,7 @@ describe('a table that changes', () => {
     await attachment.checkpoints.write(name, [{ stream: 's', incarnation: 'i', position: 1, note: '' }]);
     await dropTable(await connected(server.config), name);
     expect(await listed(name)).toEqual([]);
-    await expect(client.addToInputTable(alias, numbered([1]))).rejects.toThrow(Fenced);
+    await expect(client.add(alias, numbered([1]))).rejects.toThrow(Fenced);
     await noticed(attachment);
     const next = await attachTo(client, { ...header, kind: 'append', columns: COLUMNS });
     expect(next.isNew).toBe(true);
@@ -245,7 +230,7 @@ describe('positions', () => {
         [at('a', 0, 2 ** 40), at('a', 1, 0), at('b', 0, null)],
         [at('a', 0, 7), at(null, null, null)],
       ]) {
-        await client.addToInputTable(attachment.anchor, rowsFromObjects(WITH_POSITION, objects));
+        await client.add(attachment.anchor, rowsFromObjects(WITH_POSITION, objects));
       }
       await client.close();
       const later = await attachTo(await connected(server.config), header);
@@ -268,9 +253,9 @@ describe('positions', () => {
     for (const stored of [name, attachment.anchor, foreign, `${kept}'; del ${name} #`, alias, alias]) {
       await attachment.retireAlias(stored);
     }
-    await expect(client.addToInputTable(alias, numbered([1]))).rejects.toThrow(Fenced);
+    await expect(client.add(alias, numbered([1]))).rejects.toThrow(Fenced);
     for (const variable of [name, attachment.anchor, kept, foreign])
-      await client.addToInputTable(variable, numbered([1]));
+      await client.add(variable, numbered([1]));
     await attachment.close();
     await eventually(async () =>
       expect((await listed(name)).sort()).toEqual([name, attachment.anchor].sort()),
@@ -303,7 +288,7 @@ describe('positions', () => {
 
   test('begin anew when their table is lost altogether', async () => {
     const { client, header, name, attachment } = await attached('keyed');
-    await client.addToInputTable(name, numbered([1]));
+    await client.add(name, numbered([1]));
     await reader.script(`del ${CHECKPOINTS.name}, _bridge_anchor`);
     await expect(attachment.checkpoints.barrier(name)).rejects.toMatchObject({ code: 'CHECKPOINTS_LOST' });
     await noticed(attachment);
@@ -313,7 +298,7 @@ describe('positions', () => {
   test('in another format are refused', async () => {
     const { client, name, attachment } = await attached('keyed');
     const row = { TableName: name, Stream: 's', FormatVersion: 2 };
-    await client.addToInputTable(CHECKPOINTS.name, rowsFromObjects(CHECKPOINTS.columns, [row]));
+    await client.add(CHECKPOINTS.name, rowsFromObjects(CHECKPOINTS.columns, [row]));
     await attachment.checkpoints.barrier(name);
     await expect(attachment.checkpoints.read(name)).rejects.toMatchObject({
       code: 'CHECKPOINT_VERSION',

@@ -1,4 +1,6 @@
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
+import { ensureTable } from '../../../src/coordination/lease.ts';
+import { systemClock } from '../../../src/core/clock.ts';
 import { Fenced, Refusal } from '../../../src/deephaven/errors.ts';
 import { lookUp } from '../../../src/deephaven/scope.ts';
 import { rowsFromObjects } from '../../../src/table/rows.ts';
@@ -31,7 +33,7 @@ beforeAll(async () => {
 async function withTable(kind, config = server.config, exportsPerSession?) {
   const client = await connected(config, exportsPerSession);
   const header = newHeader(kind);
-  await client.ensureTable(header);
+  await ensureTable(client, systemClock, header);
   return { client, header, name: header.name };
 }
 
@@ -43,8 +45,8 @@ async function proxied() {
 
 test('adds to and deletes from a keyed table', async () => {
   const { client, name } = await withTable('keyed');
-  await client.addToInputTable(name, numbered([1, 2, 3]));
-  await client.deleteFromInputTable(name, rowsFromObjects([COLUMNS[0]], [{ Id: 2 }]));
+  await client.add(name, numbered([1, 2, 3]));
+  await client.delete(name, rowsFromObjects([COLUMNS[0]], [{ Id: 2 }]));
   const expected = [1, 3].map((Id) => ({ Id, Text: `row ${Id}` }));
   await eventually(async () => expect(await reader.rows(name)).toEqual(expected));
   expect(await readAll(client, name)).toEqual(expected);
@@ -57,9 +59,9 @@ test('adds to and deletes from a keyed table', async () => {
 test('keeps uploads of several record batches apart when they run side by side', async () => {
   const { client, name } = await withTable('append');
   const parts = [0, 1, 2].map((part) => range(150_000, part * 150_000));
-  await client.addToInputTable(name, numbered(parts[0]));
+  await client.add(name, numbered(parts[0]));
   const uploads = await Promise.all(parts.slice(1).map((ids) => client.upload(numbered(ids))));
-  for (const upload of uploads) await client.addToInputTable(name, upload);
+  for (const upload of uploads) await client.add(name, upload);
   await eventually(async () => (await client.describe(name)).size === 450_000);
   let next = 0;
   let wrong = 0;
@@ -79,11 +81,11 @@ test('keeps the order and the numbers of rows that reach a distant server over s
   const objects = range(100_000).map((row) => ({ Id: row % 11, Text: `row ${Math.floor(row / 1000)}` }));
   const columns = [COLUMNS[0], { ...COLUMNS[1], encoding: { name: 'dictionary' } }];
   const spoilt = objects.with(99_000, { Id: 11, Text: '' });
-  const refusal = await failureOf(client.addToInputTable(name, rowsFromObjects(columns, spoilt)));
+  const refusal = await failureOf(client.add(name, rowsFromObjects(columns, spoilt)));
   expect(refusal.rows).toMatchObject([{ row: 99_000 }]);
   expect(proxy.accepted()).toBeGreaterThan(2);
 
-  await client.addToInputTable(name, rowsFromObjects(columns, objects));
+  await client.add(name, rowsFromObjects(columns, objects));
   await eventually(async () => (await client.describe(name)).size > 0);
   expect(JSON.stringify(await readAll(client, name))).toBe(JSON.stringify(objects));
 });
@@ -93,7 +95,7 @@ test('releases the upload after a write that lands and after one that fails', as
   for (const variable of [name, uniqueName()]) {
     const upload = await client.upload(numbered([1]));
     expect(await lookUp(upload.session, upload.ticket)).toMatchObject({ size: 1 });
-    await client.addToInputTable(variable, upload).catch(() => {});
+    await client.add(variable, upload).catch(() => {});
     await eventually(async () => expect(await lookUp(upload.session, upload.ticket)).toBe('no table'));
   }
 });
@@ -101,9 +103,9 @@ test('releases the upload after a write that lands and after one that fails', as
 test('replaces its session, and closes the old one only when its waiting upload has been added', async () => {
   const { client, name } = await withTable('append', server.config, 10);
   const waiting = await client.upload(numbered([100]));
-  for (const id of range(40)) await client.addToInputTable(name, numbered([id]));
+  for (const id of range(40)) await client.add(name, numbered([id]));
   expect(client.sessions.session()).not.toBe(waiting.session);
-  await client.addToInputTable(name, waiting);
+  await client.add(name, waiting);
   await eventually(async () => expect(await reader.size(name)).toBe(41));
   await eventually(() => expect(lookUp(waiting.session, waiting.ticket)).rejects.toThrow('closed'));
 });
@@ -111,16 +113,16 @@ test('replaces its session, and closes the old one only when its waiting upload 
 test('names the rows that a validator refuses, and applies none', async () => {
   const { client, name } = await withTable('append');
   await reader.script(validating(name));
-  const refusal = await failureOf(client.addToInputTable(name, numbered([11, 5, 12])));
+  const refusal = await failureOf(client.add(name, numbered([11, 5, 12])));
   expect(refusal).toBeInstanceOf(Refusal);
   expect(refusal.rows).toEqual([
     { row: 0, column: 'Id', reason: expect.stringContaining('11') },
     { row: 2, column: 'Id', reason: expect.stringContaining('12') },
   ]);
-  const overflow = await failureOf(client.addToInputTable(name, numbered(range(1000, 11))));
+  const overflow = await failureOf(client.add(name, numbered(range(1000, 11))));
   expect(overflow).toMatchObject({ code: 'WRITE_CANCELLED', retry: true });
-  await client.reconnect();
-  await client.addToInputTable(name, numbered([5]));
+  await client.connect();
+  await client.add(name, numbered([5]));
   await eventually(async () => expect(await reader.rows(name)).toEqual([{ Id: 5, Text: 'row 5' }]));
 });
 
@@ -132,7 +134,7 @@ test('is fenced by a variable that is no longer such an input table', async () =
     `del ${name}`,
   ]) {
     await reader.script(change);
-    expect(await failureOf(client.addToInputTable(name, numbered([1])))).toBeInstanceOf(Fenced);
+    expect(await failureOf(client.add(name, numbered([1])))).toBeInstanceOf(Fenced);
   }
 });
 
@@ -141,11 +143,11 @@ test('creates a table once among racing clients, and never overwrites one that d
   const clients = await Promise.all(range(5).map(() => connected(server.config)));
   await Promise.all(
     clients.map(async (client, id) => {
-      await client.ensureTable(header);
-      await client.addToInputTable(header.name, numbered([id]));
+      await ensureTable(client, systemClock, header);
+      await client.add(header.name, numbered([id]));
     }),
   );
-  const misfit = await failureOf(clients[0].ensureTable({ ...header, columns: [COLUMNS[0]] }));
+  const misfit = await failureOf(ensureTable(clients[0], systemClock, { ...header, columns: [COLUMNS[0]] }));
   expect(misfit).toMatchObject({ code: 'TABLE_MISFIT', retry: false });
   await eventually(async () => expect(await reader.size(header.name)).toBe(5));
 });
@@ -153,7 +155,7 @@ test('creates a table once among racing clients, and never overwrites one that d
 test('refuses a name that Deephaven would rewrite', async () => {
   const client = await connected(server.config);
   const header = newHeader('append', [{ ...COLUMNS[0], name: 'PM2.5' }]);
-  await expect(client.ensureTable(header)).rejects.toThrow(/"PM2.5".*try PM2_5/);
+  await expect(ensureTable(client, systemClock, header)).rejects.toThrow(/"PM2.5".*try PM2_5/);
 });
 
 test('gives up on an answer after the timeout, and on close at once', async () => {
@@ -162,7 +164,7 @@ test('gives up on an answer after the timeout, and on close at once', async () =
   proxy.holdAnswers();
   const impatient = newClient({ ...config, timeout: '200ms' });
   expect(await failureOf(impatient.connect())).toMatchObject({ code: 'DEEPHAVEN_TIMEOUT', retry: true });
-  const stuck = failureOf(client.addToInputTable(name, numbered([1])));
+  const stuck = failureOf(client.add(name, numbered([1])));
   await client.close();
   expect(await stuck).toMatchObject({ code: 'DEEPHAVEN_DISCONNECTED', retry: true });
 });
@@ -172,10 +174,10 @@ test('lets no write of an earlier session start after a reconnect', async () => 
   const { client, name } = await withTable('append', config);
   const upload = await client.upload(numbered([1]));
   proxy.refuse();
-  expect(await failureOf(client.reconnect())).toMatchObject({ code: 'DEEPHAVEN_UNAVAILABLE', retry: true });
+  expect(await failureOf(client.connect())).toMatchObject({ code: 'DEEPHAVEN_UNAVAILABLE', retry: true });
   proxy.refuse(false);
-  await client.reconnect();
-  expect(await failureOf(client.addToInputTable(name, upload))).toMatchObject({ retry: true });
+  await client.connect();
+  expect(await failureOf(client.add(name, upload))).toMatchObject({ retry: true });
 
   const { authorization } = upload.session;
   const [type, token] = authorization.split(' ');

@@ -88,7 +88,7 @@ test('says that maps will reach subscribers as text, and goes on', async () => {
   const client = await connected(server.config);
   const columns = [{ name: 'Tags', type: { name: 'map', value: { name: 'int' } } }];
   const attachment = await attachTo(client, newHeader('append', columns));
-  await client.addToInputTable(attachment.anchor, rowsFromObjects(columns, [{ Tags: new Map([['a', 1]]) }]));
+  await client.add(attachment.anchor, rowsFromObjects(columns, [{ Tags: new Map([['a', 1]]) }]));
   expect(await attachment.check()).toEqual({ size: 1 });
   expect(client.log.lines).toContainEqual({
     level: 'warn',
@@ -100,7 +100,7 @@ test.each(['keyed', 'append'])('tells by size that another client has replaced a
   const client = await connected(server.config);
   const header = newHeader(kind);
   const attachment = await attachTo(client, header);
-  await client.addToInputTable(attachment.anchor, numbered([1]));
+  await client.add(attachment.anchor, numbered([1]));
   await client.scope.publish(header.name, (session) => createInputTable(session, header));
   await expect(attachment.check()).rejects.toMatchObject({ code: 'TABLE_REPLACED' });
   expect(await attachTo(client, header)).toMatchObject({ isNew: true, startedEmpty: true });
@@ -112,14 +112,14 @@ test('finds offsets, fences by alias and drops a blink table', async () => {
   const attachment = await attachTo(client, header);
   const [retired, alias] = [await attachment.newAlias(), await attachment.newAlias()];
   const rows = rowsFromObjects(WITH_POSITION, [{ KafkaTopic: 'a', KafkaPartition: 0, KafkaOffset: 4 }]);
-  await client.addToInputTable(alias, rows);
+  await client.add(alias, rows);
   await attachment.retireAlias(retired);
-  await expect(client.addToInputTable(retired, rows)).rejects.toThrow(Fenced);
+  await expect(client.add(retired, rows)).rejects.toThrow(Fenced);
   await attachment.checkpoints.barrier(header.name);
   expect(await attachment.offsets('Kafka')).toEqual(new Map([['a/0', { highest: 4, last: 4 }]]));
 
   await dropTable(client, header.name);
-  await expect(client.addToInputTable(alias, rows)).rejects.toThrow(Fenced);
+  await expect(client.add(alias, rows)).rejects.toThrow(Fenced);
   await expect(attachment.check()).rejects.toMatchObject({ code: 'TABLE_REPLACED' });
   expect((await attachTo(client, { ...header, columns: COLUMNS })).isNew).toBe(true);
 });
@@ -134,7 +134,7 @@ test('meets a restart with retryable errors, and then agrees on one new life', a
   const header = newHeader('keyed');
   const before = await attachTo(clients[0], header);
   await server.stop('SIGKILL');
-  expect(await failureOf(clients[0].reconnect())).toMatchObject({
+  expect(await failureOf(clients[0].connect())).toMatchObject({
     code: 'DEEPHAVEN_UNAVAILABLE',
     retry: true,
   });
@@ -143,7 +143,7 @@ test('meets a restart with retryable errors, and then agrees on one new life', a
     expect(clients[1].heapBytes()).rejects.toMatchObject({ code: 'SESSION_ENDED', retry: true }),
   );
 
-  await Promise.all(clients.map((client) => client.reconnect()));
+  await Promise.all(clients.map((client) => client.connect()));
   await expect(before.check()).rejects.toMatchObject({ code: 'TABLE_REPLACED', retry: true });
   const after = await Promise.all(clients.map((client) => attachTo(client, header)));
   const lives = [before, ...after].map(({ incarnation, server }) => `${incarnation} ${server.id}`);

@@ -1,5 +1,4 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { createTable } from '../../../src/deephaven/attach/create-table.ts';
 import { Deephaven } from '../../../src/deephaven/client.ts';
 import { createInputTable } from '../../../src/deephaven/create.ts';
 import { deephavenOptions } from '../../../src/deephaven/options.ts';
@@ -37,14 +36,14 @@ function asSent(value) {
 }
 
 async function addTo(name, rows) {
-  await client.addToInputTable(name, rows);
+  await client.add(name, rows);
   await eventually(async () => expect(await reader.size(name)).toBe(rows.length));
   return name;
 }
 
 async function filledTable(rows) {
   const header = appendTable(rows.headers);
-  await createTable(client, header);
+  await client.createTable(header);
   return addTo(header.name, rows);
 }
 

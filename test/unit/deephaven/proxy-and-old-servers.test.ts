@@ -51,7 +51,7 @@ async function connectToFake(settings = {}, failures = {}) {
 test('sends a password once, and extra headers with every call', async () => {
   const auth = { username: 'zoë', password: 'a:b' };
   const { client, calls } = await connectToFake({ auth, headers: { 'envoy-prefix': '/blue' } });
-  await client.addToInputTable('t', rows);
+  await client.add('t', rows);
   await client.close();
   const [login, ...later] = calls.map(({ authorization }) => authorization);
   expect(login).toBe(`Basic ${Buffer.from('zoë:a:b').toString('base64')}`);
@@ -79,5 +79,5 @@ test.each([
   [status.UNAUTHENTICATED, '', 'SESSION_ENDED'],
 ])('takes status %i with "%s" for %s', async (code, details, expected) => {
   const { client } = await connectToFake({}, { AddTableToInputTable: { code, details } });
-  await expect(client.addToInputTable('t', rows)).rejects.toMatchObject({ code: expected, retry: true });
+  await expect(client.add('t', rows)).rejects.toMatchObject({ code: expected, retry: true });
 });

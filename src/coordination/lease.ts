@@ -1,0 +1,202 @@
+// The sole right, among all processes, to do one piece of work. It is built from shared tickets, which only the
+// first to publish gets, and which no script can hold up. Each attempt has a random id, and uses these tickets:
+//
+//   slot/SUBJECT/N   announces the attempt. A ticket cannot be freed, so each attempt takes the lowest free N.
+//   beat/ID/N        shows, once a second, that the holder lives. A rival that takes the next one ends the lease.
+//   ended/ID         says that the lease is over.
+import { type Clock, randomId, sleep } from '../core/clock.ts';
+import { BridgeError } from '../core/errors.ts';
+import type { DeephavenClient, SharedToken } from '../deephaven/api.ts';
+import { requireFit } from '../deephaven/fit.ts';
+import type { TableInfo } from '../deephaven/table-info.ts';
+import type { TableHeader } from '../table/header.ts';
+
+const BEAT_MS = 1000;
+const FIRST_POLL_MS = 20;
+const LONGEST_POLL_MS = 500;
+/** Only the pauses between polls count, so that a stalled server does not make a holder look dead. */
+const EXPIRY_MS = 3500;
+const RELEASE_WAIT_MS = 500;
+/** Slots are read in blocks that double in size, until a block ends with a free one. */
+const FIRST_BLOCK = 4;
+
+export interface Lease {
+  /** Throws LEASE_LOST if a rival has taken over. Call it before each step that must not happen twice. */
+  confirm(): Promise<void>;
+}
+
+export interface LeasedWork<Result> {
+  /** Gives the result if the work has been done, by whichever process. */
+  find(): Promise<Result | undefined>;
+  /** Gives nothing to start over. Another process may have done the work since `find`. */
+  make(lease: Lease): Promise<Result | undefined>;
+}
+
+/** Does work on a subject in only one at a time of the processes that race for it. */
+export async function withLease<Result>(
+  client: DeephavenClient,
+  clock: Clock,
+  subject: string,
+  work: LeasedWork<Result>,
+  signal?: AbortSignal,
+): Promise<Result> {
+  for (;;) {
+    signal?.throwIfAborted();
+    const found = await work.find();
+    if (found !== undefined) return found;
+    const id = randomId(clock);
+    const attempt = new LeaseAttempt(await client.createToken(id), id, clock, subject);
+    try {
+      const made = (await attempt.acquire(signal)) ? await work.make(attempt) : undefined;
+      if (made !== undefined) return made;
+    } finally {
+      await attempt.release();
+    }
+  }
+}
+
+/** Creates one of the bridge's own tables, once among racing processes, or checks its fit. */
+export async function ensureTable(client: DeephavenClient, clock: Clock, header: TableHeader): Promise<void> {
+  const find = (): Promise<TableInfo | undefined> => client.describe(header.name);
+  const make = async (lease: Lease): Promise<TableInfo | undefined> => {
+    if (await find()) return undefined;
+    await lease.confirm();
+    await client.createTable(header);
+    return find();
+  };
+  requireFit(header, await withLease(client, clock, header.name, { find, make }));
+}
+
+class LeaseAttempt implements Lease {
+  /** The ids of attempts that are known to be over. */
+  private readonly ended = new Set<string>();
+  private slot: number | undefined;
+  private beats = 0;
+  private held: Promise<boolean> = Promise.resolve(true);
+  private cancelBeat: (() => void) | undefined;
+  private released = false;
+
+  constructor(
+    private readonly token: SharedToken,
+    private readonly id: string,
+    private readonly clock: Clock,
+    private readonly subject: string,
+  ) {}
+
+  /** False if another process had the lease or was quicker. It waits for a holder to finish. */
+  async acquire(signal: AbortSignal | undefined): Promise<boolean> {
+    const { free, rivals } = await this.readSlots();
+    for (const rival of rivals) await this.awaitEnd(rival, signal);
+    if (rivals.length > 0) return false;
+    // Set first, since the slot may be taken even if the answer is lost.
+    this.slot = free;
+    if (!(await this.token.publish(this.slotTicket(free)))) {
+      this.slot = undefined;
+      return false;
+    }
+    // Two can take different slots if the server frees an old one between their reads. Then both step back.
+    if ((await this.readSlots()).rivals.length > 0) {
+      await sleep(this.clock, this.clock.random() * FIRST_POLL_MS, signal);
+      return false;
+    }
+    this.scheduleBeat();
+    return true;
+  }
+
+  async confirm(): Promise<void> {
+    this.held = this.held.then((held) => held && !this.released && this.beat());
+    if (await this.held) return;
+    throw new BridgeError('LEASE_LOST', `Another bridge took over the work on ${this.subject}`, {
+      retry: true,
+    });
+  }
+
+  /** Never rejects, and does not wait long: a lease that is not released expires. */
+  async release(): Promise<void> {
+    this.released = true;
+    this.cancelBeat?.();
+    if (this.slot !== undefined) {
+      await new Promise<void>((resolve) => {
+        const cancel = this.clock.schedule(RELEASE_WAIT_MS, resolve);
+        const finish = (): void => {
+          cancel();
+          resolve();
+        };
+        this.token.publish(`ended/${this.id}`).then(finish, finish);
+      });
+    }
+    this.token.release();
+  }
+
+  private scheduleBeat(): void {
+    if (this.released) return;
+    this.cancelBeat = this.clock.schedule(BEAT_MS, () => {
+      // The holder learns of a failure from its own next `confirm`.
+      this.confirm().then(
+        () => this.scheduleBeat(),
+        () => {},
+      );
+    });
+  }
+
+  private async beat(): Promise<boolean> {
+    if (!(await this.token.publish(`beat/${this.id}/${this.beats++}`))) return false;
+    // Once the server frees the last slot of an earlier block, newcomers stop reading before this one's slot.
+    // So the holder fills such a gap, and gives way to anyone who has come in through it.
+    let hadGap = false;
+    for (let end = FIRST_BLOCK; end <= (this.slot ?? 0); end *= 2) {
+      if (await this.token.publish(this.slotTicket(end - 1))) hadGap = true;
+    }
+    return !hadGap || (await this.readSlots()).rivals.length === 0;
+  }
+
+  /** The lowest free slot, and the other attempts that have not ended. */
+  private async readSlots(): Promise<{ free: number; rivals: string[] }> {
+    const ids: (string | undefined)[] = [];
+    do {
+      const block = Array.from({ length: ids.length || FIRST_BLOCK }, (_, index) => ids.length + index);
+      ids.push(...(await Promise.all(block.map((slot) => this.token.read(this.slotTicket(slot))))));
+    } while (ids.at(-1) !== undefined);
+    const others = [...new Set(ids)].filter((id) => id !== undefined).filter((id) => id !== this.id);
+    const ended = await Promise.all(others.map((id) => this.hasEnded(id)));
+    return { free: ids.indexOf(undefined), rivals: others.filter((_, index) => !ended[index]) };
+  }
+
+  private async hasEnded(rival: string): Promise<boolean> {
+    if (!this.ended.has(rival) && (await this.token.read(`ended/${rival}`))) this.ended.add(rival);
+    return this.ended.has(rival);
+  }
+
+  /** Waits until the rival has released its lease, or ends the lease of one that has fallen silent. */
+  private async awaitEnd(rival: string, signal: AbortSignal | undefined): Promise<void> {
+    let beats = 0;
+    let silentMs = 0;
+    for (let pause = FIRST_POLL_MS; ; pause = Math.min(pause * 1.5, LONGEST_POLL_MS)) {
+      await sleep(this.clock, pause, signal);
+      if (await this.hasEnded(rival)) return;
+      const counted = await this.countBeats(rival, beats);
+      if (counted === undefined) break;
+      silentMs = counted > beats ? 0 : silentMs + pause;
+      beats = counted;
+      if (silentMs >= EXPIRY_MS && (await this.token.publish(`beat/${rival}/${beats}`))) break;
+    }
+    await this.token.publish(`ended/${rival}`);
+  }
+
+  /** Undefined if someone else has taken a beat. The step doubles, since a lease of an hour has thousands. */
+  private async countBeats(rival: string, known: number): Promise<number | undefined> {
+    for (let count = known, step = 1; ; ) {
+      const id = await this.token.read(`beat/${rival}/${count + step - 1}`);
+      if (id === rival) {
+        count += step;
+        step *= 2;
+      } else if (id !== undefined) return undefined;
+      else if (step === 1) return count;
+      else step = 1;
+    }
+  }
+
+  private slotTicket(slot: number): string {
+    return `slot/${this.subject}/${slot}`;
+  }
+}
