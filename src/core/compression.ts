@@ -1,8 +1,7 @@
 import { readFileSync } from 'node:fs';
-import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 import { gunzipSync, inflateRawSync, inflateSync } from 'node:zlib';
-import { describeError } from './errors.ts';
+import { inputProblem, loadLibrary, outOfMemory, require } from './library.ts';
 import { noteGarbage } from './runtime.ts';
 
 /** `deflate` has no wrapper, `snappy` is one raw block, and `lz4` is the frame format. */
@@ -20,21 +19,19 @@ export class DecompressionError extends Error {
 /** Gives undefined when the output would be longer than `maxBytes`. */
 type Expand = (bytes: Buffer, maxBytes: number) => Buffer | undefined;
 
-const require: NodeJS.Require = createRequire(import.meta.url);
-
-/** Each is called on first use. A library that cannot be loaded must not pass for corrupt data. */
+/** Each is called on first use. */
 const LOADERS: Readonly<Record<Codec, () => Expand>> = {
   gzip: () => withZlib(gunzipSync),
   deflate: () => withZlib(inflateRawSync),
   zlib: () => withZlib(inflateSync),
   snappy: loadSnappy,
   lz4: loadLz4,
-  zstd: loadZstd,
+  zstd: () => loadLibrary('@bokuweb/zstd-wasm', loadZstd),
 };
 const loaded: Partial<Record<Codec, Expand>> = {};
 const MOST_BYTES: number = 2 ** 30;
 
-/** Gives a buffer that the caller owns. Bad input throws a DecompressionError. */
+/** Gives a buffer that the caller owns. Only bad input throws a DecompressionError. */
 export function decompress(codec: Codec, bytes: Buffer, maxBytes: number): Buffer {
   loaded[codec] ??= LOADERS[codec]();
   const limit = Math.min(maxBytes, MOST_BYTES);
@@ -42,7 +39,8 @@ export function decompress(codec: Codec, bytes: Buffer, maxBytes: number): Buffe
   try {
     output = loaded[codec](bytes, limit);
   } catch (error) {
-    throw new DecompressionError('corrupt', `the ${codec} data is corrupt (${describeError(error)})`);
+    const problem = inputProblem(error, `expanding ${codec} data`);
+    throw new DecompressionError('corrupt', `the ${codec} data is corrupt (${problem})`);
   }
   noteGarbage(output?.length ?? 0);
   if (output && output.length <= limit) return output;
@@ -61,7 +59,7 @@ function withZlib(inflate: typeof inflateSync): Expand {
 }
 
 function loadSnappy(): Expand {
-  const snappy: typeof import('snappy') = require('snappy');
+  const snappy: typeof import('snappy') = loadLibrary('snappy');
   return (bytes, maxBytes) => {
     // A block starts with its expanded length, as a varint.
     let length = 0;
@@ -74,7 +72,7 @@ function loadSnappy(): Expand {
 }
 
 function loadLz4(): Expand {
-  const lz4: typeof import('lz4-napi') = require('lz4-napi');
+  const lz4: typeof import('lz4-napi') = loadLibrary('lz4-napi');
   return (bytes, maxBytes) => {
     // The library takes no limit and reads one frame, so frames are measured first.
     const pieces: Buffer[] = [];
@@ -146,11 +144,12 @@ interface ZstdModule {
 }
 declare const WebAssembly: Record<'Module' | 'Instance', new (...parts: object[]) => object>;
 
+const ZSTD_NO_MEMORY = -64;
 const ZSTD_OUTPUT_TOO_SMALL = -70;
 
-function loadZstd(): Expand {
+function loadZstd(name: string): Expand {
   // The package's own entry point starts asynchronously, so Emscripten's hook is used instead.
-  const folder = dirname(require.resolve('@bokuweb/zstd-wasm'));
+  const folder = dirname(require.resolve(name));
   const script = join(folder, 'zstd.js');
   // It can be started only once, so this copy is shared with no other user of the package.
   delete require.cache[script];
@@ -163,13 +162,14 @@ function loadZstd(): Expand {
   return (bytes, maxBytes) => {
     // Pages that are never written take no memory.
     const input = zstd._malloc(bytes.length + maxBytes);
-    if (input === 0) return undefined;
+    if (input === 0) throw outOfMemory('expanding zstd data');
     const output = input + bytes.length;
     zstd.HEAPU8.set(bytes, input);
     const length = zstd._ZSTD_decompress_usingDict(context, output, maxBytes, input, bytes.length, 0, 0);
     const expanded = length < 0 ? undefined : Buffer.from(zstd.HEAPU8.subarray(output, output + length));
     zstd._free(input);
     if (expanded || length === ZSTD_OUTPUT_TOO_SMALL) return expanded;
+    if (length === ZSTD_NO_MEMORY) throw outOfMemory('expanding zstd data');
     throw new Error(`zstd error ${-length}`);
   };
 }

@@ -29,7 +29,8 @@ export interface Format {
 export interface Decoder {
   /**
    * Adds a frame to `records` for each record in the payload: one, except in `ndjson` and containers.
-   * Spans stay valid until the next call. Throws BadMessage or NotReady, and nothing else.
+   * Spans stay valid until the next call. Whatever a message holds, it causes only BadMessage or NotReady.
+   * Any other exception is a fault of the bridge or its machine, and stops the pipeline.
    */
   decode(payload: Span, records: Frames, message: Message): void;
 }

@@ -9,21 +9,43 @@ export function tooDeep(limits: Limits): BadMessage {
   return new BadMessage(`the value is nested more than ${limits.nesting} levels deep (limits.nesting)`);
 }
 
+/** With raised limits, a message can first reach V8's own, on calls and on strings. Other errors are passed through. */
+export function explainEngineLimit(error: unknown): unknown {
+  const message = error instanceof RangeError ? error.message : '';
+  if (message.startsWith('Maximum call stack')) {
+    return new BadMessage('the value is nested too deeply to be read, though within limits.nesting');
+  }
+  return message === 'Invalid string length' ? new BadMessage('the value is too long for JSON text') : error;
+}
+
 export function numberTooLong(limits: Limits): BadMessage {
   return new BadMessage(`a number is longer than ${limits.numberLength} characters (limits.number_length)`);
 }
 
-/** Bounds the frames of one message, since each takes far more memory than the bytes that ask for it. */
+/** Bounds the frames and the JSON text of one message, which can take far more memory than its bytes. */
 export class FrameBudget {
   private readonly perList: number;
+  private readonly mostText: number;
   private used: number = 0;
+  private text: number = 0;
 
   constructor(limits: Limits) {
     this.perList = limits.rowsPerMessage;
+    this.mostText = limits.decompressedBytes;
   }
 
   reset(): void {
     this.used = 0;
+    this.text = 0;
+  }
+
+  /** Names, symbols and defaults come from the schema, so one byte of a message can ask for a long text. */
+  addText(bytes: number): void {
+    this.text += bytes;
+    if (this.text <= this.mostText) return;
+    throw new BadMessage(
+      `the message gives more than ${this.mostText} bytes of JSON text (limits.decompressed_size)`,
+    );
   }
 
   addTo(frames: Frames): Frame {

@@ -13,9 +13,10 @@ export function fromValueFormat<Options>(type: ValueFormatType<Options>): Format
       return {
         decoder: (projection) => ({
           decode(payload, records): void {
+            // A copy, so that a parser that works in place cannot change what a dead letter keeps.
+            const bytes = Buffer.from(bytesOf(payload));
             try {
-              // A copy, so that a parser that works in place cannot change what a dead letter keeps.
-              const value = parse(Buffer.from(bytesOf(payload)));
+              const value = parse(bytes);
               if (value instanceof Promise) {
                 value.catch(() => {});
                 throw new Error('its parser returned a promise, and must return the value itself');

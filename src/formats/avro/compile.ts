@@ -52,11 +52,11 @@ export class Compiler {
   private steps(type: AvroType, projection: Projection | undefined): Step[] {
     if (!projection) return this.skip(type);
     if (projection.jsonSlot === undefined) return this.read(type, projection);
-    const json = new JsonSlot(projection.jsonSlot, this.limits);
+    const json = new JsonSlot(projection.jsonSlot);
     const everything = this.program(type, EVERYTHING);
     const readJson: Read = (cursor, frame) => {
       run(everything, cursor, json.begin());
-      json.finish(frame);
+      json.finish(cursor, frame);
     };
     return [peek(readJson), ...this.read(type, projection)];
   }

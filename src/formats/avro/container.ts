@@ -1,8 +1,9 @@
 // A message that is a whole Avro file: a header with the schema, then blocks of records.
-import { createRequire } from 'node:module';
+
 import { DecompressionError, decompress } from '../../core/compression.ts';
-import { BadMessage, describeError } from '../../core/errors.ts';
+import { BadMessage } from '../../core/errors.ts';
 import type { Decoder } from '../../core/format.ts';
+import { inputProblem, loadLibrary } from '../../core/library.ts';
 import type { Span } from '../../core/message.ts';
 import { Frames, Kind, Projection } from '../../core/slots.ts';
 import { Cursor, Malformed } from '../binary/cursor.ts';
@@ -24,7 +25,6 @@ const CODECS = ['null', 'deflate', 'snappy', 'zstandard'];
 const METADATA: Projection = new Projection();
 const SCHEMA_SLOT: number = METADATA.child('avro.schema').slot;
 const CODEC_SLOT: number = METADATA.child('avro.codec').slot;
-const require: NodeJS.Require = createRequire(import.meta.url);
 
 export function isContainer({ bytes, start, end }: Span): boolean {
   return end - start >= 4 && bytes.readUInt32BE(start) === MAGIC;
@@ -37,7 +37,7 @@ export class ContainerDecoder implements Decoder {
   private readonly metadata: Frames = new Frames(METADATA);
   private readonly readMetadata: Program;
   private readonly programs: Map<string, Program> = new Map();
-  private crc32: ((bytes: Buffer) => number) | undefined = undefined;
+  private checksums: typeof import('@node-rs/crc32') | undefined = undefined;
 
   constructor(records: RecordReader, reader: AvroType | undefined) {
     const { limits } = records.cursor;
@@ -99,9 +99,8 @@ export class ContainerDecoder implements Decoder {
     try {
       writer = new SchemaParser().parse(schema);
     } catch (error) {
-      throw new BadMessage(
-        `the schema in the Avro container is not valid: ${describeError(error).slice(0, 200)}`,
-      );
+      const problem = inputProblem(error, 'parsing a schema').slice(0, 200);
+      throw new BadMessage(`the schema in the Avro container is not valid: ${problem}`);
     }
     const program = this.records.program(writer, this.reader);
     remember(this.programs, schema, program, SCHEMAS_KEPT);
@@ -114,8 +113,9 @@ export class ContainerDecoder implements Decoder {
       // A copy, since a small result is a view of a far larger buffer, which the slots would keep alive.
       if (codec === 'deflate') return Buffer.from(decompress('deflate', block, room));
       const expanded = decompress('snappy', block.subarray(0, -CHECKSUM_BYTES), room);
-      this.crc32 ??= require('@node-rs/crc32').crc32;
-      if (this.crc32?.(expanded) === block.readUInt32BE(block.length - CHECKSUM_BYTES)) return expanded;
+      this.checksums ??= loadLibrary('@node-rs/crc32');
+      if (this.checksums?.crc32(expanded) === block.readUInt32BE(block.length - CHECKSUM_BYTES))
+        return expanded;
       throw new Malformed('a block fails its checksum');
     } catch (error) {
       if (!(error instanceof DecompressionError)) throw error;

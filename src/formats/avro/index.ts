@@ -1,8 +1,10 @@
-import { BridgeError, describeError } from '../../core/errors.ts';
+import { BridgeError } from '../../core/errors.ts';
 import type { Decoder, Format, FormatContext, FormatType, SchemaField } from '../../core/format.ts';
+import { inputProblem } from '../../core/library.ts';
 import type { Projection } from '../../core/slots.ts';
 import { mergeFields, needsColumns } from '../binary/columns.ts';
 import { Malformed } from '../binary/cursor.ts';
+import { explainEngineLimit } from '../limits.ts';
 import { RegistryClient } from '../registry/client.ts';
 import { newestSchemas } from '../registry/schemas.ts';
 import { ContainerDecoder } from './container.ts';
@@ -45,7 +47,9 @@ class AvroFormat implements Format {
         try {
           framed.decode(payload, records, message);
         } catch (error) {
-          throw error instanceof Malformed ? explain(error, framing, context.role, payload, message) : error;
+          throw error instanceof Malformed
+            ? explain(error, framing, context.role, payload, message)
+            : explainEngineLimit(error);
         }
       },
     };
@@ -83,7 +87,7 @@ function parseFiles(texts: readonly string[]): AvroType[] {
       return parser.parse(text);
     } catch (error) {
       const key = texts.length === 1 ? 'schema_file' : `schema_file[${index}]`;
-      const message = `${key} is not an Avro schema: ${describeError(error)}`;
+      const message = `${key} is not an Avro schema: ${inputProblem(error, 'parsing a schema')}`;
       throw new BridgeError('SCHEMA_INVALID', message, { retry: false, cause: error });
     }
   });

@@ -1,6 +1,7 @@
 // avsc checks schemas and resolves their names. It forgets annotations, so those come from the JSON.
-import { createRequire } from 'node:module';
+
 import type { ForSchemaOptions, Schema, Type, types } from 'avsc';
+import { loadLibrary } from '../../core/library.ts';
 import { type AnnotatedJson, annotationsOf } from './annotations.ts';
 import type { AvroType, Field, Named, PrimitiveKind, RecordType } from './types.ts';
 
@@ -18,11 +19,10 @@ interface SchemaJson extends AnnotatedJson {
 
 const BUILT_IN = /^(null|boolean|int|long|float|double|bytes|string|record|error|enum|fixed|array|map)$/;
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
-const require: NodeJS.Require = createRequire(import.meta.url);
 
 /** Parses schemas in turn. Each may use the names that earlier ones define, or define them anew. */
 export class SchemaParser {
-  private readonly avsc: typeof import('avsc') = require('avsc');
+  private readonly avsc: typeof import('avsc') = loadLibrary('avsc');
   private readonly registry: Record<string, Type> = Object.create(null);
   private readonly sources: Map<Type, SchemaJson> = new Map();
   private readonly converted: Map<Type, AvroType> = new Map();

@@ -1,4 +1,5 @@
-import { BadMessage, describeError } from '../../core/errors.ts';
+import { BadMessage } from '../../core/errors.ts';
+import { inputProblem } from '../../core/library.ts';
 import type { Limits } from '../../core/limits.ts';
 import type { Frames, Projection } from '../../core/slots.ts';
 import { Cursor, Malformed } from '../binary/cursor.ts';
@@ -27,7 +28,7 @@ export class RecordReader {
         return new Compiler(this.cursor.limits).program(resolve(writer, reader), this.projection);
       } catch (error) {
         if (error instanceof BadMessage) throw error;
-        throw new BadMessage(`the Avro schema cannot be used: ${describeError(error)}`);
+        throw new BadMessage(`the Avro schema cannot be used: ${inputProblem(error, 'compiling a schema')}`);
       }
     });
   }

@@ -3,10 +3,10 @@ import { BadMessage } from '../../core/errors.ts';
 import type { Decoder, FormatContext } from '../../core/format.ts';
 import type { Message, Span } from '../../core/message.ts';
 import type { Frames } from '../../core/slots.ts';
-import { SchemaCache } from '../registry/cache.ts';
-import type { RegistryClient, SchemaId } from '../registry/client.ts';
+import { remember, SchemaCache } from '../registry/cache.ts';
+import { inContext, type RegistryClient, type SchemaId } from '../registry/client.ts';
 import { IdReader } from '../registry/framing.ts';
-import { parseRegistered, parseWriter, type SchemaLanguage, subjectOf } from '../registry/schemas.ts';
+import { parseRegistered, type SchemaLanguage, WriterSchemas } from '../registry/schemas.ts';
 import { SchemaParser } from './parse.ts';
 import type { Program, RecordReader } from './records.ts';
 import { sameName } from './resolve.ts';
@@ -30,69 +30,59 @@ interface RegistrySetup {
   readonly context: FormatContext;
 }
 
-export class RegistryDecoder implements Decoder {
-  private readonly records: RecordReader;
-  private readonly setup: RegistrySetup;
-  private readonly ids: IdReader;
-  private readonly writers: SchemaCache<SchemaId, AvroType> = new SchemaCache((id) => this.loadWriter(id));
-  private readonly newest: SchemaCache<string, AvroType | null> = new SchemaCache((name) =>
-    this.loadNewest(name),
-  );
-  /** The programs for `topic`, which seldom changes from one message to the next. */
-  private readonly programs: Map<SchemaId, Program> = new Map();
-  private topic: string = '';
+interface Writer {
+  readonly type: AvroType;
+  /** Where its newest version is, in the writer's own context. Empty if no subject is known. */
+  readonly subject: string;
+}
 
-  constructor(records: RecordReader, setup: RegistrySetup) {
-    this.records = records;
-    this.setup = setup;
-    this.ids = new IdReader(setup.style, setup.context.role);
+export class RegistryDecoder implements Decoder {
+  private readonly ids: IdReader;
+  private readonly writers: WriterSchemas<Writer>;
+  private readonly newest: SchemaCache<AvroType | null> = new SchemaCache();
+  private readonly programs: Map<Writer, Program> = new Map();
+
+  constructor(
+    private readonly records: RecordReader,
+    private readonly setup: RegistrySetup,
+  ) {
+    const { role } = setup.context;
+    this.ids = new IdReader(setup.style, role);
+    this.writers = new WriterSchemas(setup.subject, role, (id, subject) => this.loadWriter(id, subject));
   }
 
   decode(payload: Span, records: Frames, message: Message): void {
-    const id = this.ids.read(payload, message);
+    const writer = this.writers.get(this.ids.read(payload, message), message);
+    const program = this.programs.get(writer) ?? this.prepare(writer);
     const start = this.ids.inHeader ? payload.start : this.ids.idEnd;
-    // Only Kafka's topics have subjects, and other brokers can have a topic for every device.
-    const topic = message.partition === undefined ? '' : message.topic;
-    if (topic !== this.topic) {
-      this.topic = topic;
-      this.programs.clear();
-    }
-    this.records.read(
-      this.programs.get(id) ?? this.prepare(id),
-      1,
-      payload.bytes,
-      start,
-      payload.end,
-      records,
-    );
+    this.records.read(program, 1, payload.bytes, start, payload.end, records);
   }
 
-  private prepare(id: SchemaId): Program {
-    const writer = this.writers.get(id);
-    const program = this.records.program(writer, this.setup.reader ?? this.newestFor(writer));
-    this.programs.set(id, program);
+  private prepare(writer: Writer): Program {
+    const program = this.records.program(writer.type, this.setup.reader ?? this.newestFor(writer));
+    remember(this.programs, writer, program);
     return program;
   }
 
-  private newestFor(writer: AvroType): AvroType | undefined {
-    const subject = this.setup.subject ?? (this.topic && subjectOf(this.topic, this.setup.context.role));
-    const newest = subject ? this.newest.get(subject) : null;
+  private newestFor({ type, subject }: Writer): AvroType | undefined {
+    const newest = subject ? this.newest.get(subject, () => this.loadNewest(subject)) : null;
     // A topic may carry several kinds of record, and one must not get the defaults of another.
-    const isOtherRecord = writer.kind === 'record' && newest?.kind === 'record' && !sameName(writer, newest);
+    const isOtherRecord = type.kind === 'record' && newest?.kind === 'record' && !sameName(type, newest);
     return newest && !isOtherRecord ? newest : undefined;
   }
 
-  private async loadWriter(id: SchemaId): Promise<AvroType> {
+  private async loadWriter(id: SchemaId, askedSubject: string): Promise<Writer | undefined> {
     const { client, style } = this.setup;
-    const writer = parseWriter(
-      AVRO,
-      await (style === 'apicurio' ? client.byGlobalId(id) : client.byId(id)),
-      id,
-    );
+    const schema = await (style === 'apicurio' ? client.byGlobalId(id) : client.byId(id, askedSubject));
+    if (!schema) return undefined;
+    const type = parseRegistered(AVRO, schema, `the schema with id ${id}`);
+    const subject = askedSubject && inContext(schema.context, askedSubject);
     // It may be newer than what was the newest.
-    this.newest.clear();
+    this.newest.delete(subject);
     this.programs.clear();
-    return writer;
+    // Confluent's serializers write a value of type bytes as it is, with no length.
+    const isUnsized = style === 'confluent' && type.kind === 'bytes' && !type.special;
+    return { type: isUnsized ? { ...type, special: 'rest-of-payload' } : type, subject };
   }
 
   private async loadNewest(subject: string): Promise<AvroType | null> {

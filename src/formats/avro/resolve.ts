@@ -10,27 +10,35 @@ const PROMOTIONS: Readonly<Record<string, readonly AvroType['kind'][]>> = {
   bytes: ['string'],
 };
 
-const records: PairMemo<RecordType, RecordType, RecordType> = new PairMemo();
+/** Kept for one resolution only, since a failure leaves some of them half filled. */
+type Resolved = PairMemo<RecordType, RecordType, RecordType>;
 
 /**
  * The writer's encoding under the reader's names, with the reader's defaults added.
  * Nothing is hidden or refused: what the reader lacks stays as it was written, for the columns to judge.
  * Numbers stay exact for the same reason, and are widened by the column.
  */
-export function resolve(writer: AvroType, readerOrUnion: AvroType): AvroType {
+export function resolve(
+  writer: AvroType,
+  readerOrUnion: AvroType,
+  records: Resolved = new PairMemo(),
+): AvroType {
   if (writer === readerOrUnion) return writer;
   if (writer.kind === 'union') {
-    return { kind: 'union', branches: writer.branches.map((branch) => resolve(branch, readerOrUnion)) };
+    return {
+      kind: 'union',
+      branches: writer.branches.map((branch) => resolve(branch, readerOrUnion, records)),
+    };
   }
   const reader = counterpart(writer, readerOrUnion);
   if (!reader) return writer;
-  if (writer.kind === 'record') return resolveRecord(writer, reader as RecordType);
+  if (writer.kind === 'record') return resolveRecord(writer, reader as RecordType, records);
   if (writer.kind === 'enum') return resolveEnum(writer, reader as EnumType);
   if (writer.kind === 'array' && reader.kind === 'array') {
-    return { kind: 'array', items: resolve(writer.items, reader.items) };
+    return { kind: 'array', items: resolve(writer.items, reader.items, records) };
   }
   if (writer.kind === 'map' && reader.kind === 'map') {
-    return { kind: 'map', values: resolve(writer.values, reader.values) };
+    return { kind: 'map', values: resolve(writer.values, reader.values, records) };
   }
   // The writer's unit or scale is the true one.
   if (writer.logicalType || writer.special || reader.kind === 'float') return writer;
@@ -61,7 +69,7 @@ function resolveEnum(writer: EnumType, reader: EnumType): EnumType {
   };
 }
 
-function resolveRecord(writer: RecordType, reader: RecordType): RecordType {
+function resolveRecord(writer: RecordType, reader: RecordType, records: Resolved): RecordType {
   const addFields = ({ fields }: RecordType): void => {
     const written = new Set(writer.fields.map((field) => field.name));
     const byName = new Map(reader.fields.map((field) => [field.name, field]));
@@ -69,7 +77,7 @@ function resolveRecord(writer: RecordType, reader: RecordType): RecordType {
     for (const field of writer.fields) {
       const match =
         byName.get(field.name) ?? [...unwritten].find(({ aliases }) => aliases.includes(field.name));
-      fields.push(match ? resolveField(field, match) : field);
+      fields.push(match ? resolveField(field, match, records) : field);
       if (match) unwritten.delete(match);
     }
     for (const field of unwritten) {
@@ -80,7 +88,7 @@ function resolveRecord(writer: RecordType, reader: RecordType): RecordType {
   return records.get(writer, reader, () => ({ ...writer, fields: [] }), addFields);
 }
 
-function resolveField(writer: Field, reader: Field): Field {
+function resolveField(writer: Field, reader: Field, records: Resolved): Field {
   const formerName = writer.name === reader.name ? undefined : writer.name;
-  return { ...reader, type: resolve(writer.type, reader.type), formerName };
+  return { ...reader, type: resolve(writer.type, reader.type, records), formerName };
 }

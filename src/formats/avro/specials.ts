@@ -1,5 +1,4 @@
-// Values that need more than reading: UUIDs, and decimals that carry their own scale.
-
+// Values that need more than reading: UUIDs, decimals that carry their own scale, and bytes with no length.
 import type { Projection } from '../../core/slots.ts';
 import type { Read } from '../binary/cursor.ts';
 import { uuidText } from '../registry/framing.ts';
@@ -15,6 +14,12 @@ export function isVariableScaleDecimal(type: AvroType): boolean {
 export function specialReader(type: AvroType, { slot }: Projection): Read | undefined {
   if (type.special === 'uuid')
     return (cursor, frame) => frame[slot].setText(uuidText(cursor.bytes, cursor.take(16)));
+  if (type.special === 'rest-of-payload') {
+    return (cursor, frame) => {
+      cursor.readBytes(frame[slot], cursor.end - cursor.at);
+      frame[slot].logicalType = type.logicalType;
+    };
+  }
   if (type.special === 'big-decimal') {
     return (cursor, frame) => {
       const end = readCount(cursor) + cursor.at;

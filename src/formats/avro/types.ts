@@ -3,7 +3,7 @@ import type { LogicalType } from '../../core/slots.ts';
 /** What a schema says about a value, beyond its encoding. */
 export interface Annotations {
   readonly logicalType?: LogicalType;
-  readonly special?: 'uuid' | 'iso-instant' | 'big-decimal' | 'variable-scale-decimal';
+  readonly special?: 'uuid' | 'iso-instant' | 'big-decimal' | 'variable-scale-decimal' | 'rest-of-payload';
 }
 
 export interface Named {

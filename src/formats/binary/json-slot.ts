@@ -1,24 +1,19 @@
 // JSON text for binary formats: the decoder reads the whole value into slots, and those are spelt out.
-import type { Limits } from '../../core/limits.ts';
 import { type Frame, Frames, Kind, Projection, type Slot } from '../../core/slots.ts';
 import { numberTooLong } from '../limits.ts';
 import { jsonText, TypedValue } from '../values.ts';
+import type { Cursor } from './cursor.ts';
 
 /** Wants every member and element, at every depth. It is its own child. */
 export const EVERYTHING: Projection = new Projection();
 EVERYTHING.each = EVERYTHING;
 EVERYTHING.eachMember = true;
-const NAME_SLOT: number = EVERYTHING.name();
+EVERYTHING.name();
 
 export class JsonSlot {
-  private readonly index: number;
-  private readonly limits: Limits;
   private readonly scratch: Frames = new Frames(EVERYTHING);
 
-  constructor(index: number, limits: Limits) {
-    this.index = index;
-    this.limits = limits;
-  }
+  constructor(private readonly index: number) {}
 
   /** An empty frame, to be filled as `EVERYTHING` wants. */
   begin(): Frame {
@@ -27,46 +22,56 @@ export class JsonSlot {
   }
 
   /** Puts the text of that frame into this slot of `frame`. */
-  finish(frame: Frame): void {
-    const value = this.plainValue(this.scratch.at(0)[EVERYTHING.slot]);
+  finish(cursor: Cursor, frame: Frame): void {
+    const value = plainValue(this.scratch.at(0), EVERYTHING, (slot) => checkSize(slot, cursor));
     if (value === null || value === undefined) return;
-    frame[this.index].setText(jsonText(value, this.limits));
+    frame[this.index].setText(jsonText(value, cursor.limits));
   }
+}
 
-  private plainValue(slot: Slot): unknown {
-    if (!slot.logicalType) return this.bareValue(slot);
-    const digits = slot.kind === Kind.Bytes ? (slot.end - slot.start) * Math.log10(256) : 0;
-    const scale = slot.logicalType.is === 'decimal' ? slot.logicalType.scale : 0;
-    if (Math.max(digits, scale) > this.limits.numberLength) throw numberTooLong(this.limits);
-    return new TypedValue(this.bareValue(slot), slot.logicalType);
-  }
+function checkSize({ kind, start, end, logicalType }: Slot, { budget, limits }: Cursor): void {
+  const bytes = kind === Kind.Text || kind === Kind.Bytes ? end - start : 0;
+  const scale = logicalType?.is === 'decimal' ? logicalType.scale : 0;
+  if (logicalType && Math.max(bytes * Math.log10(256), scale) > limits.numberLength)
+    throw numberTooLong(limits);
+  budget.addText(Math.max(bytes, scale));
+}
 
-  private bareValue(slot: Slot): unknown {
-    switch (slot.kind) {
-      case Kind.Absent:
-        return undefined;
-      case Kind.Null:
-        return null;
-      case Kind.Boolean:
-        return slot.number === 1;
-      case Kind.BigInteger:
-        return slot.big;
-      case Kind.Text:
-        return slot.text();
-      case Kind.Bytes:
-        return slot.bytes.subarray(slot.start, slot.end);
-      case Kind.Array:
-        return mapChildren(slot, (child) => this.plainValue(child[EVERYTHING.slot]));
-      case Kind.Object:
-        return new Map(
-          mapChildren(
-            slot,
-            (child) => [child[NAME_SLOT].text(), this.plainValue(child[EVERYTHING.slot])] as const,
-          ),
-        );
-      default:
-        return slot.number;
-    }
+/** The value in a frame whose projection has `each` and names at every depth. `check` sees each slot first. */
+export function plainValue(frame: Frame, projection: Projection, check?: (slot: Slot) => void): unknown {
+  const slot = frame[projection.slot];
+  check?.(slot);
+  const value = bareValue(slot, projection.each, check);
+  return slot.logicalType ? new TypedValue(value, slot.logicalType) : value;
+}
+
+function bareValue(slot: Slot, each: Projection | undefined, check?: (slot: Slot) => void): unknown {
+  switch (slot.kind) {
+    case Kind.Absent:
+      return undefined;
+    case Kind.Null:
+      return null;
+    case Kind.Boolean:
+      return slot.number === 1;
+    case Kind.BigInteger:
+      return slot.big;
+    case Kind.Text:
+      return slot.text();
+    case Kind.Bytes:
+      return slot.bytes.subarray(slot.start, slot.end);
+    case Kind.Array:
+      return each ? mapChildren(slot, (child) => plainValue(child, each, check)) : [];
+    case Kind.Object:
+      return new Map(
+        each &&
+          mapChildren(slot, (child) => {
+            const name = child[each.name()];
+            check?.(name);
+            return [name.text(), plainValue(child, each, check)] as const;
+          }),
+      );
+    default:
+      return slot.number;
   }
 }
 

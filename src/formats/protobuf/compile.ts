@@ -14,11 +14,11 @@ import {
   type ReadValue,
   scalarField,
 } from './fields.ts';
-import { Layout, UNTRACKED } from './layout.ts';
+import { layoutOf, UNTRACKED } from './layout.ts';
 import { fieldsOf, mapOf, messageOf, wireOf } from './reflect.ts';
 import { defaultOf, scalarOf } from './scalars.ts';
 import { type Composite, compositeOf, isDynamic, isWrapper } from './well-known.ts';
-import { Wire, type WireCursor } from './wire.ts';
+import type { WireCursor } from './wire.ts';
 
 interface Use {
   readonly field: Field;
@@ -47,12 +47,12 @@ export class Compiler {
   ): Reader<Where> {
     const read = reader(projection);
     if (projection.jsonSlot === undefined) return read;
-    const json = new JsonSlot(projection.jsonSlot, this.limits);
+    const json = new JsonSlot(projection.jsonSlot);
     const readEverything = reader(EVERYTHING);
     return (cursor, frame, where): void => {
       const start = cursor.at;
       readEverything(cursor, json.begin(), where);
-      json.finish(frame);
+      json.finish(cursor, frame);
       cursor.at = start;
       read(cursor, frame, where);
     };
@@ -153,15 +153,7 @@ function bodyReader(type: Type, uses: readonly Use[]): ReadBody {
   const owners = [...new Set(uses.map(({ field }) => field.partOf ?? field))];
   const places = new Map<object, number>(owners.map((owner, place) => [owner, place]));
   const placeOf = (field: Field): number => places.get(field.partOf ?? field) ?? UNTRACKED;
-  const layout = new Layout(
-    fieldsOf(type).map((field) => ({
-      name: field.name,
-      number: field.id,
-      wire: field.map ? Wire.Sized : wireOf(field),
-      repeated: field.repeated,
-      place: placeOf(field),
-    })),
-  );
+  const layout = layoutOf(type, placeOf);
   const steps = uses.map(({ field, read }) => ({ number: field.id, place: placeOf(field), read }));
   return (cursor, frame): void => {
     const founds = layout.scan(cursor);

@@ -1,14 +1,16 @@
 import type { Type } from 'protobufjs';
-import type { z } from 'zod';
-import { BridgeError, describeError } from '../../core/errors.ts';
+import { z } from 'zod';
+import { BridgeError } from '../../core/errors.ts';
 import type { Format, FormatContext, FormatType, SchemaField } from '../../core/format.ts';
+import { inputProblem } from '../../core/library.ts';
 import { list, path, section, text } from '../../core/settings.ts';
 import { mergeFields } from '../binary/columns.ts';
 import { RegistryClient } from '../registry/client.ts';
 import { type RegistryOptions, registryOptions, subjectOption } from '../registry/options.ts';
 import { newestSchemas } from '../registry/schemas.ts';
-import { RegistryDecoder, rawDecoder } from './decoders.ts';
 import { describeMessage } from './describe.ts';
+import { FileDecoder } from './framings.ts';
+import { RegistryDecoder } from './registered.ts';
 import { loadFile, nameOf, PROTOBUF, type ProtoFile } from './schema.ts';
 
 interface ProtobufOptions {
@@ -17,6 +19,7 @@ interface ProtobufOptions {
   readonly schema_file?: string;
   readonly import_paths?: readonly string[];
   readonly message?: string;
+  readonly framing?: 'raw' | 'delimited';
 }
 
 const protobufOptions: z.ZodType<ProtobufOptions> = section({
@@ -25,9 +28,14 @@ const protobufOptions: z.ZodType<ProtobufOptions> = section({
   schema_file: path.optional().describe('A .proto file, for messages with no registry framing.'),
   import_paths: list(path).optional().describe("Folders to find imports in, before the file's own."),
   message: text.optional().describe('The message type, where the schema has several.'),
+  framing: z
+    .enum(['raw', 'delimited'])
+    .optional()
+    .describe('With schema_file: one bare message (the default), or messages that each follow their length.'),
 })
   .refine((block) => !block.registry !== !block.schema_file, 'needs either registry or schema_file')
   .refine((block) => !block.subject || block.registry, { path: ['subject'], message: 'needs registry' })
+  .refine((block) => !block.framing || block.schema_file, { path: ['framing'], message: 'needs schema_file' })
   .refine((block) => !block.import_paths || block.schema_file, {
     path: ['import_paths'],
     message: 'needs schema_file',
@@ -45,7 +53,7 @@ function fromFile(options: ProtobufOptions, context: FormatContext): Format {
     chooseMessage(loadFile(options.schema_file ?? '', options.import_paths ?? []), options.message),
   );
   return {
-    decoder: (projection) => rawDecoder(type, projection, context),
+    decoder: (projection) => new FileDecoder(type, options.framing === 'delimited', projection, context),
     describe: async () => describeMessage(type),
   };
 }
@@ -57,7 +65,7 @@ function fromRegistry(
 ): Format {
   const client = new RegistryClient(registry);
   return {
-    decoder: (projection) => new RegistryDecoder(client, projection, context),
+    decoder: (projection) => new RegistryDecoder(client, subject, projection, context),
     async describe(topics): Promise<SchemaField[]> {
       const files = await newestSchemas(PROTOBUF, client, { subject, topics, role: context.role });
       const types = files.map((file) =>
@@ -85,7 +93,7 @@ function asConfigMistake(what: string, choose: () => Type): Type {
   try {
     return choose();
   } catch (error) {
-    const message = `${what} cannot be used: ${describeError(error)}`;
+    const message = `${what} cannot be used: ${inputProblem(error, 'parsing a schema')}`;
     throw new BridgeError('SCHEMA_INVALID', message, { retry: false, cause: error });
   }
 }

@@ -1,4 +1,6 @@
 // Fields come in any order and may repeat, so a message is scanned once before its wanted fields are read.
+import type { Field, Type } from 'protobufjs';
+import { fieldsOf, wireOf } from './reflect.ts';
 import { Wire, type WireCursor } from './wire.ts';
 
 /** Where a field occurs in one message. The members of a oneof share one, which the last of them takes. */
@@ -52,6 +54,8 @@ export class Layout {
       if (field !== undefined) {
         if ((tag & 7) !== field.wire) checkPacked(cursor, field, tag);
         if (field.place !== UNTRACKED) note(founds[field.place], number, tagStart, cursor.at);
+      } else {
+        cursor.sawUnknownField = true;
       }
       cursor.skip(tag);
     }
@@ -64,6 +68,18 @@ export class Layout {
     this.founds[depth] = founds;
     return founds;
   }
+}
+
+export function layoutOf(type: Type, placeOf: (field: Field) => number): Layout {
+  return new Layout(
+    fieldsOf(type).map((field) => ({
+      name: field.name,
+      number: field.id,
+      wire: field.map ? Wire.Sized : wireOf(field),
+      repeated: field.repeated,
+      place: placeOf(field),
+    })),
+  );
 }
 
 function note(found: Found, number: number, tagStart: number, valueStart: number): void {

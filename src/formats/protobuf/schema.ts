@@ -1,8 +1,8 @@
 import { existsSync, readFileSync } from 'node:fs';
-import { createRequire } from 'node:module';
 import { dirname, resolve } from 'node:path';
 import type { Namespace, Root, Type } from 'protobufjs';
 import { describeError } from '../../core/errors.ts';
+import { loadLibrary } from '../../core/library.ts';
 import { didYouMean } from '../../core/suggest.ts';
 import type { SchemaLanguage } from '../registry/schemas.ts';
 import { BUILT_IN_FILES } from './well-known.ts';
@@ -14,13 +14,11 @@ interface Source {
 }
 type FindImport = (name: string, importer: Source) => Source | undefined;
 
-const require: NodeJS.Require = createRequire(import.meta.url);
-
 /** A .proto file with all that it imports. */
 export class ProtoFile {
   /** Those of the file itself, in its order. */
   readonly messages: readonly Type[];
-  private readonly protobuf: typeof import('protobufjs') = require('protobufjs');
+  private readonly protobuf: typeof import('protobufjs') = loadLibrary('protobufjs');
   private readonly root: Root = new this.protobuf.Root();
   private readonly loaded: Set<string> = new Set();
   private readonly missing: string[] = [];

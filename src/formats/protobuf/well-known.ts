@@ -9,6 +9,8 @@ export interface Composite {
   readonly column: ScalarName;
   /** The fields that `combine` is given, in order. */
   readonly parts: readonly string[];
+  /** The types of those fields. */
+  readonly types: string;
   readonly combine: (slot: Slot, parts: readonly Slot[], cursor: Cursor) => void;
 }
 
@@ -61,24 +63,43 @@ const COMPOSITES: Readonly<Record<string, Composite>> = {
   '.google.protobuf.Timestamp': {
     column: 'instant',
     parts: ['seconds', 'nanos'],
+    types: 'int64 int32',
     combine: nanoseconds(INSTANT),
   },
   '.google.protobuf.Duration': {
     column: 'duration',
     parts: ['seconds', 'nanos'],
+    types: 'int64 int32',
     combine: nanoseconds(DURATION),
   },
-  '.google.type.Date': { column: 'date', parts: ['year', 'month', 'day'], combine: combineDate },
+  '.google.type.Date': {
+    column: 'date',
+    parts: ['year', 'month', 'day'],
+    types: 'int32 int32 int32',
+    combine: combineDate,
+  },
   '.google.type.TimeOfDay': {
     column: 'time',
     parts: ['hours', 'minutes', 'seconds', 'nanos'],
+    types: 'int32 int32 int32 int32',
     combine: combineTime,
   },
-  '.confluent.type.Decimal': { column: 'decimal', parts: ['value', 'scale'], combine: combineDecimal },
+  '.confluent.type.Decimal': {
+    column: 'decimal',
+    parts: ['value', 'scale'],
+    types: 'bytes int32',
+    combine: combineDecimal,
+  },
 };
 
+/** A schema may give such a name to a message with other fields, which is then an ordinary one. */
 export function compositeOf(type: Type): Composite | undefined {
-  return COMPOSITES[type.fullName];
+  const composite = COMPOSITES[type.fullName];
+  const fields = composite?.parts.map((name) => type.fields[name]);
+  const types = fields?.map(
+    (field) => field && !field.repeated && !field.map && !field.hasPresence && field.type,
+  );
+  return types?.join(' ') === composite?.types ? composite : undefined;
 }
 
 export function isWrapper(type: Type): boolean {

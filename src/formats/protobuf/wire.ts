@@ -7,10 +7,13 @@ export const Wire = { Varint: 0, Fixed64: 1, Sized: 2, StartGroup: 3, EndGroup: 
 export class WireCursor extends Cursor {
   /** Where the content of the last message or group that was passed ends. */
   bodyEnd: number = 0;
+  /** Whether the message has had a field that its schema lacks. */
+  sawUnknownField: boolean = false;
   private joinedBytes: number = 0;
 
   override startMessage(): void {
     super.startMessage();
+    this.sawUnknownField = false;
     this.joinedBytes = 0;
   }
 

@@ -1,37 +1,34 @@
 import { BadMessage, NotReady } from '../../core/errors.ts';
 
-const CAPACITY = 1000;
+const CAPACITY = 10_000;
 /** Spares the registry, yet soon finds a schema that had not reached the replica that we asked. */
 const REFUSAL_MS = 10_000;
 
 /** Lets a synchronous decoder use what takes a request to learn. */
-export class SchemaCache<Key, Value> {
-  private readonly load: (key: Key) => Promise<Value>;
-  private readonly values: Map<Key, Value> = new Map();
+export class SchemaCache<Value> {
+  private readonly values: Map<string, Value> = new Map();
   // Apart from the values, so that a run of bad messages cannot push out good schemas.
-  private readonly refusals: Map<Key, { refusal: BadMessage; until: number }> = new Map();
-  private readonly loading: Map<Key, NotReady> = new Map();
+  private readonly refusals: Map<string, { refusal: BadMessage; until: number }> = new Map();
+  private readonly loading: Map<string, NotReady> = new Map();
 
-  /** `load` rejects with a BadMessage to refuse the key for a while, and with anything else on an outage. */
-  constructor(load: (key: Key) => Promise<Value>) {
-    this.load = load;
-  }
-
-  /** Throws NotReady while the key is being loaded, and its BadMessage while it is refused. */
-  get(key: Key): Value {
+  /**
+   * Throws NotReady while the key is being loaded, and its BadMessage while it is refused.
+   * `load` rejects with a BadMessage to refuse the key for a while, and with anything else on an outage.
+   */
+  get(key: string, load: () => Promise<Value>): Value {
     const value = this.values.get(key);
     if (value !== undefined) return value;
     const refused = this.refusals.get(key);
     if (refused && performance.now() < refused.until) throw refused.refusal;
-    throw this.loading.get(key) ?? this.startLoading(key);
+    throw this.loading.get(key) ?? this.startLoading(key, load);
   }
 
-  clear(): void {
-    this.values.clear();
+  delete(key: string): void {
+    this.values.delete(key);
   }
 
-  private startLoading(key: Key): NotReady {
-    const ready = this.load(key)
+  private startLoading(key: string, load: () => Promise<Value>): NotReady {
+    const ready = load()
       .then(
         (value) => remember(this.values, key, value),
         (error: unknown) => {

@@ -29,13 +29,13 @@ export class RegistryHttp {
     this.authorization = authorizationFor(url, options.auth);
   }
 
-  /** Gives undefined only when the registry itself says that it has no such thing. */
-  async get(address: string): Promise<string | undefined> {
+  /** Gives undefined only when the registry itself says that it has no such thing, or answers with one of `refusals`. */
+  async get(address: string, refusals: readonly number[] = []): Promise<string | undefined> {
     let url = new URL(address);
     for (let redirects = 0; ; redirects++) {
       const { status, location, body } = await this.send(url);
       if (status === 200) return body;
-      if (status === 404 && saysNotFound(body)) return undefined;
+      if ((status === 404 && saysNotFound(body)) || refusals.includes(status)) return undefined;
       const next = status >= 300 && status < 400 && location ? URL.parse(location, url.href) : null;
       if (!next || redirects === MOST_REDIRECTS) {
         throw this.failure(`answered ${status} to GET ${url.pathname}${adviceFor(status)}`);

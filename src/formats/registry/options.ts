@@ -32,4 +32,6 @@ export const registryOptions: z.ZodType<RegistryOptions> = section({
 
 export const subjectOption: z.ZodType<string | undefined> = text
   .optional()
-  .describe('The registry subject that holds the newest schema. Default: <topic>-value or <topic>-key.');
+  .describe(
+    'The registry subject that holds the newest schema and names the context of ids. Default: <topic>-value or <topic>-key.',
+  );

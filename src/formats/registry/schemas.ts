@@ -1,8 +1,11 @@
 // From what the registry holds to parsed schemas, for any format.
-import { BadMessage, BridgeError, describeError } from '../../core/errors.ts';
+import { BadMessage, BridgeError } from '../../core/errors.ts';
 import type { FormatContext } from '../../core/format.ts';
+import { inputProblem } from '../../core/library.ts';
+import type { Message } from '../../core/message.ts';
 import { needsColumns } from '../binary/columns.ts';
 import { Malformed } from '../binary/cursor.ts';
+import { remember, SchemaCache } from './cache.ts';
 import type { RegisteredSchema, RegistryClient, SchemaId } from './client.ts';
 
 export interface SchemaLanguage<Parsed> {
@@ -22,20 +25,53 @@ export function parseRegistered<Parsed>(
   try {
     return language.parse(schema);
   } catch (error) {
-    throw new BadMessage(`${label} cannot be read as ${language.type}: ${describeError(error)}`);
+    throw new BadMessage(
+      `${label} cannot be read as ${language.type}: ${inputProblem(error, 'parsing a schema')}`,
+    );
   }
 }
 
-export function parseWriter<Parsed>(
-  language: SchemaLanguage<Parsed>,
-  schema: RegisteredSchema | undefined,
-  id: SchemaId,
-): Parsed {
-  if (!schema) throw new Malformed(`the registry has no schema with id ${id}`);
-  return parseRegistered(language, schema, `the schema with id ${id}`);
+/** Finds what was made of the schema that wrote a message. One id can mean another schema on each topic. */
+export class WriterSchemas<Writer> {
+  /** Empty for messages that have none. */
+  private subject: string;
+  private topic: string = '';
+  /** Spares the messages of one topic the making of a key. */
+  private readonly ofSubject: Map<SchemaId, Writer> = new Map();
+  private readonly cache: SchemaCache<Writer> = new SchemaCache();
+
+  constructor(
+    private readonly configuredSubject: string | undefined,
+    private readonly role: FormatContext['role'],
+    private readonly load: (id: SchemaId, subject: string) => Promise<Writer | undefined>,
+  ) {
+    this.subject = configuredSubject ?? '';
+  }
+
+  /** Throws as `SchemaCache.get` does. */
+  get(id: SchemaId, message: Message): Writer {
+    // Only Kafka's topics have subjects, and other brokers can have a topic for every device.
+    const topic = message.partition === undefined ? '' : message.topic;
+    if (topic !== this.topic && !this.configuredSubject) {
+      this.topic = topic;
+      this.subject = topic && subjectOf(topic, this.role);
+      this.ofSubject.clear();
+    }
+    return this.ofSubject.get(id) ?? this.lookUp(id, this.subject);
+  }
+
+  private lookUp(id: SchemaId, subject: string): Writer {
+    const writer = this.cache.get(`${id} ${subject}`, async () => {
+      const loaded = await this.load(id, subject);
+      if (!loaded) throw new Malformed(`the registry has no schema with id ${id}`);
+      return loaded;
+    });
+    remember(this.ofSubject, id, writer);
+    return writer;
+  }
 }
 
-export function subjectOf(topic: string, role: FormatContext['role']): string {
+function subjectOf(topic: string, role: FormatContext['role']): string {
   return `${topic}-${role}`;
 }
 

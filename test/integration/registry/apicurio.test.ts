@@ -77,3 +77,25 @@ it('reads Protobuf with references and message indexes', async () => {
   expect(await read(framed(id, Buffer.from('0208', 'hex')))).toContain('name no message');
   expect(spelt(await format.describe([topic]))).toEqual({ part: { v: 'int' } });
 });
+
+it('reads the schema "bytes" as Confluent writes it, with no length', async () => {
+  const topic = uniqueName('blobs');
+  const read = waiting(avro());
+  const id = await registry.register(`${topic}-value`, '"bytes"');
+  for (const body of [Buffer.of(2, 7), Buffer.from('hello'), Buffer.alloc(0)]) {
+    expect(await read(framed(id, body), { topic })).toBe(`"${body.toString('base64')}"`);
+  }
+  const decimal = { type: 'bytes', logicalType: 'decimal', precision: 9, scale: 2 };
+  const decimalId = await registry.register(uniqueName('prices'), decimal);
+  expect(await read(framed(decimalId, Buffer.of(4, 210)))).toBe('12.34');
+});
+
+it('makes a dead letter of any id that a registry cannot have', async () => {
+  for (const id of [0, -1, 2 ** 31 - 1]) {
+    expect(await waiting(avro())(framed(id, row))).toContain('no schema with id');
+  }
+  for (const byte of [0x00, 0x7f, 0xff]) {
+    const message = Buffer.concat([Buffer.of(0), Buffer.alloc(8, byte), row]);
+    expect(await waiting(avro({ framing: 'apicurio' }))(message)).toContain('no schema with id');
+  }
+});

@@ -17,7 +17,7 @@ async function scripted(answers, tls?) {
   const requests = [];
   const listener = (request, response) => {
     requests.push({ path: request.url, authorization: request.headers.authorization });
-    const [status, body, headers] = answers[request.url] ?? UNKNOWN;
+    const [status, body, headers] = answers[request.url.split('?')[0]] ?? UNKNOWN;
     if (status) response.writeHead(status, headers).end(JSON.stringify(body));
   };
   const server = (tls ? createTlsServer(tls, listener) : createServer(listener)).listen(0, '127.0.0.1');
@@ -61,7 +61,12 @@ it('asks once for a schema, and for an unknown id only now and then', async () =
     expect(await read(framed(2, row))).toContain('no schema with id 2');
   }
   const paths = requests.map(({ path }) => path);
-  expect(paths).toEqual(['/schemas/ids/1', '/subjects/orders-key/versions/latest', '/schemas/ids/2']);
+  expect(paths).toEqual([
+    '/schemas/ids/1?subject=orders-key',
+    '/subjects/orders-key/versions/latest',
+    '/schemas/ids/2?subject=orders-key',
+    '/schemas/ids/2',
+  ]);
   answers['/schemas/ids/2'] = found(Row);
   vi.advanceTimersByTime(11_000);
   expect(await read(framed(2, row))).toBe('{"v":4}');
