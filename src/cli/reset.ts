@@ -5,6 +5,7 @@ import { dropTable } from '../deephaven/attach.ts';
 import type { ColumnsOptions } from '../mapping/options.ts';
 import { tableHeader } from '../mapping/spec.ts';
 import { columnsOf, mappingFor, openTarget } from '../pipeline/target.ts';
+import { systemHost } from '../state/disk.ts';
 import { Journal } from '../state/journal.ts';
 import { loadPlans, withDeephaven } from './pipelines.ts';
 import type { Terminal } from './terminal.ts';
@@ -50,7 +51,7 @@ export async function reset(
     });
     await attachment.close();
   });
-  await journal?.forgetHoles();
+  await journal?.forgetLosses();
   await journal?.close();
   terminal.print(`${table} has been rebuilt. Start dh-bridge run with this config to fill it.`);
   return true;
@@ -61,7 +62,7 @@ async function openJournal(plan: Plan, columns: ColumnsOptions): Promise<Journal
   if (plan.table.restoreMs === 0 || !existsSync(plan.journalDirectory)) return undefined;
   const header = tableHeader(mappingFor(plan, columns, undefined));
   const options = { header, retentionMs: Number.POSITIVE_INFINITY, log: plan.log };
-  return Journal.open(plan.journalDirectory, options).catch((error: unknown) => {
+  return Journal.open(systemHost, plan.journalDirectory, options).catch((error: unknown) => {
     if (!hasCode(error, 'JOURNAL_LOCKED')) throw error;
     throw new Error(`a bridge is running the pipeline ${plan.name}; stop it, then reset`);
   });

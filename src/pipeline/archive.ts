@@ -1,4 +1,5 @@
 import { hasCode } from '../core/errors.ts';
+import { systemHost } from '../state/disk.ts';
 import { Journal } from '../state/journal.ts';
 import type { Changes } from '../table/batch.ts';
 import type { Capacity } from './capacity.ts';
@@ -68,7 +69,7 @@ export abstract class Archive implements Keeper {
     this.censusAt = performance.now() + CENSUS_INTERVAL_MS;
     await journal.checkLock();
     const absence = await this.takeCensus(journal, await readMarks(target));
-    this.context.vitals.setHole('journal', journal.hole ?? absence);
+    this.context.vitals.setHole('journal', journal.loss ?? absence);
   }
 
   /** Another process took the lock while this one stood still, and is now the one that consumes. */
@@ -80,7 +81,7 @@ export abstract class Archive implements Keeper {
   noteLoss(reason: string): void {
     this.context.vitals.setHole('source', reason);
     // The loss is reported already, and a broken disk shows at the next append.
-    this.journal?.markHole(reason).catch(() => {});
+    this.journal?.markLoss(reason).catch(() => {});
   }
 
   async close(): Promise<void> {
@@ -95,7 +96,7 @@ export abstract class Archive implements Keeper {
     this.journal = await overcome(
       this.context,
       'storage',
-      () => Journal.open(journalDirectory, options),
+      () => Journal.open(systemHost, journalDirectory, options),
       signal,
     );
     return this.journal;

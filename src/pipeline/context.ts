@@ -1,6 +1,7 @@
 import type { Plan } from '../config/plan.ts';
 import type { Observer } from '../core/status.ts';
 import { DeadLetters } from '../state/dead-letters.ts';
+import { systemHost } from '../state/disk.ts';
 import type { Obstacle, Vitals } from './vitals.ts';
 import { type Condition, persist } from './waiting.ts';
 
@@ -14,7 +15,7 @@ export interface Context {
 }
 
 export function openDeadLetters({ deadLetters, log }: Plan): Promise<DeadLetters> {
-  return DeadLetters.open(deadLetters.directory, { maxBytes: deadLetters.maxBytes, log });
+  return DeadLetters.open(systemHost, deadLetters.directory, { maxBytes: deadLetters.maxBytes, log });
 }
 
 /** Retries `attempt`, and shows the pipeline as paused meanwhile. */

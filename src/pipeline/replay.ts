@@ -3,6 +3,7 @@ import { BridgeError } from '../core/errors.ts';
 import { lengthOf } from '../core/message.ts';
 import type { Deephaven } from '../deephaven/client.ts';
 import type { DeadLetter, DeadLetters } from '../state/dead-letters.ts';
+import { systemHost } from '../state/disk.ts';
 import { Journal } from '../state/journal.ts';
 import { Capacity } from './capacity.ts';
 import type { Context } from './context.ts';
@@ -56,7 +57,8 @@ export async function replay(
       ]);
       // Writes to a table that has been replaced succeed too.
       await capacity.measure();
-      await letters.retire([...pending.values()].map(({ position }) => position));
+      const delivered = new Set([...pending.values()].map(({ position }) => position));
+      await letters.retire(({ position }) => delivered.has(position));
       report.delivered(pending.size);
     }
   } finally {
@@ -89,7 +91,7 @@ function keeperFor(plan: Plan, target: Target): Keeper {
   return {
     takeOver: () => interruptWriters(target).then(() => anchor),
     async record(changes): Promise<void> {
-      if (hasJournal) await Journal.deliver(plan.journalDirectory, header, changes);
+      if (hasJournal) await Journal.deliver(systemHost, plan.journalDirectory, header, changes);
       await interruptWriters(target);
     },
     confirm: async () => {},

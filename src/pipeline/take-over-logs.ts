@@ -92,12 +92,10 @@ export async function takeOverLogs(
 async function retireLettersAhead({ plan }: Context, starts: ReadonlyMap<string, Position>): Promise<void> {
   const letters = await openDeadLetters(plan);
   try {
-    const ahead: string[] = [];
-    for await (const { position, message } of letters.list()) {
-      if (message.position >= (starts.get(streamOf(position)) ?? Number.POSITIVE_INFINITY))
-        ahead.push(position);
-    }
-    await letters.retire(ahead);
+    await letters.retire(
+      ({ position, message }) =>
+        message.position >= (starts.get(streamOf(position)) ?? Number.POSITIVE_INFINITY),
+    );
   } finally {
     await letters.close();
   }

@@ -1,165 +1,165 @@
-import { mkdir } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
-import { BridgeError } from '../core/errors.ts';
+import { join } from 'node:path';
+import { BridgeError, hasCode } from '../core/errors.ts';
 import type { Log } from '../core/log.ts';
-import { type Appender, LetterFiles, stampOf } from './dead-letters/files.ts';
-import type { DeadLetter } from './dead-letters/letter.ts';
-import { PositionIndex } from './dead-letters/position-index.ts';
-import { encodeRecords, type LetterRecord, letterOf, sizeOf } from './dead-letters/records.ts';
-import { PRIVATE_DIRECTORY, syncDirectory } from './files.ts';
+import { retry } from '../core/retry.ts';
+import { LETTERS_FORMAT, LetterFiles } from './dead-letters/files.ts';
+import { type DeadLetter, encodeLetters, readLetter, readPosition } from './dead-letters/letter.ts';
+import { PositionRanges } from './dead-letters/position-ranges.ts';
+import { type Host, sizeOf } from './disk.ts';
+import { Lock } from './lock.ts';
+import { Mutex } from './mutex.ts';
+import { HEAD_BYTES } from './records.ts';
 
 export type { DeadLetter };
 
+export interface DeadLettersOptions {
+  readonly maxBytes: number;
+  readonly log: Log;
+}
+
+interface IndexedFile {
+  readonly name: string;
+  size: number;
+  readonly ranges: PositionRanges;
+}
+
+/** Encoded letters by their positions. */
+type Bodies = Map<string, Buffer>;
+
 /** A file is read and replaced whole, so it is kept small. */
-const FILE_BYTES = 8 * 2 ** 20;
-const LOCK_OPTIONS = { stale: 10_000, retries: { retries: 300, minTimeout: 20, maxTimeout: 200 } };
+const FILE_BYTES: number = 8 * 2 ** 20;
+const LOCK_TIMEOUT_MS: number = 60_000;
+
+/** Of several letters with one position, the first stays. */
+function byPosition(encoded: readonly Buffer[]): Bodies {
+  const bodies: Bodies = new Map();
+  for (const body of encoded) {
+    const position = readPosition(body);
+    if (!bodies.has(position)) bodies.set(position, body);
+  }
+  return bodies;
+}
 
 /** The messages that one pipeline has set aside. Several processes may have one directory open. */
 export class DeadLetters {
-  private readonly files: LetterFiles;
-  private readonly maxBytes: number;
-  private readonly log: Log;
-  private readonly index: PositionIndex = new PositionIndex();
-  /** The files in `index`, as they were when they were read. */
-  private readonly indexed: Map<number, { stamp: string; bytes: number }> = new Map();
-  private appender: Appender | undefined;
-  private lastTurn: Promise<unknown> = Promise.resolve();
+  private readonly mutex: Mutex = new Mutex();
+  private index: Map<string, IndexedFile> = new Map();
+  /** The file that this process appends to. */
+  private own: IndexedFile | undefined = undefined;
 
-  private constructor(directory: string, options: { maxBytes: number; log: Log }) {
-    this.files = new LetterFiles(directory, options.log);
-    this.maxBytes = options.maxBytes;
-    this.log = options.log;
+  private constructor(
+    private readonly host: Host,
+    private readonly files: LetterFiles,
+    private readonly maxBytes: number,
+  ) {}
+
+  static async open(host: Host, directory: string, options: DeadLettersOptions): Promise<DeadLetters> {
+    await host.disk.makeDirectory(directory);
+    return new DeadLetters(host, new LetterFiles(host, directory, options.log), options.maxBytes);
   }
 
-  static async open(directory: string, options: { maxBytes: number; log: Log }): Promise<DeadLetters> {
-    await makeDirectory(directory);
-    return new DeadLetters(directory, options);
-  }
-
-  /** Stores all of the letters or none, and resolves once they are on disk. A position is stored only once. */
+  /** Resolves once the letters are on disk. A position is stored only once. */
   async store(letters: readonly DeadLetter[]): Promise<void> {
     if (letters.length === 0) return;
-    const records = encodeRecords(letters);
-    await this.inTurn(async () => {
+    const bodies = byPosition(encodeLetters(letters));
+    const ranges = new PositionRanges().add(bodies.keys());
+    await this.mutex.run(async () => {
       await this.refreshIndex();
-      const inCall = new PositionIndex();
-      const fresh = records.filter(
-        ({ position }) => this.index.filesWith(position).length === 0 && inCall.add(position, 0),
-      );
-      if (fresh.length === 0) return;
-      this.requireRoom(sizeOf(fresh));
-      while (!(await this.append(fresh))) await this.closeAppender();
+      const overlapping = [...this.index.values()].filter((file) => ranges.overlaps(file.ranges));
+      // A letter counts as stored only if no rewrite is dropping it, and if a writer that died has not left it unsynced.
+      for (const { name } of overlapping)
+        await this.withLock(() => this.dropStored(bodies, name).then(() => this.files.sync(name)));
+      if (bodies.size > 0) await this.append(bodies);
     });
   }
 
   /** Oldest first. Letters that are stored meanwhile may be left out. */
   async *list(): AsyncIterable<DeadLetter> {
-    // A write that raced with `retire`, or with another replica, can leave a letter in two files.
-    const listed = new PositionIndex();
-    for (const file of await this.files.numbers()) {
-      for (const record of await this.files.read(file)) {
-        if (listed.add(record.position, 0)) yield letterOf(record);
-      }
+    const listed = new Map<string, PositionRanges>();
+    for (const name of await this.files.names()) {
+      const bodies = byPosition(await this.files.read(name));
+      const ranges = new PositionRanges().add(bodies.keys());
+      // A write that raced with `retire`, or with another replica, can leave a letter in two files.
+      for (const [earlier, earlierRanges] of listed)
+        if (ranges.overlaps(earlierRanges)) await this.dropStored(bodies, earlier);
+      listed.set(name, ranges);
+      for (const body of bodies.values()) yield readLetter(body);
     }
   }
 
-  /** Takes letters off the disk. Each call rewrites the files that hold them, so pass many at a time. */
-  async retire(positions: Iterable<string>): Promise<void> {
-    const retired = new Set(positions);
-    if (retired.size === 0) return;
-    const { lock } = await import('proper-lockfile');
-    await this.inTurn(async () => {
-      const release = await lock(this.files.directory, {
-        ...LOCK_OPTIONS,
-        lockfilePath: join(this.files.directory, 'retire.lock'),
-        onCompromised: (error) => this.log.warn(`The lock on the dead letters was lost: ${error.message}`),
-      });
-      try {
-        await this.refreshIndex();
-        const files = new Set([...retired].flatMap((position) => this.index.filesWith(position)));
-        for (const file of files) await this.files.filter(file, (record) => !retired.has(record.position));
-      } finally {
-        await release();
+  /** Removes the letters that match, one file at a time. `matches` may be asked twice about a letter. */
+  retire(matches: (letter: DeadLetter) => boolean): Promise<void> {
+    const keep = (body: Buffer): boolean => !matches(readLetter(body));
+    return this.mutex.run(async () => {
+      for (const name of await this.files.names()) {
+        if ((await this.files.read(name)).every(keep)) continue;
+        await this.withLock((lock) => this.files.filter(name, lock.folder, keep));
       }
     });
   }
 
+  /** Waits for the calls that are under way. */
   close(): Promise<void> {
-    return this.inTurn(() => this.closeAppender());
+    return this.mutex.run(async () => {});
   }
 
-  /** False if another process replaced the file meanwhile. */
-  private async append(records: readonly LetterRecord[]): Promise<boolean> {
-    const size = sizeOf(records);
-    const appender = await this.appenderFor(size);
-    const stamp = await appender.append(records).catch(async (error: unknown) => {
-      // Nothing may follow a torn record.
-      await this.closeAppender();
-      await appender.removeIfUnused();
-      throw error;
-    });
-    if (stamp === undefined) return false;
-    const { file } = appender;
-    this.indexed.set(file, { stamp, bytes: (this.indexed.get(file)?.bytes ?? 0) + size });
-    for (const { position } of records) this.index.add(position, file);
-    return true;
+  private async dropStored(bodies: Bodies, name: string): Promise<void> {
+    for (const body of await this.files.read(name)) bodies.delete(readPosition(body));
   }
 
-  private requireRoom(size: number): void {
-    const used = [...this.indexed.values()].reduce((sum, { bytes }) => sum + bytes, 0);
+  private async append(bodies: Bodies): Promise<void> {
+    const encoded = [...bodies.values()];
+    const bytes = sizeOf(encoded) + encoded.length * HEAD_BYTES;
+    this.requireRoom(bytes);
+    if (this.own && this.own.size > 0 && this.own.size + bytes > FILE_BYTES) this.own = undefined;
+    for (; ; this.own = undefined) {
+      this.own ??= { name: await this.files.create(), size: 0, ranges: new PositionRanges() };
+      this.index.set(this.own.name, this.own);
+      const size = await this.files.append(this.own.name, this.own.size, encoded);
+      if (size === undefined) continue;
+      this.own.size = size;
+      this.own.ranges.add(bodies.keys());
+      return;
+    }
+  }
+
+  private requireRoom(bytes: number): void {
+    const used = [...this.index.values()].reduce((sum, { size }) => sum + size, 0);
     // An empty store takes any call, since nothing could be retired to make room for it.
-    if (used === 0 || used + size <= this.maxBytes) return;
+    if (used === 0 || used + bytes <= this.maxBytes) return;
     const message = `The dead letters in ${this.files.directory} have reached dead_letters.max_bytes; deliver them with \`dh-bridge dead-letters replay\`, delete their files, or raise the limit`;
     throw new BridgeError('DEAD_LETTERS_FULL', message, { retry: true });
   }
 
-  private async appenderFor(size: number): Promise<Appender> {
-    if (this.appender && this.appender.size + size > FILE_BYTES) await this.closeAppender();
-    if (this.appender === undefined) {
-      // Deleting the directory is a fair way to discard its letters.
-      await makeDirectory(this.files.directory);
-      this.appender = await this.files.create();
-    }
-    return this.appender;
-  }
-
-  private async closeAppender(): Promise<void> {
-    const { appender } = this;
-    this.appender = undefined;
-    await appender?.close();
-  }
-
   /** Catches up with what other processes, and earlier runs, have done. */
   private async refreshIndex(): Promise<void> {
-    const stamps = new Map<number, string>();
-    const numbers = await this.files.numbers();
-    for (const [at, stats] of (await Promise.all(numbers.map((file) => this.files.stat(file)))).entries()) {
-      if (stats) stamps.set(numbers[at], stampOf(stats));
+    const names = await this.files.names();
+    const sizes = await Promise.all(names.map((name) => this.files.size(name)));
+    const index = new Map<string, IndexedFile>();
+    for (const [at, name] of names.entries()) {
+      const size = sizes[at] ?? 0;
+      let file = this.index.get(name);
+      if (file?.size !== size)
+        file = {
+          name,
+          size,
+          ranges: new PositionRanges().add((await this.files.read(name)).map(readPosition)),
+        };
+      index.set(name, file);
     }
-    const changed = [...this.indexed]
-      .filter(([file, { stamp }]) => stamps.get(file) !== stamp)
-      .map(([file]) => file);
-    if (changed.length > 0) this.index.forget(new Set(changed));
-    for (const file of changed) this.indexed.delete(file);
-    if (this.appender && changed.includes(this.appender.file)) await this.closeAppender();
-    for (const [file, stamp] of stamps) {
-      if (this.indexed.has(file)) continue;
-      const records = await this.files.read(file);
-      for (const { position } of records) this.index.add(position, file);
-      this.indexed.set(file, { stamp, bytes: sizeOf(records) });
-    }
+    this.index = index;
+    // It was sealed or deleted, or a failed write has left a torn record, which nothing may follow.
+    if (this.own && index.get(this.own.name) !== this.own) this.own = undefined;
   }
 
-  private inTurn(work: () => Promise<void>): Promise<void> {
-    const turn = this.lastTurn.then(work);
-    this.lastTurn = turn.catch(() => {});
-    return turn;
+  private async withLock(task: (lock: Lock) => Promise<void>): Promise<void> {
+    const lock = await retry(() => Lock.take(this.host, join(this.files.directory, 'lock'), LETTERS_FORMAT), {
+      clock: this.host.clock,
+      timeoutMs: LOCK_TIMEOUT_MS,
+      onFailure(error: unknown): void {
+        if (!hasCode(error, 'DEAD_LETTERS_LOCKED')) throw error;
+      },
+    });
+    await task(lock).finally(() => lock.release());
   }
-}
-
-async function makeDirectory(directory: string): Promise<void> {
-  const firstMade = await mkdir(directory, { recursive: true, mode: PRIVATE_DIRECTORY });
-  if (firstMade === undefined) return;
-  for (let made = directory; made.length >= firstMade.length; made = dirname(made))
-    await syncDirectory(dirname(made));
 }

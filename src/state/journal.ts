@@ -1,14 +1,18 @@
+import { join } from 'node:path';
 import { BridgeError, describeError } from '../core/errors.ts';
 import type { Log } from '../core/log.ts';
 import type { TableHeader } from '../table/header.ts';
+import type { Host } from './disk.ts';
 import { compact, isWorthCompacting } from './journal/compaction.ts';
-import { adoptInbox, deliverToInbox } from './journal/inbox.ts';
+import { Inbox } from './journal/inbox.ts';
 import { Layout, type RowChanges } from './journal/layout.ts';
-import { Lock } from './journal/lock.ts';
 import { recoverManifest } from './journal/manifest.ts';
 import { type JournalEntry, joinEntries } from './journal/restore.ts';
+import { JOURNAL_FORMAT } from './journal/segment.ts';
 import { Store } from './journal/store.ts';
 import { walkEntries } from './journal/walk.ts';
+import { Lock } from './lock.ts';
+import { Mutex } from './mutex.ts';
 
 export type { JournalEntry };
 
@@ -34,36 +38,35 @@ function isEmpty({ adds, deletes }: RowChanges): boolean {
 
 /** The rows that a table got from a broker that forgets them, kept to fill the table again. */
 export class Journal {
-  private readonly directory: string;
-  private readonly header: TableHeader;
   private readonly layout: Layout;
-  private readonly lock: Lock;
-  private readonly store: Store;
-  private lastTask: Promise<unknown> = Promise.resolve();
-  private tidying: { readonly stop: AbortController; readonly done: Promise<void> } | undefined = undefined;
-  /** The last finished sequence number that tidying has seen. */
-  private tidiedThrough: number = -1;
+  private readonly inbox: Inbox;
+  private readonly mutex: Mutex = new Mutex();
+  private cleanup: { readonly stop: AbortController; readonly done: Promise<void> } | undefined = undefined;
+  /** The last finished sequence number when expiry and compaction last ran. */
+  private cleanedThrough: number = -1;
   private readers: number = 0;
   private isClosed: boolean = false;
 
-  private constructor(directory: string, header: TableHeader, lock: Lock, store: Store) {
-    this.directory = directory;
-    this.header = header;
+  private constructor(
+    private readonly directory: string,
+    private readonly header: TableHeader,
+    private readonly lock: Lock,
+    private readonly store: Store,
+  ) {
     this.layout = new Layout(header);
-    this.lock = lock;
-    this.store = store;
+    this.inbox = new Inbox(store.host, directory);
   }
 
   /** Throws JOURNAL_LOCKED if a live process has it, and JOURNAL_MISMATCH if its rows do not fit the table. */
-  static async open(directory: string, options: JournalOptions): Promise<Journal> {
+  static async open(host: Host, directory: string, options: JournalOptions): Promise<Journal> {
     const { header, retentionMs, log, segmentBytes = SEGMENT_BYTES } = options;
     let lock: Lock | undefined;
     try {
-      lock = await Lock.take(directory);
-      const manifest = await recoverManifest(lock.folder, log);
+      lock = await Lock.take(host, join(directory, 'data'), JOURNAL_FORMAT);
+      const manifest = await recoverManifest(host, lock.folder, log);
       const checkLayout = (layout: Layout): void => layout.checkRestorable(new Layout(header), directory);
-      const store = new Store(lock, manifest, { retentionMs, segmentBytes, log, checkLayout });
-      await adoptInbox(directory, store);
+      const store = new Store(host, lock, manifest, { retentionMs, segmentBytes, log, checkLayout });
+      await new Inbox(host, directory).moveInto(store);
       await store.inspect();
       await store.expire();
       return new Journal(directory, header, lock, store);
@@ -74,9 +77,14 @@ export class Journal {
   }
 
   /** Hands rows to the journal's owner, which takes them in before its next `append` or `read`. */
-  static async deliver(directory: string, header: TableHeader, changes: RowChanges): Promise<void> {
+  static async deliver(
+    host: Host,
+    directory: string,
+    header: TableHeader,
+    changes: RowChanges,
+  ): Promise<void> {
     try {
-      if (!isEmpty(changes)) await deliverToInbox(directory, new Layout(header), changes);
+      if (!isEmpty(changes)) await new Inbox(host, directory).deliver(new Layout(header), changes);
     } catch (error) {
       throw explained(error, directory);
     }
@@ -90,8 +98,8 @@ export class Journal {
     return this.store.lastSequence;
   }
 
-  /** Why the journal is known not to be whole. Damage inside a file shows once it has been read. */
-  get hole(): string | undefined {
+  /** Why rows are known to be missing. Damage inside a file shows once it has been read. */
+  get loss(): string | undefined {
     const { hole, expiredThrough } = this.store.manifest;
     const wantsExpired = expiredThrough !== undefined && expiredThrough >= this.store.oldestTime;
     return (
@@ -110,19 +118,19 @@ export class Journal {
     return this.isClosed ? Promise.resolve() : this.lock.check();
   }
 
-  /** Takes the journal for whole from now on. */
-  forgetHoles(): Promise<void> {
-    return this.inTurn(() => this.store.update(() => ({ hole: undefined, siblings: [] })));
+  /** Accepts that rows are missing, here or with other replicas, so that neither is reported again. */
+  forgetLosses(): Promise<void> {
+    return this.exclusively(() => this.store.update(() => ({ hole: undefined, siblings: [] })));
   }
 
-  /** The first reason stays. */
-  markHole(reason: string): Promise<void> {
-    return this.inTurn(() => this.store.markHole(reason));
+  /** Records that rows are missing. A later reason does not replace the first. */
+  markLoss(reason: string): Promise<void> {
+    return this.exclusively(() => this.store.markLoss(reason));
   }
 
   noteSiblings(ids: Iterable<string>): Promise<void> {
     const noted = [...ids].filter((id) => id !== this.id);
-    return this.inTurn(async () => {
+    return this.exclusively(async () => {
       const siblings = [...new Set([...this.siblings, ...noted])];
       if (siblings.length > this.siblings.length) await this.store.update(() => ({ siblings }));
     });
@@ -131,11 +139,11 @@ export class Journal {
   /** On disk when it resolves. After JOURNAL_LOST, close the journal and open it again. */
   async append(changes: RowChanges): Promise<number> {
     const payload = isEmpty(changes) ? undefined : this.layout.encode(changes);
-    return this.inTurn(async () => {
+    return this.exclusively(async () => {
       if (!payload) return this.lastSequence;
-      await adoptInbox(this.directory, this.store);
+      await this.inbox.moveInto(this.store);
       const sequence = await this.store.append(this.layout, payload);
-      this.startTidying();
+      this.startCleanup();
       return sequence;
     });
   }
@@ -147,8 +155,8 @@ export class Journal {
   async *read(afterSequence: number): AsyncGenerator<JournalEntry> {
     this.readers++;
     try {
-      await this.stopTidying();
-      await this.inTurn(() => adoptInbox(this.directory, this.store));
+      await this.stopCleanup();
+      await this.exclusively(() => this.inbox.moveInto(this.store));
       yield* joinEntries(walkEntries(this.store, this.store.segments, afterSequence), this.header);
     } catch (error) {
       throw explained(error, this.directory);
@@ -158,28 +166,28 @@ export class Journal {
   }
 
   /** Resolves when no compaction or expiry is under way. */
-  async tidied(): Promise<void> {
-    await this.tidying?.done;
+  async cleanupDone(): Promise<void> {
+    await this.cleanup?.done;
   }
 
   /** Never rejects, since everything that was appended is on disk already. */
   async close(): Promise<void> {
     if (this.isClosed) return;
     this.isClosed = true;
-    await this.lastTask;
-    await this.stopTidying();
+    await this.mutex.run(async () => {});
+    await this.stopCleanup();
     const warn = (error: unknown): void => this.warn('Could not close the journal cleanly', error);
     await this.store.finish().catch(warn);
     await this.lock.release().catch(warn);
   }
 
   /** Only appends start this, because compaction drops deletes that a half-restored table would still need. */
-  private startTidying(): void {
+  private startCleanup(): void {
     const { store } = this;
-    if (this.tidying || this.readers > 0 || this.tidiedThrough === store.manifest.lastSequence) return;
-    this.tidiedThrough = store.manifest.lastSequence;
+    if (this.cleanup || this.readers > 0 || this.cleanedThrough === store.manifest.lastSequence) return;
+    this.cleanedThrough = store.manifest.lastSequence;
     const stop = new AbortController();
-    const tidy = async (): Promise<void> => {
+    const clean = async (): Promise<void> => {
       try {
         await store.expire();
         if (this.header.kind === 'keyed' && isWorthCompacting(store))
@@ -187,28 +195,26 @@ export class Journal {
       } catch (error) {
         if (!stop.signal.aborted) this.warn('Could not remove old rows from the journal', error);
       }
-      this.tidying = undefined;
+      this.cleanup = undefined;
     };
-    this.tidying = { stop, done: tidy() };
+    this.cleanup = { stop, done: clean() };
   }
 
-  private stopTidying(): Promise<void> {
-    this.tidying?.stop.abort();
-    return this.tidied();
+  private stopCleanup(): Promise<void> {
+    this.cleanup?.stop.abort();
+    return this.cleanupDone();
   }
 
   private warn(message: string, error: unknown): void {
     this.store.options.log.warn(message, { reason: describeError(error) });
   }
 
-  private inTurn<T>(task: () => Promise<T>): Promise<T> {
+  private exclusively<T>(task: () => Promise<T>): Promise<T> {
     if (this.isClosed) return Promise.reject(explained(new Error('it is closed'), this.directory));
-    const result = this.lastTask.then(task).catch(async (error) => {
+    return this.mutex.run(task).catch(async (error) => {
       // A lost lock shows as a missing file, and is the better explanation.
       await this.lock.check();
       throw explained(error, this.directory);
     });
-    this.lastTask = result.catch(() => {});
-    return result;
   }
 }

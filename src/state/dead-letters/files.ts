@@ -1,129 +1,111 @@
-// Each file has one process that appends to it. Any process may replace a file, to take letters out, and
-// the appender takes no lock against that. The replacer creates its draft before it reads, and the appender
-// looks for a draft or a replacement after it writes. So the replacer saw the letters, or they are written again.
-import type { Stats } from 'node:fs';
-import { type FileHandle, open, readdir, rename, rm, stat } from 'node:fs/promises';
+// Only the process that made a file appends to it, and only while the file's name ends in `.open.letters`.
+// To take letters out, a process first seals the file by renaming it to `.letters`, and then reads it.
+// The appender looks for the open name after each write. If it is there, the sealer will see those letters.
+// If it is gone, the appender writes them again to a new file, so a letter can be in two files.
 import { join } from 'node:path';
+import { crc32 } from 'node:zlib';
 import type { Log } from '../../core/log.ts';
-import { PRIVATE_FILE, syncDirectory, unless } from '../files.ts';
-import { decodeRecords, FILE_HEADER, joinRecords, type LetterRecord } from './records.ts';
+import { type Host, unless, writeAtomically } from '../disk.ts';
+import { checkVersion, newFileName, RecordFile, type StoredFormat } from '../records.ts';
 
-const FILE_NAME = /^(\d+)\.letters$/;
+export const LETTERS_FORMAT: StoredFormat = { name: 'dead-letter store', code: 'DEAD_LETTERS', version: 2 };
 
-/** Changes whenever the file's content does. */
-export function stampOf(stats: Stats): string {
-  return `${stats.ino} ${stats.size} ${stats.mtimeMs}`;
+const FILE_NAME: RegExp = /^\d+(-[0-9a-f]+)?(\.open)?\.letters$/;
+const V1_MAGIC: Buffer = Buffer.from('DHBRDEAD');
+
+function sealedName(name: string): string {
+  return name.replace('.open.', '.');
 }
 
-function draftOf(path: string): string {
-  return `${path}.draft`;
+function frame(name: string, bodies: readonly Buffer[]): Buffer {
+  const file = new RecordFile(LETTERS_FORMAT, sealedName(name));
+  return Buffer.concat(bodies.flatMap((payload) => file.frame({ sequence: 0, time: 0, payload })));
 }
 
-/** A directory's numbered files. */
-export class LetterFiles {
-  readonly directory: string;
-  private readonly log: Log;
-
-  constructor(directory: string, log: Log) {
-    this.directory = directory;
-    this.log = log;
+/** Format 1 is the magic and the version, and then for each letter its length, its CRC-32 and its body. */
+function scanVersion1(bytes: Buffer, path: string): { records: { payload: Buffer }[]; damaged: number } {
+  const records: { payload: Buffer }[] = [];
+  let damaged = 0;
+  const version = bytes.readUInt32LE(V1_MAGIC.length);
+  if (version !== 1) checkVersion({ ...LETTERS_FORMAT, version: 1 }, version, path);
+  for (let start = V1_MAGIC.length + 4, end = 0; start + 8 < bytes.length; start = end) {
+    end = start + 8 + bytes.readUInt32LE(start);
+    if (end === start + 8 || end > bytes.length) break;
+    const payload = bytes.subarray(start + 8, end);
+    if (crc32(payload) === bytes.readUInt32LE(start + 4)) records.push({ payload });
+    else if (end < bytes.length) damaged++;
   }
+  return { records, damaged };
+}
+
+/** A directory's files of encoded letters, which are called bodies here. */
+export class LetterFiles {
+  constructor(
+    private readonly host: Host,
+    readonly directory: string,
+    private readonly log: Log,
+  ) {}
 
   /** Oldest first. */
-  async numbers(): Promise<number[]> {
-    const names = (await unless(['ENOENT'], readdir(this.directory))) ?? [];
-    return names.flatMap((name) => FILE_NAME.exec(name)?.slice(1).map(Number) ?? []).sort((a, b) => a - b);
+  async names(): Promise<string[]> {
+    const names = (await this.host.disk.list(this.directory)).filter((name) => FILE_NAME.test(name));
+    return names.sort((left, right) => Number.parseInt(left, 10) - Number.parseInt(right, 10));
   }
 
-  stat(file: number): Promise<Stats | undefined> {
-    return unless(['ENOENT'], stat(this.pathOf(file)));
+  async size(name: string): Promise<number | undefined> {
+    return (await this.host.disk.stat(this.pathOf(name)))?.size;
   }
 
-  /** What this gives is on disk, even if its writer died before it could sync. */
-  async read(file: number): Promise<LetterRecord[]> {
-    const path = this.pathOf(file);
-    const handle = await unless(['ENOENT'], open(path, 'r'));
-    if (handle === undefined) return [];
-    try {
-      const { records, damaged } = decodeRecords(await handle.readFile(), path);
-      // Windows syncs only what is open for writing, and a read-only disk has nothing to sync.
-      await unless(['EPERM', 'EROFS', 'EINVAL'], handle.datasync());
-      if (damaged > 0) this.log.warn('Damaged dead letters were passed over', { path, damaged });
-      return records;
-    } finally {
-      await handle.close();
-    }
+  /** A torn end is passed over in silence: it was never reported as stored, or is still being written. */
+  async read(name: string): Promise<Buffer[]> {
+    const { disk } = this.host;
+    const path = this.pathOf(name);
+    const bytes = (await disk.read(path)) ?? (await disk.read(this.pathOf(sealedName(name))));
+    if (!bytes || bytes.length < V1_MAGIC.length + 4) return [];
+    const isVersion1 = V1_MAGIC.compare(bytes, 0, V1_MAGIC.length) === 0;
+    const { records, damaged } = isVersion1
+      ? scanVersion1(bytes, path)
+      : new RecordFile(LETTERS_FORMAT, sealedName(name)).scan(bytes);
+    if (damaged > 0) this.log.warn('Damaged dead letters were passed over', { path, damaged });
+    return records.map(({ payload }) => payload);
   }
 
-  async create(): Promise<Appender> {
-    for (let file = ((await this.numbers()).at(-1) ?? 0) + 1; ; file++) {
-      const path = this.pathOf(file);
-      const handle = await unless(['EEXIST'], open(path, 'ax', PRIVATE_FILE));
-      if (handle === undefined) continue;
-      await syncDirectory(this.directory);
-      return new Appender(file, path, handle);
-    }
+  async sync(name: string): Promise<void> {
+    for (const each of new Set([name, sealedName(name)])) await this.host.disk.sync(this.pathOf(each));
   }
 
-  /** One process at a time may do this. */
-  async filter(file: number, keep: (record: LetterRecord) => boolean): Promise<void> {
-    const path = this.pathOf(file);
-    const original = await this.stat(file);
-    if (original === undefined) return;
-    const draft = await open(draftOf(path), 'w', PRIVATE_FILE);
-    try {
-      const kept = (await this.read(file)).filter(keep);
-      if (kept.length === 0) {
-        await rm(path, { force: true });
-      } else {
-        // After `sudo`, the bridge's own user must still be able to read it.
-        if (process.getuid?.() === 0) await draft.chown(original.uid, original.gid);
-        await draft.writeFile(Buffer.concat([FILE_HEADER, joinRecords(kept)]));
-        await draft.datasync();
-        await rename(draftOf(path), path);
-      }
-    } finally {
-      await draft.close();
-      await rm(draftOf(path), { force: true });
-    }
-    await syncDirectory(this.directory);
+  /** Makes an empty, open file, and gives its name. */
+  async create(): Promise<string> {
+    const { disk, clock } = this.host;
+    // Users may delete the directory to discard its letters.
+    await disk.makeDirectory(this.directory);
+    const order = Number.parseInt((await this.names()).at(-1) ?? '0', 10) + 1;
+    const name = newFileName(clock, order, '.open.letters');
+    await disk.create(this.pathOf(name), []);
+    await disk.sync(this.directory);
+    return name;
   }
 
-  private pathOf(file: number): string {
-    return join(this.directory, `${String(file).padStart(8, '0')}.letters`);
-  }
-}
-
-export class Appender {
-  readonly file: number;
-  size: number = 0;
-  private readonly path: string;
-  private readonly handle: FileHandle;
-
-  constructor(file: number, path: string, handle: FileHandle) {
-    this.file = file;
-    this.path = path;
-    this.handle = handle;
+  /** Gives the file's new size, or undefined if it was sealed or deleted, so that the letters may be lost. */
+  async append(name: string, size: number, bodies: readonly Buffer[]): Promise<number | undefined> {
+    await unless(['ENOENT'], this.host.disk.write(this.pathOf(name), size, [frame(name, bodies)]));
+    return this.size(name);
   }
 
-  /** Gives the file's new stamp, or undefined if the file is being replaced, so that the records may be lost. */
-  async append(records: readonly LetterRecord[]): Promise<string | undefined> {
-    if (this.size === 0) await this.handle.writeFile(FILE_HEADER);
-    await this.handle.writeFile(joinRecords(records));
-    await this.handle.datasync();
-    const draft = await unless(['ENOENT'], stat(draftOf(this.path)));
-    const named = await unless(['ENOENT'], stat(this.path));
-    const own = await this.handle.stat();
-    this.size = own.size;
-    return draft === undefined && named?.ino === own.ino ? stampOf(own) : undefined;
+  /** Needs the lock. The draft is in the lock's folder, so a process that has lost the lock replaces nothing. */
+  async filter(name: string, lockFolder: string, keep: (body: Buffer) => boolean): Promise<void> {
+    const { disk } = this.host;
+    const sealed = sealedName(name);
+    if (sealed !== name) await unless(['ENOENT'], disk.rename(this.pathOf(name), this.pathOf(sealed)));
+    const kept = (await this.read(sealed)).filter(keep);
+    const draft = join(lockFolder, 'draft');
+    await disk.remove(draft);
+    if (kept.length > 0) return writeAtomically(this.host, this.pathOf(sealed), [frame(sealed, kept)], draft);
+    await disk.remove(this.pathOf(sealed));
+    await disk.sync(this.directory);
   }
 
-  /** After a failed write, so that trying again on a full disk leaves no pile of files. */
-  async removeIfUnused(): Promise<void> {
-    if (this.size === 0) await rm(this.path, { force: true });
-  }
-
-  close(): Promise<void> {
-    return this.handle.close();
+  private pathOf(name: string): string {
+    return join(this.directory, name);
   }
 }

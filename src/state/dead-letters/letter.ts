@@ -1,4 +1,4 @@
-// The body of a record: five doubles, then fields that each have their length in front.
+// An encoded letter: five doubles, then fields that each have their length in front.
 import { type Message, PlainMessage, type Span } from '../../core/message.ts';
 
 export interface DeadLetter {
@@ -16,11 +16,12 @@ const MISSING = -1;
 const MAX_UTF8_BYTES_PER_UNIT = 3;
 
 /** Appends letters to one growing buffer. */
-export class LetterWriter {
-  bytes: Buffer = Buffer.allocUnsafe(4096);
+class LetterWriter {
+  bytes: Buffer = Buffer.allocUnsafe(512);
   length: number = 0;
 
-  write(letter: DeadLetter): void {
+  /** Gives where the letter ends. */
+  write(letter: DeadLetter): number {
     const { message } = letter;
     this.number(letter.time);
     this.number(message.position);
@@ -43,12 +44,7 @@ export class LetterWriter {
       this.span(message.header(name));
     }
     this.integer(MISSING);
-  }
-
-  /** Leaves room that the caller fills later. */
-  skip(length: number): void {
-    this.reserve(length);
-    this.length += length;
+    return this.length;
   }
 
   private number(value: number | undefined): void {
@@ -84,14 +80,20 @@ export class LetterWriter {
   }
 }
 
-export function readPosition(bytes: Buffer, body: number): string {
-  const start = body + NUMBERS_BYTES + 4;
-  return bytes.toString('utf8', start, start + bytes.readInt32LE(start - 4));
+export function encodeLetters(letters: readonly DeadLetter[]): Buffer[] {
+  const writer = new LetterWriter();
+  const ends = letters.map((letter) => writer.write(letter));
+  return ends.map((end, index) => writer.bytes.subarray(index === 0 ? 0 : ends[index - 1], end));
+}
+
+export function readPosition(bytes: Buffer): string {
+  const start = NUMBERS_BYTES + 4;
+  return bytes.toString('utf8', start, start + bytes.readInt32LE(NUMBERS_BYTES));
 }
 
 /** The letter owns its bytes, so that keeping it does not keep a whole file in memory. */
-export function readLetter(bytes: Buffer, body: number): DeadLetter {
-  let at = body;
+export function readLetter(bytes: Buffer): DeadLetter {
+  let at = 0;
   function number(): number | undefined {
     at += 8;
     const value = bytes.readDoubleLE(at - 8);

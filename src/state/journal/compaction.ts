@@ -19,17 +19,16 @@ export function isWorthCompacting({ manifest, options }: Store): boolean {
 
 /** One step: the surviving rows of a run of segments, on their way into one new segment of the same layout. */
 class Rewrite {
-  readonly layout: Layout;
   readonly sources: Segment[] = [];
-  private readonly store: Store;
   private readonly adds: Rows;
   private readonly deletes: Rows;
   private writer: SegmentWriter | undefined = undefined;
   private last: { sequence: number; time: number } = { sequence: 0, time: 0 };
 
-  constructor(store: Store, layout: Layout) {
-    this.store = store;
-    this.layout = layout;
+  constructor(
+    private readonly store: Store,
+    private readonly layout: Layout,
+  ) {
     this.adds = new Rows(layout.columns);
     this.deletes = new Rows(layout.keyColumns);
   }
@@ -59,12 +58,10 @@ class Rewrite {
     const { writer } = this;
     // From here on the manifest may name the file, so it must not be discarded.
     this.writer = undefined;
-    await writer?.close();
     await this.store.replace(this.sources, writer ? [{ ...writer.segment, isCompacted: true }] : []);
   }
 
   async abandon(): Promise<void> {
-    await this.writer?.close();
     if (this.writer) await this.store.discard(this.writer.segment);
   }
 

@@ -1,39 +1,46 @@
-import { mkdir, readdir, rm } from 'node:fs/promises';
+// A process without the journal's lock leaves its rows in the inbox, as a segment with one entry.
 import { join } from 'node:path';
-import { PRIVATE_DIRECTORY, syncDirectory, unless, writeAtomically } from '../files.ts';
+import { type Disk, type Host, writeAtomically } from '../disk.ts';
 import { Layout, type RowChanges } from './layout.ts';
 import { damageIn } from './manifest.ts';
-import { frameRecord } from './records.ts';
-import { frameLayout, readSegment, SEGMENT_SUFFIX, segmentName } from './segment.ts';
+import { frameLayout, newSegmentFile, readSegment, SEGMENT_SUFFIX } from './segment.ts';
 import type { Store } from './store.ts';
 
-function inboxOf(directory: string): string {
-  return join(directory, 'inbox');
-}
+export class Inbox {
+  private readonly disk: Disk;
+  private readonly folder: string;
 
-async function waitingFiles(inbox: string): Promise<string[]> {
-  const names = (await unless(['ENOENT'], readdir(inbox))) ?? [];
-  return names.filter((name) => name.endsWith(SEGMENT_SUFFIX)).sort();
-}
+  constructor(
+    private readonly host: Host,
+    journalDirectory: string,
+  ) {
+    this.disk = host.disk;
+    this.folder = join(journalDirectory, 'inbox');
+  }
 
-/** Leaves an entry for the journal's owner, as a segment of its own. It needs no lock. */
-export async function deliverToInbox(directory: string, layout: Layout, changes: RowChanges): Promise<void> {
-  const payload = layout.encode(changes);
-  const inbox = inboxOf(directory);
-  if (await mkdir(inbox, { recursive: true, mode: PRIVATE_DIRECTORY })) await syncDirectory(directory);
-  const name = segmentName(Number.parseInt((await waitingFiles(inbox)).at(-1) ?? '0', 10) + 1);
-  const entry = frameRecord(name, { sequence: 1, time: Date.now(), payload });
-  await writeAtomically(join(inbox, name), Buffer.concat([...frameLayout(name, layout), ...entry]));
-}
+  async waiting(): Promise<string[]> {
+    return (await this.disk.list(this.folder)).filter((name) => name.endsWith(SEGMENT_SUFFIX));
+  }
 
-/** Moves what waits in the inbox into the journal, each file exactly once. Calls must not overlap. */
-export async function adoptInbox(directory: string, store: Store): Promise<void> {
-  const inbox = inboxOf(directory);
-  for (const name of await waitingFiles(inbox)) {
-    const { layoutText, entries } = await readSegment(join(inbox, name));
-    if (layoutText === undefined || entries.length === 0) await store.markHole(damageIn(`inbox/${name}`));
-    else await store.adopt(name, Layout.parse(layoutText), entries[0].payload);
-    await rm(join(inbox, name), { force: true });
-    await syncDirectory(inbox);
+  async deliver(layout: Layout, changes: RowChanges): Promise<void> {
+    const entry = { sequence: 1, time: this.host.clock.now(), payload: layout.encode(changes) };
+    await this.disk.makeDirectory(this.folder);
+    const file = newSegmentFile(this.host, Number.parseInt((await this.waiting()).at(-1) ?? '0', 10) + 1);
+    const pieces = [...frameLayout(file, layout), ...file.frame(entry)];
+    await writeAtomically(this.host, join(this.folder, file.name), pieces);
+  }
+
+  /** Moves each waiting file into the journal exactly once. Calls must not overlap. */
+  async moveInto(store: Store): Promise<void> {
+    for (const name of await this.waiting()) {
+      const path = join(this.folder, name);
+      if (name !== store.manifest.adopted) {
+        const { layoutText, entries } = await readSegment(this.disk, path);
+        if (layoutText === undefined || entries.length === 0) await store.markLoss(damageIn(`inbox/${name}`));
+        else await store.adopt(name, Layout.parse(layoutText), entries[0].payload);
+      }
+      await this.disk.remove(path);
+      await this.disk.sync(this.folder);
+    }
   }
 }

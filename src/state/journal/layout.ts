@@ -21,12 +21,10 @@ const SIZE_BYTES: number = 8;
 
 /** Rows of fixed columns as an Arrow IPC stream. The plain schema is left out, or it would dwarf a small entry. */
 class StreamCodec {
-  readonly columns: readonly ColumnHeader[];
   private readonly names: readonly string[];
   private plainSchema: IpcMessage | undefined = undefined;
 
-  constructor(columns: readonly ColumnHeader[]) {
-    this.columns = columns;
+  constructor(private readonly columns: readonly ColumnHeader[]) {
     this.names = columns.map(({ name }) => name);
   }
 

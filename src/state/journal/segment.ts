@@ -1,9 +1,7 @@
-import { randomUUID } from 'node:crypto';
-import { type FileHandle, open, readFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
-import { PRIVATE_FILE, unless } from '../files.ts';
+import { type Disk, type Host, sizeOf } from '../disk.ts';
+import { HEAD_BYTES, newFileName, RecordFile, type StoredFormat, type StoredRecord } from '../records.ts';
 import type { Layout } from './layout.ts';
-import { frameRecord, HEAD_BYTES, type JournalRecord, recordEnd, scanRecords } from './records.ts';
 
 /** A file of records: first its layout, then entries. */
 export interface Segment {
@@ -18,104 +16,83 @@ export interface Segment {
 export interface SegmentContent {
   /** Undefined if the file is missing, or too damaged to say. */
   readonly layoutText: string | undefined;
-  readonly entries: readonly JournalRecord[];
-  readonly soundBytes: number;
+  readonly entries: readonly StoredRecord[];
+  /** Where the last intact record ends. */
+  readonly end: number;
   readonly fileBytes: number;
-  readonly hasGap: boolean;
+  /** Whether there is damage before `end`. */
+  readonly isDamaged: boolean;
 }
 
+export const JOURNAL_FORMAT: StoredFormat = { name: 'journal', code: 'JOURNAL', version: 1 };
 export const SEGMENT_SUFFIX: string = '.segment';
 const LAYOUT_SEQUENCE: number = -1;
 
-/** Names sort by the number, and are never used twice. */
-export function segmentName(order: number): string {
-  return `${String(order).padStart(16, '0')}-${randomUUID().slice(0, 8)}${SEGMENT_SUFFIX}`;
+export function newSegmentFile({ clock }: Host, order: number): RecordFile {
+  return new RecordFile(JOURNAL_FORMAT, newFileName(clock, order, SEGMENT_SUFFIX));
 }
 
-export function frameLayout(fileName: string, layout: Layout): Buffer[] {
+export function frameLayout(file: RecordFile, layout: Layout): Buffer[] {
   // The padding keeps the Arrow buffers after it aligned.
   const payload = Buffer.alloc(8 * Math.ceil(Buffer.byteLength(layout.text) / 8), ' ');
   payload.write(layout.text);
-  return frameRecord(fileName, { sequence: LAYOUT_SEQUENCE, time: 0, payload });
+  return file.frame({ sequence: LAYOUT_SEQUENCE, time: 0, payload });
 }
 
-function parseSegment(bytes: Buffer, name: string): SegmentContent {
-  const { records, end, hasGap } = scanRecords(bytes, name);
+export async function readSegment(disk: Disk, path: string, maxBytes?: number): Promise<SegmentContent> {
+  const bytes = (await disk.read(path, maxBytes)) ?? Buffer.alloc(0);
+  const { records, end, damaged } = new RecordFile(JOURNAL_FORMAT, basename(path)).scan(bytes);
   const hasLayout = records[0]?.sequence === LAYOUT_SEQUENCE;
   return {
     layoutText: hasLayout ? records[0].payload.toString().trimEnd() : undefined,
     entries: hasLayout ? records.slice(1) : records,
-    soundBytes: end,
+    end,
     fileBytes: bytes.length,
-    hasGap,
+    isDamaged: damaged > 0 || !hasLayout,
   };
 }
 
-export async function readSegment(path: string, length?: number): Promise<SegmentContent> {
-  const bytes = (await unless(['ENOENT'], readFile(path))) ?? Buffer.alloc(0);
-  return parseSegment(bytes.subarray(0, length), basename(path));
-}
-
-/** Reads only the first record. The layout is undefined if that is damaged. */
-export async function peekSegment(path: string): Promise<Pick<SegmentContent, 'layoutText' | 'fileBytes'>> {
-  const file = await unless(['ENOENT'], open(path, 'r'));
-  if (!file) return { layoutText: undefined, fileBytes: 0 };
-  const readStart = async (length: number): Promise<Buffer> =>
-    (await file.read(Buffer.alloc(length), 0, length, 0)).buffer;
-  try {
-    const name = basename(path);
-    const end = recordEnd(await readStart(HEAD_BYTES), 0, name) ?? 0;
-    return {
-      layoutText: parseSegment(await readStart(end), name).layoutText,
-      fileBytes: (await file.stat()).size,
-    };
-  } finally {
-    await file.close();
-  }
+/** Reads only the first record. Undefined if that is damaged. */
+export async function readLayoutText(disk: Disk, path: string): Promise<string | undefined> {
+  const head = await disk.read(path, HEAD_BYTES);
+  const end = head && new RecordFile(JOURNAL_FORMAT, basename(path)).recordEnd(head, 0);
+  return end ? (await readSegment(disk, path, end)).layoutText : undefined;
 }
 
 export class SegmentWriter {
-  readonly layout: Layout;
-  /** What has been written so far. */
-  segment: Segment;
   firstTime: number | undefined = undefined;
-  private readonly file: FileHandle;
 
-  private constructor(file: FileHandle, name: string, layout: Layout) {
-    this.file = file;
-    this.layout = layout;
-    this.segment = { name, bytes: 0, lastSequence: 0, lastTime: 0 };
-  }
+  private constructor(
+    private readonly disk: Disk,
+    private readonly path: string,
+    private readonly file: RecordFile,
+    /** What has been written so far. */
+    public segment: Segment,
+  ) {}
 
-  static async create(folder: string, firstSequence: number, layout: Layout): Promise<SegmentWriter> {
-    const name = segmentName(firstSequence);
-    const writer = new SegmentWriter(await open(join(folder, name), 'wx', PRIVATE_FILE), name, layout);
-    try {
-      writer.segment = { ...writer.segment, bytes: await writer.write(frameLayout(name, layout)) };
-      return writer;
-    } catch (error) {
-      await writer.close();
+  static async create(host: Host, folder: string, sequence: number, layout: Layout): Promise<SegmentWriter> {
+    const file = newSegmentFile(host, sequence);
+    const path = join(folder, file.name);
+    const pieces = frameLayout(file, layout);
+    await host.disk.create(path, pieces).catch(async (error: unknown) => {
+      await host.disk.remove(path);
       throw error;
-    }
+    });
+    const segment = { name: file.name, bytes: sizeOf(pieces), lastSequence: 0, lastTime: 0 };
+    return new SegmentWriter(host.disk, path, file, segment);
   }
 
   /** Synced on return. After a failure, the next entry takes the place of this one. */
-  async append(entry: JournalRecord): Promise<void> {
-    const { name } = this.segment;
-    const bytes = await this.write(frameRecord(name, entry));
-    this.segment = { name, bytes, lastSequence: entry.sequence, lastTime: entry.time };
+  async append(entry: StoredRecord): Promise<void> {
+    const { name, bytes } = this.segment;
+    const pieces = this.file.frame(entry);
+    await this.disk.write(this.path, bytes, pieces);
+    this.segment = {
+      name,
+      bytes: bytes + sizeOf(pieces),
+      lastSequence: entry.sequence,
+      lastTime: entry.time,
+    };
     this.firstTime ??= entry.time;
-  }
-
-  close(): Promise<void> {
-    return this.file.close();
-  }
-
-  private async write(pieces: Buffer[]): Promise<number> {
-    const size = pieces.reduce((sum, piece) => sum + piece.length, 0);
-    const { bytesWritten } = await this.file.writev(pieces, this.segment.bytes);
-    if (bytesWritten < size) throw new Error('the disk is full');
-    await this.file.datasync();
-    return this.segment.bytes + size;
   }
 }

@@ -1,11 +1,12 @@
-import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Log } from '../../core/log.ts';
+import type { Host } from '../disk.ts';
+import type { Lock } from '../lock.ts';
+import { Mutex } from '../mutex.ts';
+import type { StoredRecord } from '../records.ts';
 import { Layout } from './layout.ts';
-import type { Lock } from './lock.ts';
 import { damageIn, type Manifest, writeManifest } from './manifest.ts';
-import type { JournalRecord } from './records.ts';
-import { peekSegment, readSegment, type Segment, SegmentWriter } from './segment.ts';
+import { readLayoutText, readSegment, type Segment, SegmentWriter } from './segment.ts';
 
 export interface StoreOptions {
   /** Infinity keeps everything. */
@@ -18,7 +19,7 @@ export interface StoreOptions {
 
 export interface StoredEntries {
   readonly layout: Layout;
-  readonly entries: readonly JournalRecord[];
+  readonly entries: readonly StoredRecord[];
 }
 
 /** Rows leave the disk in steps of this share of the retention. */
@@ -26,18 +27,16 @@ const RETENTION_STEPS: number = 16;
 
 /** The segments of a locked journal. It knows nothing of rows. Its changes take place one at a time. */
 export class Store {
-  manifest: Manifest;
-  readonly options: StoreOptions;
-  private readonly lock: Lock;
   private readonly layouts: Map<string, Layout> = new Map();
+  private readonly mutex: Mutex = new Mutex();
   private writer: SegmentWriter | undefined = undefined;
-  private lastChange: Promise<unknown> = Promise.resolve();
 
-  constructor(lock: Lock, manifest: Manifest, options: StoreOptions) {
-    this.lock = lock;
-    this.manifest = manifest;
-    this.options = options;
-  }
+  constructor(
+    readonly host: Host,
+    private readonly lock: Lock,
+    public manifest: Manifest,
+    readonly options: StoreOptions,
+  ) {}
 
   /** With the one being written, as far as it has got. */
   get segments(): readonly Segment[] {
@@ -51,7 +50,7 @@ export class Store {
 
   /** Entries from before this time are past the retention. */
   get oldestTime(): number {
-    return Date.now() - this.options.retentionMs;
+    return this.host.clock.now() - this.options.retentionMs;
   }
 
   /** Entries of one period may leave the disk together. */
@@ -60,7 +59,7 @@ export class Store {
   }
 
   append(layout: Layout, payload: Buffer): Promise<number> {
-    return this.inTurn(async () => {
+    return this.mutex.run(async () => {
       const entry = this.nextEntry(payload);
       const writer = await this.writerFor(layout, entry);
       await writer.append(entry);
@@ -71,12 +70,11 @@ export class Store {
 
   /** Adds an entry from the inbox, and notes that in the same atomic step. */
   adopt(inboxName: string, layout: Layout, payload: Buffer): Promise<void> {
-    return this.inTurn(async () => {
-      if (this.manifest.adopted === inboxName) return;
+    return this.mutex.run(async () => {
       await this.finishWriter();
       const entry = this.nextEntry(payload);
       const writer = await this.createSegment(entry.sequence, layout);
-      await writer.append(entry).finally(() => writer.close());
+      await writer.append(entry);
       const segments = [...this.manifest.segments, writer.segment];
       await this.commit({ segments, lastSequence: entry.sequence, adopted: inboxName });
     });
@@ -84,7 +82,7 @@ export class Store {
 
   /** The segment is not part of the journal until `replace` makes it so. */
   createSegment(firstSequence: number, layout: Layout): Promise<SegmentWriter> {
-    return SegmentWriter.create(this.lock.folder, firstSequence, layout);
+    return SegmentWriter.create(this.host, this.lock.folder, firstSequence, layout);
   }
 
   /** Swaps a run of finished segments for others in one atomic step. */
@@ -108,35 +106,34 @@ export class Store {
   }
 
   discard({ name }: Segment): Promise<void> {
-    return rm(join(this.lock.folder, name), { force: true });
+    return this.host.disk.remove(this.pathOf(name));
   }
 
   update(change: (manifest: Manifest) => Partial<Manifest>): Promise<void> {
-    return this.inTurn(() => this.commit(change(this.manifest)));
+    return this.mutex.run(() => this.commit(change(this.manifest)));
   }
 
-  async markHole(reason: string): Promise<void> {
+  async markLoss(reason: string): Promise<void> {
     if (this.manifest.hole === undefined) await this.update(({ hole }) => ({ hole: hole ?? reason }));
   }
 
-  /** What is sound of a segment. Anything else makes a hole. */
+  /** The intact entries of a segment. Any damage is marked as a loss. */
   async read(segment: Segment): Promise<StoredEntries | undefined> {
-    const { layoutText, entries, soundBytes, hasGap } = await readSegment(
-      join(this.lock.folder, segment.name),
-      segment.bytes,
-    );
-    if (hasGap || soundBytes < segment.bytes) await this.reportDamage(segment);
+    const path = this.pathOf(segment.name);
+    const { layoutText, entries, end, isDamaged } = await readSegment(this.host.disk, path, segment.bytes);
+    if (isDamaged || end < segment.bytes) await this.reportDamage(segment);
     return layoutText === undefined ? undefined : { layout: this.parseLayout(layoutText), entries };
   }
 
   /** Cheap, and notices a file that is missing or cut short. */
   async layoutOf(segment: Segment): Promise<Layout | undefined> {
-    const { layoutText, fileBytes } = await peekSegment(join(this.lock.folder, segment.name));
+    const layoutText = await readLayoutText(this.host.disk, this.pathOf(segment.name));
+    const fileBytes = (await this.host.disk.stat(this.pathOf(segment.name)))?.size ?? 0;
     if (layoutText === undefined || fileBytes < segment.bytes) await this.reportDamage(segment);
     return layoutText === undefined ? undefined : this.parseLayout(layoutText);
   }
 
-  /** Finds at once what can be found without reading the rows. */
+  /** Checks the length and the layout of each segment, without reading its rows. */
   async inspect(): Promise<void> {
     for (const segment of this.segments)
       if (segment.lastTime >= this.oldestTime) await this.layoutOf(segment);
@@ -152,7 +149,7 @@ export class Store {
   }
 
   finish(): Promise<void> {
-    return this.inTurn(() => this.finishWriter().finally(() => this.writer?.close()));
+    return this.mutex.run(() => this.finishWriter());
   }
 
   private async reportDamage({ name }: Segment): Promise<void> {
@@ -161,7 +158,7 @@ export class Store {
     this.options.log.error('A file of the journal is missing or damaged, so some rows cannot be restored', {
       file: name,
     });
-    await this.markHole(damageIn(name));
+    await this.markLoss(damageIn(name));
   }
 
   private parseLayout(text: string): Layout {
@@ -173,16 +170,16 @@ export class Store {
     return layout;
   }
 
-  private nextEntry(payload: Buffer): JournalRecord {
+  private nextEntry(payload: Buffer): StoredRecord {
     // Times never fall, so that entries expire in order even if the clock is set back.
     const lastTime = Math.max(
       this.writer?.segment.lastTime ?? 0,
       this.manifest.segments.at(-1)?.lastTime ?? 0,
     );
-    return { sequence: this.lastSequence + 1, time: Math.max(Date.now(), lastTime), payload };
+    return { sequence: this.lastSequence + 1, time: Math.max(this.host.clock.now(), lastTime), payload };
   }
 
-  private async writerFor(layout: Layout, { sequence, time }: JournalRecord): Promise<SegmentWriter> {
+  private async writerFor(layout: Layout, { sequence, time }: StoredRecord): Promise<SegmentWriter> {
     if (this.writer) {
       const { segment, firstTime = time } = this.writer;
       const hasRoom =
@@ -191,12 +188,7 @@ export class Store {
     }
     await this.finishWriter();
     const writer = await this.createSegment(sequence, layout);
-    try {
-      await this.commit({ unfinished: [writer.segment.name] });
-    } catch (error) {
-      await writer.close();
-      throw error;
-    }
+    await this.commit({ unfinished: [writer.segment.name] });
     this.writer = writer;
     return writer;
   }
@@ -211,18 +203,15 @@ export class Store {
       lastSequence,
     });
     this.writer = undefined;
-    await writer.close();
   }
 
   private async commit(change: Partial<Manifest>): Promise<void> {
     const manifest = { ...this.manifest, ...change };
-    await writeManifest(this.lock.folder, manifest);
+    await writeManifest(this.host, this.lock.folder, manifest);
     this.manifest = manifest;
   }
 
-  private inTurn<T>(change: () => Promise<T>): Promise<T> {
-    const result = this.lastChange.then(change);
-    this.lastChange = result.catch(() => {});
-    return result;
+  private pathOf(name: string): string {
+    return join(this.lock.folder, name);
   }
 }

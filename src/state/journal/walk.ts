@@ -1,4 +1,4 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
+import { sleep } from '../../core/clock.ts';
 import type { Layout, RowChanges } from './layout.ts';
 import type { Segment } from './segment.ts';
 import type { Store } from './store.ts';
@@ -18,6 +18,7 @@ export async function* walkEntries(
   after: number = 0,
 ): AsyncGenerator<DecodedEntry> {
   const { oldestTime } = store;
+  const { clock } = store.host;
   const decoders = new Map<Layout, ReturnType<Layout['decoder']>>();
   let last = after;
   for (const segment of segments) {
@@ -27,12 +28,13 @@ export async function* walkEntries(
     const { layout, entries } = stored;
     const decode = decoders.get(layout) ?? layout.decoder();
     decoders.set(layout, decode);
-    let turnEnd = performance.now() + TURN_MS;
+    let turnEnd = clock.monotonic() + TURN_MS;
     for (const { sequence, time, payload } of entries) {
       if (sequence <= last || time < oldestTime) continue;
       last = sequence;
       yield { sequence, time, layout, ...decode(payload) };
-      if (performance.now() > turnEnd) turnEnd = await nextTurn().then(() => performance.now() + TURN_MS);
+      if (clock.monotonic() > turnEnd)
+        turnEnd = await sleep(clock, 0).then(() => clock.monotonic() + TURN_MS);
     }
   }
 }

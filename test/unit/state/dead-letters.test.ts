@@ -1,11 +1,11 @@
-import { mkdtemp, readdir, readFile, rm, stat, writeFile } from 'node:fs/promises';
+import { mkdir, mkdtemp, readdir, readFile, rm, stat, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import fc from 'fast-check';
+import { basename, join } from 'node:path';
+import { crc32 } from 'node:zlib';
 import { afterEach, beforeEach, expect, test } from 'vitest';
 import { PlainMessage } from '../../../src/core/message.ts';
-import { PositionIndex } from '../../../src/state/dead-letters/position-index.ts';
 import { DeadLetters } from '../../../src/state/dead-letters.ts';
+import { systemHost } from '../../../src/state/disk.ts';
 import { recordingLog } from '../../support/log.ts';
 
 let root = '';
@@ -25,11 +25,15 @@ afterEach(async () => {
 });
 
 async function open(maxBytes = 2 ** 30) {
-  opened.push(await DeadLetters.open(directory, { maxBytes, log }));
+  opened.push(await DeadLetters.open(systemHost, directory, { maxBytes, log }));
   return opened.at(-1);
 }
 
 const at = (offset) => `orders/0@${offset}`;
+const among =
+  (...chosen) =>
+  ({ message }) =>
+    chosen.includes(message.position);
 const range = (from, to) => Array.from({ length: to - from }, (_, index) => from + index);
 
 function letter(offset, size = 100) {
@@ -44,7 +48,8 @@ async function listed(store) {
 }
 
 const offsets = async (store) => (await listed(store)).map(({ message }) => message.position);
-const paths = async () => (await readdir(directory)).map((name) => join(directory, name));
+const paths = async () =>
+  (await readdir(directory)).filter((name) => name.endsWith('.letters')).map((name) => join(directory, name));
 const contents = async () => Buffer.concat(await Promise.all((await paths()).map((path) => readFile(path))));
 
 test('a letter comes back whole, and only its owner can read it', async () => {
@@ -70,20 +75,20 @@ test('a letter comes back whole, and only its owner can read it', async () => {
 });
 
 test('a position is stored once, also by a later run and at the cap', async () => {
-  await (await open(700)).store([letter(1), letter(2), letter(1), letter(3)]);
+  await (await open(800)).store([letter(1), letter(2), letter(1), letter(3)]);
   const before = await contents();
-  const later = await open(700);
+  const later = await open(800);
   await later.store([letter(3), letter(1)]);
   expect(await contents()).toEqual(before);
   expect(await offsets(later)).toEqual([1, 2, 3]);
 });
 
 test('a full store refuses the whole call, until another process retires some', async () => {
-  const bridge = await open(700);
+  const bridge = await open(800);
   await bridge.store([letter(1), letter(2)]);
   const full = { code: 'DEAD_LETTERS_FULL', retry: true };
   await expect(bridge.store([letter(3), letter(4)])).rejects.toMatchObject(full);
-  await (await open()).retire([at(1), at(99)]);
+  await (await open()).retire(among(1, 99));
   await bridge.store([letter(3), letter(4)]);
   expect(await offsets(bridge)).toEqual([2, 3, 4]);
 });
@@ -92,7 +97,7 @@ test('an empty store takes a call that is larger than the cap', async () => {
   const store = await open(100);
   await store.store([letter(1), letter(2)]);
   await expect(store.store([letter(3)])).rejects.toMatchObject({ code: 'DEAD_LETTERS_FULL' });
-  await store.retire([at(1), at(2)]);
+  await store.retire(among(1, 2));
   expect(await paths()).toEqual([]);
   await store.store([letter(3), letter(1)]);
   expect(await offsets(store)).toEqual([3, 1]);
@@ -106,12 +111,12 @@ test('deleting the directory discards its letters', async () => {
   expect(await offsets(store)).toEqual([2]);
 });
 
-test.each([0, 5, 12, 16, 100, 250, -1])('a file cut at byte %i loses only its torn end', async (cut) => {
+test.each([0, 5, 12, 16, 100, 300, -1])('a file cut at byte %i loses only its torn end', async (cut) => {
   await (await open()).store([letter(1), letter(2)]);
   const [path] = await paths();
   await writeFile(path, (await readFile(path)).subarray(0, cut));
   const store = await open();
-  expect(await offsets(store)).toEqual(cut === 250 || cut === -1 ? [1] : []);
+  expect(await offsets(store)).toEqual(cut === 300 || cut === -1 ? [1] : []);
   await store.store([letter(1), letter(2), letter(3)]);
   expect(await offsets(store)).toEqual([1, 2, 3]);
   expect(log.lines).toEqual([]);
@@ -129,7 +134,9 @@ test('a damaged letter is reported, and hides no other', async () => {
 test('another format version is refused', async () => {
   await (await open()).store([letter(1)]);
   const bytes = await contents();
-  bytes[8] = 2;
+  bytes[4] = 3;
+  const name = basename((await paths())[0]).replace('.open', '');
+  bytes.writeUInt32LE(crc32(bytes.subarray(0, 36), crc32(name)), 36);
   await writeFile((await paths())[0], bytes);
   await expect(listed(await open())).rejects.toMatchObject({ code: 'DEAD_LETTERS_FORMAT', retry: false });
 });
@@ -138,9 +145,10 @@ test('letters stay in order across files, and after a crash in the middle of ret
   const store = await open();
   for (const offset of range(0, 3)) await store.store([letter(offset, 3 * 2 ** 20)]);
   expect(await paths()).toHaveLength(2);
-  await writeFile(`${(await paths())[1]}.draft`, 'half');
+  await mkdir(join(directory, 'lock', 'free'), { recursive: true });
+  await writeFile(join(directory, 'lock', 'free', 'draft'), 'half');
   await store.store([letter(3)]);
-  await store.retire([at(1)]);
+  await store.retire(among(1));
   expect(await offsets(store)).toEqual([0, 2, 3]);
 });
 
@@ -152,7 +160,7 @@ test('nothing is lost while others list and retire', { timeout: 60_000 }, async 
     const store = await open();
     while (storing) {
       const chosen = (await offsets(store)).filter((offset) => offset % factor === 0);
-      await store.retire(chosen.map(at));
+      await store.retire(among(...chosen));
       for (const offset of chosen) retired.add(offset);
     }
   }
@@ -165,19 +173,4 @@ test('nothing is lost while others list and retire', { timeout: 60_000 }, async 
   expect(retired.size).toBeGreaterThan(0);
   expect(new Set(left).size).toBe(left.length);
   expect(new Set([...left, ...retired])).toEqual(new Set(range(0, 750)));
-});
-
-test('the index of positions agrees with a set', () => {
-  fc.assert(
-    fc.property(fc.array(fc.stringMatching(/^(a@|)[01]{0,7}x?$/), { size: 'large' }), (positions) => {
-      const index = new PositionIndex();
-      const set = new Set();
-      for (const position of positions) {
-        expect(index.filesWith(position)).toEqual(set.has(position) ? [4] : []);
-        expect(index.add(position, 4)).toBe(!set.has(position));
-        set.add(position);
-      }
-    }),
-    { seed: 7, numRuns: 50 },
-  );
 });

@@ -11,7 +11,7 @@ const diskBytes = (directory) => filesOf(directory).reduce((sum, path) => sum + 
 async function churn(journal) {
   for (let round = 0; round < 40; round++) {
     await journal.write([{ Id: 99 }]);
-    await journal.tidied();
+    await journal.cleanupDone();
   }
 }
 
@@ -31,13 +31,13 @@ test('a keyed journal equals a Map, through compactions that restarts and reads 
         rows.filter(({ Text }) => Text === null),
       );
       for (const row of rows) row.Text === null ? model.delete(row.Id) : model.set(row.Id, row);
-      if (next === 'wait') await journal.tidied();
+      if (next === 'wait') await journal.cleanupDone();
       if (next === 'restart') {
         await journal.close();
         journal = await openJournal(directory, DEVICES, SMALL);
       }
       if (next !== 'write') expect(byId(await journal.restored())).toEqual(byId([...model.values()]));
-      expect([journal.hole, journal.log.lines]).toEqual([undefined, []]);
+      expect([journal.loss, journal.log.lines]).toEqual([undefined, []]);
     }
   });
   await fc.assert(property, { seed: 8, numRuns: 3 });
@@ -48,7 +48,7 @@ test('its size follows the keys that exist', async () => {
   const journal = await openJournal(directory, DEVICES, SMALL);
   for (let Id = 1; Id <= 40; Id++) {
     await journal.write([{ Id, Text: 'x'.repeat(200) }], [{ Id: Id - 1 }]);
-    await journal.tidied();
+    await journal.cleanupDone();
   }
   expect(diskBytes(directory)).toBeLessThan(6000);
   expect(await journal.restored()).toMatchObject([{ Id: 40 }]);

@@ -27,7 +27,7 @@ async function expectWhole(journal, acknowledged: number) {
     .map(({ Text }) => Number(Text))
     .sort((left, right) => left - right);
   expect(texts).toEqual(Array.from({ length: 10 }, (_, index) => lastSequence - 9 + index));
-  expect(journal.hole).toBeUndefined();
+  expect(journal.loss).toBeUndefined();
 }
 
 test('of several that open at once, one wins', async () => {

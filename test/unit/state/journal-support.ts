@@ -2,6 +2,7 @@ import { mkdtempSync, readdirSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
+import { systemHost } from '../../../src/state/disk.ts';
 import { Journal } from '../../../src/state/journal.ts';
 import { rowsFromObjects, rowsToObjects } from '../../../src/table/rows.ts';
 import { recordingLog } from '../../support/log.ts';
@@ -26,9 +27,9 @@ export function changesOf(header, adds, deletes = []) {
 }
 
 /** A journal with two shortcuts: `write` takes objects, and `restored` gives what a table would hold. */
-export async function openJournal(directory, header, options = {}) {
+export async function openJournal(directory, header, { host = systemHost, ...options } = {}) {
   const log = recordingLog();
-  const journal = await Journal.open(directory, { header, retentionMs: Infinity, log, ...options });
+  const journal = await Journal.open(host, directory, { header, retentionMs: Infinity, log, ...options });
   onTestFinished(() => journal.close());
   const keyOf = (row) => (header.keys.length > 0 ? header.keys.map((key) => row[key]).join() : row);
   return Object.assign(journal, {

@@ -1,12 +1,13 @@
 /** A process that appends numbered entries for ever, and prints each number once it is on disk. */
 import { writeSync } from 'node:fs';
+import { systemHost } from '../../../src/state/disk.ts';
 import { Journal } from '../../../src/state/journal.ts';
 import { rowsFromObjects } from '../../../src/table/rows.ts';
 import { recordingLog } from '../../support/log.ts';
 
 const [directory, headerJson] = process.argv.slice(2);
 const header = JSON.parse(headerJson);
-const journal = await Journal.open(directory, {
+const journal = await Journal.open(systemHost, directory, {
   header,
   retentionMs: Infinity,
   log: recordingLog(),

@@ -1,6 +1,7 @@
 import { cpSync, readFileSync, rmSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { afterEach, describe, expect, test, vi } from 'vitest';
+import { systemHost } from '../../../src/state/disk.ts';
 import { Journal } from '../../../src/state/journal.ts';
 import { ALL_SAMPLES, sampleTable } from '../table/samples.ts';
 import {
@@ -51,20 +52,20 @@ describe('keeping rows', () => {
     );
   });
 
-  test('its id, sequence, hole and siblings last', async () => {
+  test('its id, sequence, loss and siblings last', async () => {
     const directory = newDirectory();
     const first = await openJournal(directory, EVENTS);
     expect(await Promise.all([first.write(numbers(1)), first.write([]), first.write(numbers(2))])).toEqual([
       1, 1, 2,
     ]);
     await Promise.all([
-      first.markHole('why'),
-      first.markHole('later'),
+      first.markLoss('why'),
+      first.markLoss('later'),
       first.noteSiblings(['other', first.id]),
     ]);
     await first.close();
     const second = await openJournal(directory, EVENTS);
-    expect([second.id, second.hole, second.siblings]).toEqual([first.id, 'why', ['other']]);
+    expect([second.id, second.loss, second.siblings]).toEqual([first.id, 'why', ['other']]);
     expect(await second.write(numbers(3))).toBe(3);
     expect(await second.restored(1)).toEqual(numbers(2, 3));
   });
@@ -86,7 +87,7 @@ describe('keeping rows', () => {
 
   test('only the owner can read the files', async () => {
     const directory = await journalOf([1]);
-    await Journal.deliver(directory, EVENTS, changesOf(EVENTS, numbers(2)));
+    await Journal.deliver(systemHost, directory, EVENTS, changesOf(EVENTS, numbers(2)));
     expect([directory, ...filesOf(directory, '')].filter((path) => statSync(path).mode & 0o077)).toEqual([]);
   });
 
@@ -113,11 +114,11 @@ describe('damage', () => {
       truncateSync(filesOf(image)[0], whole + kept);
       const journal = await openJournal(image, EVENTS);
       await journal.write(numbers(3));
-      expect([await journal.restored(), journal.hole]).toEqual([numbers(1, 3), undefined]);
+      expect([await journal.restored(), journal.loss]).toEqual([numbers(1, 3), undefined]);
     }
   });
 
-  test('a changed byte anywhere makes a hole, and spares the other entries', async () => {
+  test('a changed byte anywhere makes a loss, and spares the other entries', async () => {
     const directory = await journalOf([1, 2, 3]);
     const firstEntry = readFileSync(filesOf(directory)[0]).indexOf('DHBJ', 1);
     for (let at = 0; at < statSync(filesOf(directory)[0]).size; at += 17) {
@@ -125,7 +126,7 @@ describe('damage', () => {
       flipByte(filesOf(image)[0], at);
       const journal = await openJournal(image, EVENTS);
       expect(await journal.restored()).toHaveLength(at < firstEntry ? 0 : 2);
-      expect(journal.hole).toMatch(/missing or damaged/);
+      expect(journal.loss).toMatch(/missing or damaged/);
     }
   });
 
@@ -136,7 +137,7 @@ describe('damage', () => {
     const image = crashImage(directory);
     flipByte(filesOf(image)[0], readFileSync(filesOf(image)[0]).indexOf('DHBJ', 1) + 9);
     const journal = await openJournal(image, EVENTS);
-    expect(journal.hole).toMatch(/damaged/);
+    expect(journal.loss).toMatch(/damaged/);
     expect(await journal.restored()).toEqual(numbers(2));
   });
 
@@ -145,11 +146,11 @@ describe('damage', () => {
     ['a short segment', (directory) => truncateSync(filesOf(directory)[2], 200), [1, 2]],
     ['a missing manifest', (directory) => rmSync(filesOf(directory, '.json')[0]), [1, 2, 3]],
     ['a damaged manifest', (directory) => flipByte(filesOf(directory, '.json')[0], 60), [1, 2, 3]],
-  ])('%s is a hole from the start', async (_, damage, left) => {
+  ])('%s is a loss from the start', async (_, damage, left) => {
     const directory = await journalOf([1, 2, 3], { segmentBytes: 1 });
     damage(directory);
     const journal = await openJournal(directory, EVENTS);
-    expect(journal.hole).toMatch(/missing or damaged/);
+    expect(journal.loss).toMatch(/missing or damaged/);
     expect(await journal.restored()).toEqual(numbers(...left));
   });
 });
@@ -164,12 +165,12 @@ describe('retention', () => {
     for (const hour of [0, 1, 2, 3, 4]) {
       vi.advanceTimersByTime(HOUR);
       await journal.write(numbers(hour));
-      await journal.tidied();
+      await journal.cleanupDone();
     }
-    expect([await journal.restored(), journal.hole]).toEqual([numbers(2, 3, 4), undefined]);
+    expect([await journal.restored(), journal.loss]).toEqual([numbers(2, 3, 4), undefined]);
     expect(filesOf(directory)).toHaveLength(3);
     await journal.close();
-    expect((await openJournal(directory, EVENTS)).hole).toMatch(/shorter restore/);
+    expect((await openJournal(directory, EVENTS)).loss).toMatch(/shorter restore/);
   });
 
   test('compaction does not make old rows young', async () => {
@@ -180,7 +181,7 @@ describe('retention', () => {
     });
     for (let step = 0; step < 60; step++) {
       await journal.write([{ Id: step % 10 ? 99 : step }]);
-      await journal.tidied();
+      await journal.cleanupDone();
       vi.advanceTimersByTime(HOUR / 10);
     }
     expect((await journal.restored()).map(({ Id }) => Id).sort()).toEqual([40, 50, 99]);
@@ -238,7 +239,8 @@ describe('changed columns', () => {
 });
 
 describe('rows from another process', () => {
-  const deliver = (directory, value) => Journal.deliver(directory, EVENTS, changesOf(EVENTS, numbers(value)));
+  const deliver = (directory, value) =>
+    Journal.deliver(systemHost, directory, EVENTS, changesOf(EVENTS, numbers(value)));
 
   test('are taken in at the start, before an append and before a read', async () => {
     const directory = newDirectory();
