@@ -38,6 +38,8 @@ export interface Host {
 
 export const DRAFT_SUFFIX: string = '.draft';
 
+export const NO_ROOM: readonly string[] = ['ENOSPC', 'EDQUOT'];
+
 export function hasErrno(error: unknown, codes: readonly string[]): boolean {
   return codes.includes((error as NodeJS.ErrnoException | undefined)?.code ?? '');
 }

@@ -2,7 +2,8 @@ import { join } from 'node:path';
 import { BridgeError, describeError } from '../core/errors.ts';
 import type { Log } from '../core/log.ts';
 import type { TableHeader } from '../table/header.ts';
-import type { Host } from './disk.ts';
+import { Rows } from '../table/rows.ts';
+import { type Host, hasErrno, NO_ROOM } from './disk.ts';
 import { compact, isWorthCompacting } from './journal/compaction.ts';
 import { Inbox } from './journal/inbox.ts';
 import { Layout, type RowChanges } from './journal/layout.ts';
@@ -63,13 +64,17 @@ export class Journal {
     let lock: Lock | undefined;
     try {
       lock = await Lock.take(host, join(directory, 'data'), JOURNAL_FORMAT);
-      const manifest = await recoverManifest(host, lock.folder, log);
+      const { manifest, isSaved } = await recoverManifest(host, lock.folder, log);
       const checkLayout = (layout: Layout): void => layout.checkRestorable(new Layout(header), directory);
       const store = new Store(host, lock, manifest, { retentionMs, segmentBytes, log, checkLayout });
-      await new Inbox(host, directory).moveInto(store);
-      await store.inspect();
+      const journal = new Journal(directory, header, lock, store);
+      await journal.makingRoom(async () => {
+        if (!isSaved) await store.save();
+        await journal.inbox.moveInto(store);
+        await store.inspect();
+      });
       await store.expire();
-      return new Journal(directory, header, lock, store);
+      return journal;
     } catch (error) {
       await lock?.release();
       throw explained(error, directory);
@@ -113,6 +118,11 @@ export class Journal {
     return this.store.manifest.siblings;
   }
 
+  /** A version vector, which `promote` sets. */
+  get versions(): Readonly<Record<string, number>> {
+    return this.store.manifest.versions ?? {};
+  }
+
   /** Throws JOURNAL_LOST if another process has taken the journal. */
   checkLock(): Promise<void> {
     return this.isClosed ? Promise.resolve() : this.lock.check();
@@ -136,16 +146,56 @@ export class Journal {
     });
   }
 
+  /** Stores the versions and clears the siblings, in one atomic step. */
+  promote(versions: Readonly<Record<string, number>>): Promise<void> {
+    return this.exclusively(() => this.store.update(() => ({ versions: { ...versions }, siblings: [] })));
+  }
+
   /** On disk when it resolves. After JOURNAL_LOST, close the journal and open it again. */
   async append(changes: RowChanges): Promise<number> {
     const payload = isEmpty(changes) ? undefined : this.layout.encode(changes);
     return this.exclusively(async () => {
       if (!payload) return this.lastSequence;
-      await this.inbox.moveInto(this.store);
-      const sequence = await this.store.append(this.layout, payload);
+      const sequence = await this.makingRoom(async () => {
+        await this.inbox.moveInto(this.store);
+        return this.store.append(this.layout, payload);
+      });
       this.startCleanup();
       return sequence;
     });
+  }
+
+  /**
+   * Replaces all rows, those in the inbox too, and clears `loss`. Until one atomic step at the end, the old rows
+   * stay. Other changes wait meanwhile, so `rows` must not use the journal. An error from `rows` is thrown as it is.
+   */
+  async replaceAll(rows: AsyncIterable<Rows>): Promise<void> {
+    const { layout } = this;
+    let rowsFailure: { error: unknown } | undefined;
+    async function* payloads(): AsyncGenerator<Buffer> {
+      try {
+        for await (const adds of rows)
+          if (adds.length > 0) yield layout.encode({ adds, deletes: new Rows([]) });
+      } catch (error) {
+        rowsFailure = { error };
+        throw error;
+      }
+    }
+    await this.exclusively(async () => {
+      await this.stopCleanup();
+      const discarded = await this.inbox.waiting();
+      await this.store.replaceAll(layout, payloads(), {
+        discarded,
+        hole: undefined,
+        expiredThrough: undefined,
+      });
+      await this.inbox.remove(discarded);
+    }).catch((error: unknown) => Promise.reject(rowsFailure ? rowsFailure.error : error));
+  }
+
+  /** Removes the rows that are past the retention, which also frees a full disk. Cheap when there are none. */
+  expire(): Promise<void> {
+    return this.exclusively(() => this.expireIfIdle());
   }
 
   /**
@@ -179,6 +229,18 @@ export class Journal {
     const warn = (error: unknown): void => this.warn('Could not close the journal cleanly', error);
     await this.store.finish().catch(warn);
     await this.lock.release().catch(warn);
+  }
+
+  /** A read or a compaction needs its segments to stay. */
+  private async expireIfIdle(): Promise<void> {
+    if (this.readers === 0 && !this.cleanup) await this.store.expire();
+  }
+
+  /** On a full disk, removes expired rows and tries once more. */
+  private makingRoom<T>(task: () => Promise<T>): Promise<T> {
+    return task().catch((error: unknown) =>
+      hasErrno(error, NO_ROOM) ? this.expireIfIdle().then(task) : Promise.reject(error),
+    );
   }
 
   /** Only appends start this, because compaction drops deletes that a half-restored table would still need. */

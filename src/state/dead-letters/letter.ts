@@ -9,6 +9,8 @@ export interface DeadLetter {
   readonly reason: string;
   /** Epoch milliseconds. */
   readonly time: number;
+  /** The epoch of the table that the message was meant for. Format 1 did not store it. */
+  readonly tableEpoch?: string;
 }
 
 const NUMBERS_BYTES = 5 * 8;
@@ -44,6 +46,7 @@ class LetterWriter {
       this.span(message.header(name));
     }
     this.integer(MISSING);
+    this.text(letter.tableEpoch);
     return this.length;
   }
 
@@ -126,6 +129,8 @@ export function readLetter(bytes: Buffer): DeadLetter {
   const [key, value] = [copy(), copy()];
   const captures = Object.fromEntries(pairs(text));
   const headers = new Map(pairs(copy));
+  const tableEpoch = at < bytes.length ? text() : undefined;
   const parts = { position: offset, topic, partition, timestamp, received, key, captures, headers };
-  return { position, message: new PlainMessage({ ...parts, value: value ?? null }), column, reason, time };
+  const message = new PlainMessage({ ...parts, value: value ?? null });
+  return { position, message, column, reason, time, tableEpoch };
 }

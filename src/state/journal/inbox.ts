@@ -34,13 +34,18 @@ export class Inbox {
   async moveInto(store: Store): Promise<void> {
     for (const name of await this.waiting()) {
       const path = join(this.folder, name);
-      if (name !== store.manifest.adopted) {
+      const { adopted, discarded } = store.manifest;
+      if (name !== adopted && !discarded?.includes(name)) {
         const { layoutText, entries } = await readSegment(this.disk, path);
         if (layoutText === undefined || entries.length === 0) await store.markLoss(damageIn(`inbox/${name}`));
         else await store.adopt(name, Layout.parse(layoutText), entries[0].payload);
       }
-      await this.disk.remove(path);
-      await this.disk.sync(this.folder);
+      await this.remove([name]);
     }
+  }
+
+  async remove(names: readonly string[]): Promise<void> {
+    for (const name of names) await this.disk.remove(join(this.folder, name));
+    await this.disk.sync(this.folder);
   }
 }

@@ -22,9 +22,37 @@ export interface Manifest {
   /** Why rows are missing. The stored format fixes this name. */
   readonly hole?: string;
   readonly siblings: readonly string[];
+  readonly versions?: Readonly<Record<string, number>>;
+  /** Files of the inbox that a replacement of all rows made obsolete, where a crash may have left them. */
+  readonly discarded?: readonly string[];
 }
 
 const FILE_NAME: string = 'manifest.json';
+const TOMBSTONE: RegExp = /^(.+)@(.+)@(.+)\.expired$/;
+
+/** A full disk has no room for a new manifest, so a segment's expiry is first recorded by renaming it to this. */
+export function tombstoneOf({ name, lastSequence, lastTime }: Segment): string {
+  return `${name}@${lastSequence}@${lastTime}.expired`;
+}
+
+export function isTombstone(name: string): boolean {
+  return TOMBSTONE.test(name);
+}
+
+export function withoutExpired(manifest: Manifest, tombstone: string): Manifest {
+  const [, name, lastSequence, lastTime] = TOMBSTONE.exec(tombstone) ?? [];
+  const segments = manifest.segments.filter((segment) => segment.name !== name);
+  const unfinished = manifest.unfinished.filter((other) => other !== name);
+  if (segments.length + unfinished.length === manifest.segments.length + manifest.unfinished.length)
+    return manifest;
+  return {
+    ...manifest,
+    segments,
+    unfinished,
+    lastSequence: Math.max(manifest.lastSequence, Number(lastSequence)),
+    expiredThrough: Math.max(manifest.expiredThrough ?? 0, Number(lastTime)),
+  };
+}
 
 export function writeManifest(host: Host, folder: string, journal: Manifest): Promise<void> {
   const content = { format: JOURNAL_FORMAT.version, checksum: crc32(JSON.stringify(journal)), journal };
@@ -69,8 +97,26 @@ async function finishSegments(disk: Disk, folder: string, manifest: Manifest, lo
   return { ...manifest, segments, unfinished: [], lastSequence, hole };
 }
 
-/** Brings the folder to a clean state after whatever its last owner left. */
-export async function recoverManifest(host: Host, folder: string, log: Log): Promise<Manifest> {
+/** Removes the files that the manifest does not name, which an interrupted change has left. */
+async function removeLeftovers(
+  disk: Disk,
+  folder: string,
+  files: string[],
+  manifest: Manifest,
+): Promise<void> {
+  const listed = new Set([...manifest.unfinished, ...manifest.segments.map(({ name }) => name)]);
+  for (const name of files) {
+    const isOurs = name.endsWith(SEGMENT_SUFFIX) || name.endsWith(DRAFT_SUFFIX);
+    if (isOurs && !listed.has(name)) await disk.remove(join(folder, name));
+  }
+}
+
+/** Works out the manifest from whatever the last owner left. It needs no room on the disk. */
+export async function recoverManifest(
+  host: Host,
+  folder: string,
+  log: Log,
+): Promise<{ manifest: Manifest; isSaved: boolean }> {
   const { disk, clock } = host;
   // The last owner may have died before it synced the folder or its parents.
   await disk.makeDirectory(dirname(folder));
@@ -80,7 +126,7 @@ export async function recoverManifest(host: Host, folder: string, log: Log): Pro
   const stored = await readManifest(disk, folder);
   const isNew = present.length === 0 && !files.includes(FILE_NAME);
   const hole = isNew ? undefined : damageIn(FILE_NAME);
-  const found = stored ?? {
+  let found: Manifest = stored ?? {
     id: randomId(clock),
     segments: [],
     unfinished: present,
@@ -88,10 +134,11 @@ export async function recoverManifest(host: Host, folder: string, log: Log): Pro
     hole,
     siblings: [],
   };
-  const manifest = await finishSegments(disk, folder, found, log);
-  if (!stored || stored.unfinished.length > 0) await writeManifest(host, folder, manifest);
-  const listed = new Set(manifest.segments.map(({ name }) => name));
-  const leftovers = [...present, ...files.filter((name) => name.endsWith(DRAFT_SUFFIX))];
-  for (const name of leftovers) if (!listed.has(name)) await disk.remove(join(folder, name));
-  return manifest;
+  await removeLeftovers(disk, folder, files, found);
+  for (const name of files.filter(isTombstone)) {
+    await disk.truncate(join(folder, name));
+    found = withoutExpired(found, name);
+  }
+  const isSaved = found === stored && stored.unfinished.length === 0;
+  return { manifest: await finishSegments(disk, folder, found, log), isSaved };
 }

@@ -1,11 +1,18 @@
 import { join } from 'node:path';
 import type { Log } from '../../core/log.ts';
-import type { Host } from '../disk.ts';
+import { type Host, hasErrno, NO_ROOM, unless } from '../disk.ts';
 import type { Lock } from '../lock.ts';
 import { Mutex } from '../mutex.ts';
 import type { StoredRecord } from '../records.ts';
 import { Layout } from './layout.ts';
-import { damageIn, type Manifest, writeManifest } from './manifest.ts';
+import {
+  damageIn,
+  isTombstone,
+  type Manifest,
+  tombstoneOf,
+  withoutExpired,
+  writeManifest,
+} from './manifest.ts';
 import { readLayoutText, readSegment, type Segment, SegmentWriter } from './segment.ts';
 
 export interface StoreOptions {
@@ -40,8 +47,9 @@ export class Store {
 
   /** With the one being written, as far as it has got. */
   get segments(): readonly Segment[] {
-    const { segments, unfinished } = this.manifest;
-    return this.writer && unfinished.length > 0 ? [...segments, this.writer.segment] : segments;
+    const { manifest, writer } = this;
+    const hasEntries = writer?.firstTime !== undefined && manifest.unfinished.length > 0;
+    return hasEntries ? [...manifest.segments, writer.segment] : manifest.segments;
   }
 
   get lastSequence(): number {
@@ -74,9 +82,37 @@ export class Store {
       await this.finishWriter();
       const entry = this.nextEntry(payload);
       const writer = await this.createSegment(entry.sequence, layout);
-      await writer.append(entry);
-      const segments = [...this.manifest.segments, writer.segment];
-      await this.commit({ segments, lastSequence: entry.sequence, adopted: inboxName });
+      await this.discardingIfFull([writer], async () => {
+        await writer.append(entry);
+        const segments = [...this.manifest.segments, writer.segment];
+        await this.commit({ segments, lastSequence: entry.sequence, adopted: inboxName });
+      });
+    });
+  }
+
+  /** Writes the entries to new segments, which then take the place of all others in one atomic step. */
+  replaceAll(layout: Layout, payloads: AsyncIterable<Buffer>, notes: Partial<Manifest>): Promise<void> {
+    return this.mutex.run(async () => {
+      const writers: SegmentWriter[] = [];
+      let { lastSequence } = this;
+      try {
+        for await (const payload of payloads) {
+          const entry = { ...this.nextEntry(payload), sequence: ++lastSequence };
+          if (!this.hasRoom(writers.at(-1), entry))
+            writers.push(await this.createSegment(entry.sequence, layout));
+          await writers[writers.length - 1].append(entry);
+        }
+      } catch (error) {
+        for (const { segment } of writers) await this.discard(segment);
+        throw error;
+      }
+      const old = [...this.manifest.segments, ...(this.writer ? [this.writer.segment] : [])];
+      const segments = writers.map(({ segment }) => ({ ...segment, isCompacted: true }));
+      await this.discardingIfFull(writers, () =>
+        this.commit({ ...notes, segments, unfinished: [], lastSequence }),
+      );
+      this.writer = undefined;
+      for (const segment of old) await this.discard(segment);
     });
   }
 
@@ -86,13 +122,8 @@ export class Store {
   }
 
   /** Swaps a run of finished segments for others in one atomic step. */
-  async replace(
-    old: readonly Segment[],
-    fresh: readonly Segment[],
-    notes: Partial<Manifest> = {},
-  ): Promise<void> {
+  async replace(old: readonly Segment[], fresh: readonly Segment[]): Promise<void> {
     await this.update(({ segments }) => ({
-      ...notes,
       segments: segments.toSpliced(segments.indexOf(old[0]), old.length, ...fresh),
     }));
     for (const segment of old) await this.discard(segment);
@@ -105,7 +136,7 @@ export class Store {
     }));
   }
 
-  discard({ name }: Segment): Promise<void> {
+  discard({ name }: Pick<Segment, 'name'>): Promise<void> {
     return this.host.disk.remove(this.pathOf(name));
   }
 
@@ -139,13 +170,29 @@ export class Store {
       if (segment.lastTime >= this.oldestTime) await this.layoutOf(segment);
   }
 
-  /** Removes the oldest segments that are wholly past the retention. */
-  async expire(): Promise<void> {
-    const { segments } = this.manifest;
-    const firstKept = segments.findIndex(({ lastTime }) => lastTime >= this.oldestTime);
-    const expired = firstKept < 0 ? segments : segments.slice(0, firstKept);
-    const newest = expired.at(-1);
-    if (newest) await this.replace(expired, [], { expiredThrough: newest.lastTime });
+  /** Removes the oldest segments that are wholly past the retention, even when the disk is full. */
+  expire(): Promise<void> {
+    return this.mutex.run(async () => {
+      const { disk } = this.host;
+      const before = this.manifest;
+      for (const segment of this.segments) {
+        if (segment.lastTime >= this.oldestTime) break;
+        const tombstone = tombstoneOf(segment);
+        await unless(['ENOENT'], disk.rename(this.pathOf(segment.name), this.pathOf(tombstone)));
+        this.manifest = withoutExpired(this.manifest, tombstone);
+        if (segment === this.writer?.segment) this.writer = undefined;
+        await disk.sync(this.lock.folder);
+        await unless(['ENOENT'], disk.truncate(this.pathOf(tombstone)));
+      }
+      if (this.manifest !== before) await unless(NO_ROOM, this.save());
+    });
+  }
+
+  /** Writes a manifest that was changed only in memory, and removes the tombstones that stood in for it. */
+  async save(): Promise<void> {
+    await this.commit({});
+    for (const name of await this.host.disk.list(this.lock.folder))
+      if (isTombstone(name)) await this.discard({ name });
   }
 
   finish(): Promise<void> {
@@ -155,6 +202,8 @@ export class Store {
   private async reportDamage({ name }: Segment): Promise<void> {
     // Every file seems to be missing once the lock is lost.
     await this.lock.check();
+    if (!this.segments.some((segment) => segment.name === name))
+      throw new Error('its rows were replaced while they were being read');
     this.options.log.error('A file of the journal is missing or damaged, so some rows cannot be restored', {
       file: name,
     });
@@ -179,29 +228,36 @@ export class Store {
     return { sequence: this.lastSequence + 1, time: Math.max(this.host.clock.now(), lastTime), payload };
   }
 
-  private async writerFor(layout: Layout, { sequence, time }: StoredRecord): Promise<SegmentWriter> {
-    if (this.writer) {
-      const { segment, firstTime = time } = this.writer;
-      const hasRoom =
-        segment.bytes < this.options.segmentBytes && this.periodOf(firstTime) === this.periodOf(time);
-      if (hasRoom) return this.writer;
+  private hasRoom(writer: SegmentWriter | undefined, { time }: StoredRecord): boolean {
+    if (!writer || writer.segment.bytes >= this.options.segmentBytes) return false;
+    return this.periodOf(writer.firstTime ?? time) === this.periodOf(time);
+  }
+
+  /** Retries on a full disk must not pile up files. After any other failure, the manifest may name them. */
+  private async discardingIfFull(
+    writers: readonly SegmentWriter[],
+    task: () => Promise<void>,
+  ): Promise<void> {
+    try {
+      await task();
+    } catch (error) {
+      if (hasErrno(error, NO_ROOM)) for (const { segment } of writers) await this.discard(segment);
+      throw error;
     }
+  }
+
+  private async writerFor(layout: Layout, entry: StoredRecord): Promise<SegmentWriter> {
+    if (this.writer && this.hasRoom(this.writer, entry)) return this.writer;
     await this.finishWriter();
-    const writer = await this.createSegment(sequence, layout);
-    await this.commit({ unfinished: [writer.segment.name] });
+    const writer = await this.createSegment(entry.sequence, layout);
+    await this.discardingIfFull([writer], () => this.commit({ unfinished: [writer.segment.name] }));
     this.writer = writer;
     return writer;
   }
 
   private async finishWriter(): Promise<void> {
-    const { writer, lastSequence, manifest } = this;
-    if (!writer) return;
-    const isEmpty = writer.firstTime === undefined;
-    await this.commit({
-      segments: isEmpty ? manifest.segments : this.segments,
-      unfinished: [],
-      lastSequence,
-    });
+    if (!this.writer) return;
+    await this.commit({ segments: this.segments, unfinished: [], lastSequence: this.lastSequence });
     this.writer = undefined;
   }
 
