@@ -53,6 +53,12 @@ describe('init, then run', () => {
     await publishMqtt(feed.server, [{ topic: `${feed.name}/north/pump`, payload: READING, retain: true }]);
     await initAndRun(feed, `${feed.server.url}/${feed.name}/#`);
     await holdsRows(feed, [{ level2: 'north', level3: 'pump', ...ROW }]);
+    const others = [`${feed.name}/north/pump/motor`, `${feed.name}/north`, feed.name];
+    await publishMqtt(
+      feed.server,
+      others.map((topic) => ({ topic, payload: READING })),
+    );
+    await holdsRows(feed, [{}, { level3: 'pump/motor' }, { topic: others[1] }, { topic: others[2] }]);
   });
 
   test("from a registry's Avro schema", async () => {

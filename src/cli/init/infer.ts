@@ -65,7 +65,12 @@ export class Inference {
     const repeats = (column: DraftColumn): boolean =>
       draft.value.envelope === 'debezium' && identity.some(({ name }) => name === column.name);
     draft.columns = withUniqueNames([...identity, ...valueColumns.filter((column) => !repeats(column))]);
-    const identityNames = draft.columns.slice(0, identity.length).map(({ name }) => name);
+    // Beside the whole topic, its levels add nothing to a key, and a short topic lacks them.
+    const isLevel = ({ from }: DraftColumn): boolean => from[0].root === 'topic' && from[0].steps.length > 0;
+    const identityNames = draft.columns
+      .slice(0, identity.length)
+      .filter((column) => identity[0] !== PLACEHOLDER || !isLevel(column))
+      .map(({ name }) => name);
     const idLike = draft.columns.filter(({ name }) => ID_NAME.test(name)).map(({ name }) => name);
     draft.likelyKeys = [identityNames, idLike.slice(0, 1)].find(({ length }) => length > 0);
     if (isChangeLog && identity.length > 0) draft.keys = identityNames;
@@ -142,10 +147,14 @@ export class Inference {
     const { draft } = this;
     const topics = this.messages.map(({ topic }) => topic);
     if (draft.source.type !== 'mqtt') return new Set(topics).size > 1 ? [PLACEHOLDER] : [];
-    const { filter, captures, remark } = nameWildcards(String(draft.source.topics), topics);
-    draft.source = { ...draft.source, topics: [filter] };
-    draft.sourceRemark = remark;
-    return captures.map((name) => ({ ...PLACEHOLDER, name, from: [{ root: 'topic', steps: [name] }] }));
+    const { filters, captures } = nameWildcards(String(draft.source.topics), topics);
+    draft.source = { ...draft.source, topics: filters };
+    const columns = captures.map(
+      (name): DraftColumn => ({ ...PLACEHOLDER, name, from: [{ root: 'topic', steps: [name] }] }),
+    );
+    if (filters.length === 1) return columns;
+    draft.sourceRemark = 'the second filter takes topics with fewer levels than the samples had';
+    return [PLACEHOLDER, ...columns];
   }
 
   private async keyColumns(): Promise<DraftColumn[]> {
