@@ -11,7 +11,7 @@ export { BridgeError, describeError, isFatal } from './core/errors.ts';
 export type { ValueFormatType } from './core/format.ts';
 export type { Log } from './core/log.ts';
 export type { Message, MessageParts, Position, Span } from './core/message.ts';
-export { copyMessage, PlainMessage } from './core/message.ts';
+export { copyMessage, OMITTED_PAYLOAD_HEADER, PlainMessage } from './core/message.ts';
 export { retry } from './core/retry.ts';
 export type { TlsSettings } from './core/settings.ts';
 export * as settings from './core/settings.ts';

@@ -24,7 +24,9 @@ const PROBE_MS = 2000;
 export class MqttSource implements Source {
   readonly claims: readonly string[];
   readonly captures: readonly string[];
+  readonly topicPatterns: readonly (readonly string[])[];
   readonly caveat: string | undefined;
+  readonly unguaranteed: string = 'messages published at QoS 0';
   private readonly options: MqttOptions;
   private readonly context: SourceContext;
   private readonly subscribed: readonly Topic[];
@@ -42,6 +44,7 @@ export class MqttSource implements Source {
     );
     this.session = new Session(options, context.log, context.stateDirectory);
     this.captures = this.matcher.names;
+    this.topicPatterns = options.topics.map(({ pattern }) => pattern.text.split('/'));
     this.claims = [
       `MQTT client id "${options.client_id}"`,
       ...this.subscribed.filter(isShared).map((topic) => `MQTT subscription "${subscription(topic)}"`),

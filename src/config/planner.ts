@@ -54,7 +54,15 @@ function planPipeline(
     attempt(role, () => pipeline[role].type.create(pipeline[role].options, { role, limits, log }));
   const stateDirectory = join(settings.state_dir, name, 'source');
   const singleReader = table.version !== undefined || table.update === 'merge';
-  const context = { tableKind: table.kind, singleReader, windowMessages, bufferBytes, stateDirectory, log };
+  const context = {
+    tableKind: table.kind,
+    singleReader,
+    windowMessages,
+    bufferBytes,
+    maxMessageBytes: limits.messageBytes,
+    stateDirectory,
+    log,
+  };
   const source = attempt('source', () => pipeline.source.type.create(pipeline.source.options, context));
   const [key, value] = [format('key'), format('value')];
   if (!source || !key || !value) return undefined;
@@ -71,10 +79,12 @@ function planPipeline(
       explode: pipeline.explode,
       where: pipeline.where,
       deleteWhen: pipeline.delete_when,
+      tombstones: pipeline.tombstones,
       envelope: pipeline.value.envelope,
       key,
       value,
       captures: source.captures ?? [],
+      topicPatterns: source.topicPatterns,
       limits,
     },
     table: {

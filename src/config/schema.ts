@@ -93,6 +93,12 @@ function pipelineSchema({ sources, formats }: Catalog) {
     explode: explodeOptions.optional().describe('Makes a row of each element here, which paths call item.'),
     where: conditionOptions.optional().describe('Only rows that meet this condition are written.'),
     delete_when: conditionOptions.optional().describe('A row that meets this condition deletes its key.'),
+    tombstones: z
+      .enum(['delete', 'skip'])
+      .optional()
+      .describe(
+        'What a message with no value does. By default it deletes, unless other topics fill its row too.',
+      ),
     table: table.describe('The input table to fill.'),
     columns: columnsOptions.default([]).describe('The columns. Avro and Protobuf can supply them.'),
     batch: batch.prefault({}).describe('When rows are written.'),

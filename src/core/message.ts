@@ -22,10 +22,18 @@ export interface Message {
   readonly value: Span | null;
   /** Named parts of the topic. */
   readonly captures: Readonly<Record<string, string>>;
+  /** Makes it a dead letter, for this reason. A replay maps it like any other message. */
+  readonly rejection?: string;
   /** The last header of that name. The span may be reused by the next call. */
   header(name: string): Span | undefined;
   headerNames(): string[];
 }
+
+/**
+ * On a message whose value has no bytes, this header says why the source left the payload out.
+ * The message becomes a dead letter, and stays one in a replay.
+ */
+export const OMITTED_PAYLOAD_HEADER = 'dh-bridge-omitted-payload';
 
 export interface MessageParts {
   readonly position: Position;

@@ -23,6 +23,8 @@ export interface SourceContext {
   readonly windowMessages: number;
   /** The source's share of the memory budget, for buffers of its own. */
   readonly bufferBytes: number;
+  /** `limits.message_size`. A source need not read a larger message into memory. */
+  readonly maxMessageBytes?: number;
   /** A folder for whatever the source must remember. It may not exist yet. */
   readonly stateDirectory: string;
   readonly log: Log;
@@ -33,6 +35,8 @@ export interface Source {
   readonly claims?: readonly string[];
   /** The names that `topic.<capture>` may use. */
   readonly captures?: readonly string[];
+  /** The levels of each pattern, such as `plant`, `{site}`, `+` or `#`, where an empty payload is a tombstone. */
+  readonly topicPatterns?: readonly (readonly string[])[];
   /** What a message on this topic would capture, for `preview --input`. Undefined if it would not arrive. */
   capturesOf?(topic: string): Readonly<Record<string, string>> | undefined;
   /** The topics that are known by name, which lead to their subjects in a schema registry. */
@@ -41,6 +45,8 @@ export interface Source {
   readonly positionColumnPrefix?: string;
   /** Why these options can lose messages, if they can. */
   readonly caveat?: string;
+  /** The messages that can be lost whatever the options: `messages published at QoS 0`. */
+  readonly unguaranteed?: string;
   /**
    * Runs one connection. On abort it stops reading, awaits `close('drain')`, disconnects and resolves.
    * When the connection fails it closes its stream and rejects; the runtime backs off and calls again.

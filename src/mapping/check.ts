@@ -41,7 +41,7 @@ export function checkMapping(spec: MappingSpec): Mistake[] {
   return mistakes;
 }
 
-function checkTable({ table, deleteWhen }: MappingSpec, report: Report): void {
+function checkTable({ table, deleteWhen, tombstones }: MappingSpec, report: Report): void {
   if (table.kind === 'keyed') {
     if (table.keys.length === 0) report(['table', 'keys'], 'are needed for a keyed table, as in keys: [Id]');
     return;
@@ -51,6 +51,7 @@ function checkTable({ table, deleteWhen }: MappingSpec, report: Report): void {
   if (table.update === 'merge') report(['table', 'update'], `merge ${problem}`);
   if (table.version !== undefined) report(['table', 'version'], problem);
   if (deleteWhen) report(['delete_when'], problem);
+  if (tombstones === 'delete') report(['tombstones'], `delete ${problem}`);
 }
 
 function checkKeysAndVersion({ table, columns }: MappingSpec, report: Report): void {

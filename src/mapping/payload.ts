@@ -1,7 +1,14 @@
 import { type Codec, DecompressionError, decompress } from '../core/compression.ts';
 import { BadMessage } from '../core/errors.ts';
 import type { Limits } from '../core/limits.ts';
-import { bytesOf, lengthOf, type Message, type Span, spanOf } from '../core/message.ts';
+import {
+  bytesOf,
+  lengthOf,
+  type Message,
+  OMITTED_PAYLOAD_HEADER,
+  type Span,
+  spanOf,
+} from '../core/message.ts';
 
 const CODECS: ReadonlyMap<string, Codec> = new Map([
   ['gzip', 'gzip'],
@@ -51,8 +58,10 @@ export class Payloads {
 }
 
 /** Before anything is decoded. */
-export function checkSize({ key, value }: Message, { messageBytes }: Limits): void {
-  const size = lengthOf(key) + lengthOf(value);
+export function checkSize(message: Message, { messageBytes }: Limits): void {
+  const size = lengthOf(message.key) + lengthOf(message.value);
+  const omitted = size === 0 ? message.header(OMITTED_PAYLOAD_HEADER) : undefined;
+  if (omitted) throw new BadMessage(bytesOf(omitted).toString());
   if (size > messageBytes)
     throw new BadMessage(`the message has ${size} bytes, more than ${messageBytes} (limits.message_size)`);
 }

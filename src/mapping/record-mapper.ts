@@ -9,6 +9,7 @@ import type { MessageDecoder } from './message-decoder.ts';
 import { type PathResolver, Stage } from './path-resolver.ts';
 import type { RowWriter } from './row-writer.ts';
 import type { MappingSpec } from './spec.ts';
+import { tombstoneDeletes } from './tombstones.ts';
 
 const TRUNCATE =
   'the source table was truncated, which the bridge does not repeat; rebuild the table with dh-bridge reset, or skip truncates with where: { envelope.op: { not: t } }';
@@ -17,6 +18,7 @@ const TRUNCATE =
 export class RecordMapper {
   /** Debezium's tombstones only repeat the delete before them. */
   readonly takesTombstones: boolean;
+  private readonly tombstoneDeletes: boolean;
   private readonly isKeyed: boolean;
   private readonly decoder: MessageDecoder;
   private readonly explode: Explode | undefined;
@@ -32,7 +34,9 @@ export class RecordMapper {
 
   constructor(spec: MappingSpec, resolver: PathResolver, rows: RowWriter, where: Condition) {
     this.isKeyed = spec.table.kind === 'keyed';
-    this.takesTombstones = this.isKeyed && spec.envelope !== 'debezium';
+    this.takesTombstones =
+      this.isKeyed && (spec.tombstones ? spec.tombstones === 'delete' : spec.envelope !== 'debezium');
+    this.tombstoneDeletes = tombstoneDeletes(spec);
     this.decoder = resolver.decoder;
     this.explode = resolver.explode;
     this.rows = rows;
@@ -66,6 +70,11 @@ export class RecordMapper {
     return undefined;
   }
 
+  mapTombstone(batch: Batch): BadMessage | undefined {
+    const meetsDeleteWhen = !this.deleteReadsValue && this.earlyDeleteWhen?.holds() === true;
+    return this.rows.writeTombstone(batch, this.tombstoneDeletes || meetsDeleteWhen);
+  }
+
   private mapRecord(index: number, batch: Batch): BadMessage | undefined {
     const change = this.decoder.openRecord(index);
     return change === Change.Row ? this.mapRow(batch) : this.mapChange(change, batch);
@@ -78,7 +87,7 @@ export class RecordMapper {
       case Change.Delete:
         return this.isKeyed ? this.mapDelete(batch) : this.mapRow(batch);
       case Change.Tombstone:
-        return this.takesTombstones ? this.rows.writeTombstone(batch) : undefined;
+        return this.takesTombstones ? this.mapTombstone(batch) : undefined;
       case Change.Truncate:
         return this.whereRecord?.mayHoldForDeleted() === false ? undefined : new BadMessage(TRUNCATE);
       default:

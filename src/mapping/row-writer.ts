@@ -72,9 +72,10 @@ export class RowWriter {
     return undefined;
   }
 
-  /** A message with no value deletes its key or, in a merge, clears the columns whose `when` names it. */
-  writeTombstone(batch: Batch): BadMessage | undefined {
-    if (!this.merges || !this.emptyRows.activateEarly()) return this.writeDelete(batch, Stage.Key, false);
+  /** A message with no value clears, in a merge, the columns whose `when` names it. Otherwise it may delete. */
+  writeTombstone(batch: Batch, deletes: boolean): BadMessage | undefined {
+    if (!this.merges || !this.emptyRows.activateEarly())
+      return deletes ? this.writeDelete(batch, Stage.Key, false) : undefined;
     for (const field of this.fields) {
       if (field.isKey) {
         const refusal = this.writeKey(field, batch, Stage.Key);

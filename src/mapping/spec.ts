@@ -18,11 +18,15 @@ export interface MappingSpec {
   readonly explode?: ExplodeOptions;
   readonly where?: ConditionOptions;
   readonly deleteWhen?: ConditionOptions;
+  /** What a message with no value does. By default that depends on the topics and the envelope. */
+  readonly tombstones?: 'delete' | 'skip';
   readonly envelope?: EnvelopeOptions;
   readonly key: Format;
   readonly value: Format;
   /** The names that the source's topic patterns capture. */
   readonly captures: readonly string[];
+  /** As in `Source`. */
+  readonly topicPatterns?: readonly (readonly string[])[];
   readonly limits: Limits;
 }
 

@@ -1,3 +1,4 @@
+import { BadMessage } from '../core/errors.ts';
 import type { Batch } from '../table/batch.ts';
 import { Condition } from './condition.ts';
 import type { MessageDecoder } from './message-decoder.ts';
@@ -9,7 +10,6 @@ import type { MappingSpec } from './spec.ts';
 /** Turns messages into one table's rows. It has no more of a message decoded than it needs to skip it. */
 export class TableMapper {
   readonly readsKey: boolean;
-  private readonly rows: RowWriter;
   private readonly records: RecordMapper;
   private readonly whereMessage: Condition | undefined;
   private readonly whereKey: Condition | undefined;
@@ -20,8 +20,7 @@ export class TableMapper {
   ) {
     const resolver = new PathResolver(spec, decoder);
     const where = Condition.compile(spec.where, resolver, spec.limits);
-    this.rows = new RowWriter(spec, resolver);
-    this.records = new RecordMapper(spec, resolver, this.rows, where);
+    this.records = new RecordMapper(spec, resolver, new RowWriter(spec, resolver), where);
     this.whereMessage = where.within(Stage.Message);
     this.whereKey = where.within(Stage.Key);
     this.readsKey = resolver.readsKey;
@@ -30,7 +29,8 @@ export class TableMapper {
   /** Appends the loaded message's rows, if it has any. On BadMessage or NotReady the batch is left as it was. */
   map(batch: Batch): void {
     const { decoder } = this;
-    const { value } = decoder.message;
+    const { value, rejection } = decoder.message;
+    if (rejection !== undefined) throw new BadMessage(rejection);
     if (value === null && !this.records.takesTombstones) return;
     decoder.readMetadata();
     if (this.whereMessage !== undefined && !this.whereMessage.holds()) return;
@@ -44,7 +44,7 @@ export class TableMapper {
     try {
       failure =
         value === null
-          ? this.rows.writeTombstone(batch)
+          ? this.records.mapTombstone(batch)
           : (decoder.readValue(value) ?? this.records.map(batch));
     } catch (error) {
       failure = error;

@@ -4,7 +4,9 @@ import { holdsPosition } from './target.ts';
 
 /** What the pipeline promises with this table, and why. */
 export function guaranteeOf(plan: Plan, mapping: MappingSpec): string {
-  return `${delivery(plan, mapping)}; ${restoration(plan)}`;
+  const { caveat, unguaranteed } = plan.source;
+  const exception = unguaranteed && !caveat ? `; at most once for ${unguaranteed}` : '';
+  return `${delivery(plan, mapping)}${exception}; ${restoration(plan)}`;
 }
 
 function delivery(plan: Plan, mapping: MappingSpec): string {
