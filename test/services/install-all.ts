@@ -2,6 +2,7 @@
 import { installReader } from '../support/reader.ts';
 import { installDeephaven } from './deephaven.ts';
 import { installKafka } from './kafka.ts';
+import { installMoquette } from './moquette.ts';
 import { installMosquitto } from './mosquitto.ts';
 import { openssl } from './prerequisites.ts';
 import { installRabbitMq } from './rabbitmq.ts';
@@ -10,7 +11,7 @@ import { installRegistry } from './registry.ts';
 // One lane for each package manager.
 const outcomes = await Promise.allSettled([
   installDeephaven().then(installReader),
-  installKafka().then(installRegistry),
+  installKafka().then(installRegistry).then(installMoquette),
   installMosquitto().then(installRabbitMq),
   Promise.resolve().then(openssl),
 ]);
