@@ -1,7 +1,7 @@
 import type { Intake, Message, QueueStream } from '../../src/plugin.ts';
 
 /** What a message costs besides its payload. */
-const MESSAGE_BYTES = 400;
+export const MESSAGE_BYTES = 400;
 /** The part of the source's buffer that may pass after the pipeline has asked for a pause. */
 const SLACK = 0.25;
 

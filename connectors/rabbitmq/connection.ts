@@ -59,6 +59,11 @@ export class Connection {
     });
   }
 
+  /** The broker's version, such as `4.2.5`. */
+  get version(): string {
+    return String(this.model.connection.serverProperties.version);
+  }
+
   async channel(): Promise<Channel> {
     const channel = await unlessAborted(this.model.createChannel(), this.ended);
     this.channels.add(channel);

@@ -2,16 +2,22 @@ import type { Channel, ConsumeMessage, Message as Delivery } from 'amqplib';
 import {
   BridgeError,
   type CloseMode,
+  describeError,
   type Intake,
   type Position,
   type QueueStream,
+  type SourceContext,
 } from '../../src/plugin.ts';
 import { Backpressure } from '../common/backpressure.ts';
 import type { TopicMatcher } from '../common/topic-matcher.ts';
 import { unlessAborted } from '../common/waiting.ts';
 import type { Connection } from './connection.ts';
+import { DeliveryBuffer } from './delivery-buffer.ts';
 import { replyText } from './errors.ts';
 import { RabbitMqMessage } from './message.ts';
+import { maxPrefetch, type RabbitMqOptions } from './options.ts';
+import { PrefetchTuner } from './prefetch.ts';
+import { Spool } from './spool.ts';
 
 const PERSISTENT = 2;
 
@@ -19,40 +25,63 @@ const PERSISTENT = 2;
 const LONGEST_PAUSE_MS = 10_000;
 
 export interface ConsumerSpec {
-  readonly queue: string;
-  readonly prefetch: number;
+  readonly options: RabbitMqOptions;
+  readonly context: SourceContext;
   readonly matcher: TopicMatcher;
-  readonly bufferBytes: number;
-  readonly heartbeatMs: number;
+  /** Asked once the consumer has ended: whether the broker delivers its unacknowledged messages again. */
+  willRedeliver(): Promise<boolean>;
 }
 
 /** Carries the deliveries of one channel into the pipeline, and its acknowledgements back. */
 export class Consumer {
   readonly stream: QueueStream;
-  /** Resolves when it takes no more: with why the broker ended it, or with nothing if it has to start over. */
-  readonly stopped: Promise<BridgeError | undefined>;
-  private readonly connection: Connection;
-  private readonly spec: ConsumerSpec;
-  private readonly backpressure: Backpressure;
+  /** Resolves, with the reason, when it can take no more although the connection is still there. */
+  readonly stopped: Promise<BridgeError>;
+  private readonly buffer: DeliveryBuffer;
+  private readonly tuner: PrefetchTuner | undefined;
   private channel: Channel | undefined;
-  private stop: (why?: BridgeError) => void = () => {};
+  private consumerTag: string = '';
+  private stop: (why: BridgeError) => void = () => {};
+  private cancelled: boolean = false;
   private taking: boolean = true;
-  private pauseLimit: NodeJS.Timeout | undefined;
+  /** The last request for a consumer, and how many replacements are under way. */
+  private subscribed: Promise<void> = Promise.resolve();
+  private replacements: number = 0;
   private lastTransient: Position = 0;
   private safeThrough: Position = 0;
+  private acknowledgedThrough: Position = 0;
 
-  constructor(connection: Connection, intake: Intake, spec: ConsumerSpec) {
-    this.connection = connection;
-    this.spec = spec;
+  constructor(
+    private readonly connection: Connection,
+    intake: Intake,
+    private readonly spec: ConsumerSpec,
+  ) {
+    const { options, context, matcher } = spec;
+    // A keyed table's window is fixed: its consumer is exclusive and cannot be replaced, and a quorum
+    // queue keeps its order only if it can redeliver a whole window at once.
+    if (options.prefetch === undefined && context.tableKind !== 'keyed') {
+      this.tuner = new PrefetchTuner(this.prefetch, context.bufferBytes);
+    }
     this.stopped = new Promise((resolve) => {
       this.stop = resolve;
     });
+    const window = (): number => this.prefetch;
     this.stream = intake.open({
-      name: spec.queue,
-      window: spec.prefetch,
+      name: options.queue,
+      get window(): number {
+        return window();
+      },
       acknowledge: (through): void => this.acknowledge(through),
+      confirm: (): Promise<void> => this.confirm(),
     });
-    this.backpressure = new Backpressure(intake, this.stream, spec.bufferBytes, this);
+    this.buffer = new DeliveryBuffer(
+      connection.frames,
+      new Spool(context.stateDirectory),
+      Math.min(LONGEST_PAUSE_MS, options.heartbeat / 2),
+      (delivery) => backpressure.push(new RabbitMqMessage(delivery, matcher), delivery.content.length),
+      (error) => this.spoolFailed(error),
+    );
+    const backpressure = new Backpressure(intake, this.stream, context.bufferBytes, this.buffer);
   }
 
   /** Whether the pipeline holds a message that a classic queue forgets when the broker restarts. */
@@ -60,17 +89,23 @@ export class Consumer {
     return this.lastTransient > this.safeThrough;
   }
 
+  get isCancelled(): boolean {
+    return this.cancelled;
+  }
+
+  private get prefetch(): number {
+    return this.tuner?.count ?? maxPrefetch(this.spec.options, this.spec.context);
+  }
+
   async start(exclusive: boolean): Promise<void> {
-    const { queue, prefetch } = this.spec;
     const channel = await this.connection.channel();
-    await unlessAborted(channel.prefetch(prefetch), this.connection.ended);
     // Deliveries can come before the answer to `consume` is seen.
     this.channel = channel;
     channel.on('close', () => {
       if (this.channel === channel) this.channel = undefined;
     });
-    const consuming = channel.consume(queue, (delivery) => this.take(delivery), { exclusive });
-    await unlessAborted(consuming, this.connection.ended);
+    this.subscribed = this.consume(channel, exclusive);
+    await unlessAborted(this.subscribed, this.connection.ended);
     channel.on('error', (error) => this.endedByBroker(`closed the channel: ${replyText(error)}`));
   }
 
@@ -80,19 +115,15 @@ export class Consumer {
    */
   close(how: CloseMode): Promise<void> {
     this.taking = false;
-    this.resume();
+    this.buffer.close();
+    this.acknowledge(this.safeThrough);
     return this.stream.close(how);
   }
 
-  pause(): void {
-    if (!this.taking) return;
-    this.connection.frames.pause();
-    this.pauseLimit = setTimeout(() => this.stop(), Math.min(LONGEST_PAUSE_MS, this.spec.heartbeatMs / 2));
-  }
-
-  resume(): void {
-    clearTimeout(this.pauseLimit);
-    this.connection.frames.resume();
+  private async consume(channel: Channel, exclusive: boolean): Promise<void> {
+    await channel.prefetch(this.prefetch);
+    const take = (delivery: ConsumeMessage | null): void => this.take(delivery);
+    this.consumerTag = (await channel.consume(this.spec.options.queue, take, { exclusive })).consumerTag;
   }
 
   private take(delivery: ConsumeMessage | null): void {
@@ -101,18 +132,62 @@ export class Consumer {
         'cancelled the consumer, as it does when the queue is deleted or its node goes down',
       );
     } else if (this.taking) {
-      if (delivery.properties.deliveryMode !== PERSISTENT) this.lastTransient = delivery.fields.deliveryTag;
-      this.backpressure.push(new RabbitMqMessage(delivery, this.spec.matcher), delivery.content.length);
+      const tag = delivery.fields.deliveryTag;
+      if (delivery.properties.deliveryMode !== PERSISTENT) this.lastTransient = tag;
+      if (this.tuner?.onDelivery(tag, delivery.content.length, this.acknowledgedThrough))
+        this.applyPrefetch();
+      this.buffer.push(delivery);
     }
   }
 
   private acknowledge(through: Position): void {
     this.safeThrough = through;
+    // An acknowledgement would let the broker deliver to the consumer that is being replaced.
+    if (through <= this.acknowledgedThrough || (this.replacements > 0 && this.taking)) return;
+    this.acknowledgedThrough = through;
     this.channel?.ack({ fields: { deliveryTag: through } } as Delivery, true);
   }
 
+  /** A prefetch count applies only to new consumers. The channel keeps the old one's deliveries. */
+  private applyPrefetch(): void {
+    const { channel } = this;
+    if (!channel) return;
+    this.replacements++;
+    this.subscribed = this.subscribed
+      .then(async () => {
+        const former = this.consumerTag;
+        // In this order, because an auto-delete queue goes with its last consumer.
+        await this.consume(channel, false);
+        await channel.cancel(former);
+        this.replacements--;
+        this.acknowledge(this.safeThrough);
+      })
+      .catch((error) => this.endedByBroker(`refused a new consumer: ${replyText(error)}`));
+    void this.buffer.awaitAnswer(this.subscribed);
+  }
+
+  private async confirm(): Promise<void> {
+    // The channel answers only while it is open, and so still has its deliveries.
+    const answered = this.channel && this.buffer.awaitAnswer(this.channel.prefetch(this.prefetch));
+    const isOpen = await answered?.then(
+      () => true,
+      () => false,
+    );
+    if ((isOpen && !this.cancelled) || !(await this.spec.willRedeliver())) return;
+    throw new BridgeError('RABBITMQ_CONSUMER_ENDED', 'RabbitMQ has taken its messages back.', {
+      retry: true,
+    });
+  }
+
   private endedByBroker(how: string): void {
+    this.cancelled = true;
     const message = `RabbitMQ at ${this.connection.address.label} ${how}.`;
     this.stop(new BridgeError('RABBITMQ_CONSUMER_ENDED', message, { retry: true }));
+  }
+
+  private spoolFailed(cause: unknown): void {
+    this.taking = false;
+    const message = `Cannot keep RabbitMQ's deliveries in state_dir during a pause: ${describeError(cause)}.`;
+    this.stop(new BridgeError('RABBITMQ_SPOOL_FAILED', message, { retry: true, cause }));
   }
 }

@@ -20,6 +20,18 @@ export function replyText(error: unknown): string {
   return /with message "(?:[A-Z_]+ - )?(.*)"$/s.exec(message)?.[1] ?? message;
 }
 
+/** The argument that a refused declaration names, with the value that the queue has. */
+export function actualArgument(refusal: string): { name: string; value: unknown } | undefined {
+  const found =
+    /^inequivalent arg '(x-.+?)'.* current is (?:none|(?:the value )?'(.*?)'(?: of type '(\w+)')?)$/s.exec(
+      refusal,
+    );
+  if (!found) return undefined;
+  const [, name, text, type] = found;
+  const isText = type === 'longstr' || !/^(-?\d+|true|false)$/.test(text);
+  return { name, value: isText ? text : JSON.parse(text) };
+}
+
 export function handshakeError(error: unknown, address: Address): BridgeError {
   const message = describeError(error);
   const broker = `RabbitMQ at ${address.label}`;

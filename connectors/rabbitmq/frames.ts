@@ -2,9 +2,17 @@
 import type { ChannelModel, MessageProperties } from 'amqplib';
 
 const HEADER_FRAME = 2;
+/** A frame's type, channel and size. */
+const FRAME_HEAD_BYTES = 7;
 
 /** A message's properties, with bytes that begin with the frame they were read from. */
 export type FramedProperties = Partial<MessageProperties> & { frame: Buffer };
+
+/** The same properties, without the bytes that were read behind their frame. */
+export function ownFrame(properties: MessageProperties): FramedProperties {
+  const { frame } = properties as unknown as FramedProperties;
+  return { ...properties, frame: frame.subarray(0, FRAME_HEAD_BYTES + frame.readUInt32BE(3)) };
+}
 
 interface Internals {
   readonly unparsed: { readonly bytes: Buffer };

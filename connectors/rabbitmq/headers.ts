@@ -1,4 +1,5 @@
 // Reads the properties and headers of a content header frame as exact text.
+import { withPoint } from '../../src/plugin.ts';
 
 /** Frame type, channel and size, then class, weight and body size. */
 const FLAGS_OFFSET = 19;
@@ -20,6 +21,14 @@ const PROPERTIES: readonly (readonly [name: string, tag: string])[] = [
   ['user-id', 'short'],
   ['app-id', 'short'],
 ];
+
+const PROPERTY_FLAGS: ReadonlyMap<string, number> = new Map(
+  PROPERTIES.map(([name, tag], index) => [name, tag === 'F' ? 0 : 0x8000 >> index]),
+);
+
+export function hasProperty(frame: Buffer, name: string): boolean {
+  return (frame.readUInt16BE(FLAGS_OFFSET) & (PROPERTY_FLAGS.get(name) ?? 0)) !== 0;
+}
 
 /** Text and byte arrays are Buffers, and every other scalar is its spelling. */
 type Field = Buffer | string | null | Field[] | Map<string, Field>;
@@ -92,7 +101,7 @@ class FieldReader {
       case 'd':
         return String(this.take(8).readDoubleBE());
       case 'D':
-        return decimalText(this.take(1)[0], this.take(4).readInt32BE());
+        return decimalText(this.take(5));
       default:
         // Only void is left: amqplib has refused any other tag.
         return null;
@@ -121,8 +130,6 @@ class FieldReader {
   }
 }
 
-function decimalText(places: number, unscaled: number): string {
-  const digits = String(Math.abs(unscaled)).padStart(places + 1, '0');
-  const fraction = places > 0 ? `.${digits.slice(-places)}` : '';
-  return `${unscaled < 0 ? '-' : ''}${digits.slice(0, digits.length - places)}${fraction}`;
+function decimalText(bytes: Buffer): string {
+  return withPoint(BigInt(bytes.readInt32BE(1)), bytes[0]);
 }

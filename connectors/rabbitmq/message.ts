@@ -3,10 +3,7 @@ import type { Message, Position, Span } from '../../src/plugin.ts';
 import { NO_CAPTURES, type TopicMatcher } from '../common/topic-matcher.ts';
 import type { Captures } from '../common/topic-pattern.ts';
 import type { FramedProperties } from './frames.ts';
-import { readHeaders } from './headers.ts';
-
-/** The mapper asks every message for this header, so its absence is known without reading the frame. */
-const ENCODING = 'content-encoding';
+import { hasProperty, readHeaders } from './headers.ts';
 
 export class RabbitMqMessage implements Message {
   readonly position: Position;
@@ -18,11 +15,12 @@ export class RabbitMqMessage implements Message {
   readonly value: Span;
   readonly captures: Captures;
   private readonly frame: Buffer;
-  private readonly isEncoded: boolean;
+  /** The headers as amqplib read them. Their values are not exact, but their names are. */
+  private readonly table: object | undefined;
   private headers: Map<string, Buffer> | undefined = undefined;
 
   constructor({ fields, properties, content }: Delivery, matcher: TopicMatcher) {
-    const { frame, timestamp, contentEncoding, headers } = properties as unknown as FramedProperties;
+    const { frame, timestamp, headers } = properties as unknown as FramedProperties;
     this.position = fields.deliveryTag;
     this.topic = fields.routingKey;
     // The broker's own stamp, where it is set to add one, is finer than the property's seconds.
@@ -31,11 +29,11 @@ export class RabbitMqMessage implements Message {
     this.value = { bytes: content, start: 0, end: content.length };
     this.captures = (matcher.names.length > 0 && matcher.match(this.topic)) || NO_CAPTURES;
     this.frame = frame;
-    this.isEncoded = (contentEncoding ?? headers?.[ENCODING]) !== undefined;
+    this.table = headers;
   }
 
   header(name: string): Span | undefined {
-    if (name === ENCODING && !this.isEncoded) return undefined;
+    if (!(this.table && name in this.table) && !hasProperty(this.frame, name)) return undefined;
     const bytes = this.allHeaders().get(name);
     return bytes && { bytes, start: 0, end: bytes.length };
   }

@@ -1,4 +1,4 @@
-import { Numeral, settings, z } from '../../src/plugin.ts';
+import { Numeral, type SourceContext, settings, z } from '../../src/plugin.ts';
 import { parseAddress, type Scheme } from '../common/address.ts';
 import { parsedText, TopicPattern } from '../common/topic-pattern.ts';
 
@@ -7,7 +7,7 @@ export const SCHEMES: Readonly<Record<string, Scheme>> = {
   amqps: { port: 5671, secure: true },
 };
 
-export const MAX_PREFETCH = 65_535;
+const MAX_PREFETCH = 65_535;
 
 const address = settings.url(...Object.keys(SCHEMES)).transform((written) => parseAddress(written, SCHEMES));
 
@@ -70,7 +70,9 @@ export const rabbitmqOptions = settings
       prefetch: settings
         .integer(1, MAX_PREFETCH)
         .optional()
-        .describe('How many unacknowledged messages the broker may send. By default it follows `batch`.'),
+        .describe(
+          'How many unacknowledged messages the broker may send. By default it follows `batch` and `memory`.',
+        ),
       heartbeat: settings.duration
         .refine((milliseconds) => milliseconds >= 1000 && milliseconds <= 3_600_000, 'must be from 1s to 1h')
         .prefault('30s')
@@ -89,3 +91,7 @@ export const rabbitmqOptions = settings
 
 export type RabbitMqOptions = z.output<typeof rabbitmqOptions>;
 export type Binding = z.output<typeof binding>;
+
+export function maxPrefetch({ prefetch }: RabbitMqOptions, { windowMessages }: SourceContext): number {
+  return prefetch ?? Math.min(windowMessages, MAX_PREFETCH);
+}

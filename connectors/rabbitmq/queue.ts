@@ -1,7 +1,14 @@
 import type { Replies } from 'amqplib';
 import { BridgeError } from '../../src/plugin.ts';
 import type { Connection } from './connection.ts';
-import { ACCESS_REFUSED, NOT_FOUND, PRECONDITION_FAILED, replyCode, replyText } from './errors.ts';
+import {
+  ACCESS_REFUSED,
+  actualArgument,
+  NOT_FOUND,
+  PRECONDITION_FAILED,
+  replyCode,
+  replyText,
+} from './errors.ts';
 import type { Binding, RabbitMqOptions } from './options.ts';
 
 /** What could be found out about an existing queue. */
@@ -10,10 +17,17 @@ export interface QueueFacts {
   /** Whether handing a message back may count toward dropping it. */
   readonly mayLimitDeliveries: boolean;
   readonly warnings: readonly string[];
+  /** Why it must not be consumed, if so. */
+  readonly refusal?: BridgeError;
 }
 
+/** A queue's `x-delivery-limit`. Undefined if it has none, or the broker does not tell. */
+type DeliveryLimit = number | undefined;
+
 const DELIVERY_LIMIT = 'x-delivery-limit';
-const UNLIMITED_QUORUM = { 'x-queue-type': 'quorum', [DELIVERY_LIMIT]: -1 };
+/** Stands for no limit before RabbitMQ 4, and still does after an upgrade, which gives 20 to a queue with none. */
+const UNREACHABLE_LIMIT = 2 ** 31 - 1;
+const MAX_PROBES = 16;
 const DROPPING_ARGUMENTS = ['x-message-ttl', 'x-expires', 'x-max-length', 'x-max-length-bytes'];
 
 function isMissing(error: unknown): boolean {
@@ -63,33 +77,76 @@ export class Queue {
   /** AMQP cannot describe a queue, but its refusals do. The queue must exist. */
   async examine(): Promise<QueueFacts> {
     const { declare } = this.options;
-    const difference = declare && (await this.differenceFrom(this.declared()));
-    if (declare && !difference) {
-      const isQuorum = declare.type === 'quorum';
-      const mayLimitDeliveries = isQuorum && this.declared()[DELIVERY_LIMIT] !== -1;
-      return { isQuorum, mayLimitDeliveries, warnings: [] };
+    let difference = declare && (await this.differenceFrom(this.declared()));
+    const asDeclared = declare !== undefined && difference === undefined;
+    const isQuorum = asDeclared ? declare.type === 'quorum' : await this.isQuorum();
+    let limit: DeliveryLimit;
+    if (isQuorum) limit = asDeclared ? Number(this.declared()[DELIVERY_LIMIT]) : await this.deliveryLimit();
+    const isNegative = typeof limit === 'number' && limit < 0;
+    const isUnlimited = !isQuorum || limit === UNREACHABLE_LIMIT || (isNegative && !this.isBefore4);
+    if (difference && isQuorum && isUnlimited && this.declared()[DELIVERY_LIMIT] === this.noLimit) {
+      difference = await this.differenceFrom({ ...this.declared(), [DELIVERY_LIMIT]: limit });
     }
-    const warnings = difference
-      ? [`The queue "${this.name}" is used as it is, not as in declare: ${difference}.`]
-      : [];
-    const isQuorum = await this.isQuorum();
-    const mayLimitDeliveries = isQuorum && (await this.differenceFrom(UNLIMITED_QUORUM)) !== undefined;
-    if (mayLimitDeliveries) {
-      warnings.push(
-        `The quorum queue "${this.name}" may drop a message that has been delivered 20 times, as in a crash loop. Give it a policy with delivery-limit -1, or a dead-letter exchange.`,
-      );
+
+    const warnings: string[] = [];
+    if (difference)
+      warnings.push(`The queue "${this.name}" is used as it is, not as in declare: ${difference}.`);
+    if (!isUnlimited && !asDeclared && (typeof limit === 'number' || !this.isBefore4)) {
+      warnings.push(this.limitWarning(limit));
     }
-    return { isQuorum, mayLimitDeliveries, warnings };
+    const refusal = isNegative && this.isBefore4 ? this.negativeLimitError(limit) : undefined;
+    return { isQuorum, mayLimitDeliveries: !isUnlimited, warnings, refusal };
+  }
+
+  /** RabbitMQ 4 gave quorum queues a default delivery limit, and made a negative one mean none. */
+  private get isBefore4(): boolean {
+    return !(Number.parseInt(this.connection.version, 10) >= 4);
+  }
+
+  private get noLimit(): number {
+    return this.isBefore4 ? UNREACHABLE_LIMIT : -1;
+  }
+
+  private limitWarning(limit: DeliveryLimit): string {
+    const drops = `The quorum queue "${this.name}" may drop a message that is delivered again`;
+    return typeof limit === 'number'
+      ? `${drops} more than ${limit} times, as in a crash loop. Give it a dead-letter exchange, or use a queue with x-delivery-limit ${this.noLimit}.`
+      : `${drops} more than 20 times, as in a crash loop. Give it a policy with delivery-limit -1, or a dead-letter exchange.`;
+  }
+
+  private negativeLimitError(limit: DeliveryLimit): BridgeError {
+    const message = `The queue "${this.name}" has x-delivery-limit ${limit}, with which RabbitMQ ${this.connection.version} drops every unacknowledged message when its consumer stops. Upgrade to RabbitMQ 4, or let the bridge declare a queue of another name and shovel the messages into it.`;
+    return new BridgeError('RABBITMQ_UNSAFE_QUEUE', message, { retry: false });
   }
 
   private declared(): Record<string, unknown> {
     const { type, arguments: written } = this.options.declare ?? {};
+    const limit = Number(written?.[DELIVERY_LIMIT] ?? -1);
     return {
-      ...(type === 'quorum' ? UNLIMITED_QUORUM : { 'x-queue-type': type }),
+      'x-queue-type': type,
       // By default a full queue drops its oldest messages, and their publishers never know.
       ...(hasLengthLimit(written) && { 'x-overflow': 'reject-publish' }),
       ...written,
+      ...(type === 'quorum' && limit < 0 && { [DELIVERY_LIMIT]: this.noLimit }),
     };
+  }
+
+  /** A refused declaration names one argument that differs, so each is corrected until the limit's turn comes. */
+  private async deliveryLimit(): Promise<DeliveryLimit> {
+    const guess: Record<string, unknown> = {
+      ...this.declared(),
+      'x-queue-type': 'quorum',
+      [DELIVERY_LIMIT]: -1,
+    };
+    for (let probes = 0; probes < MAX_PROBES; probes++) {
+      const refusal = await this.differenceFrom(guess);
+      if (refusal === undefined) return -1;
+      const actual = actualArgument(refusal);
+      if (!actual) break;
+      if (actual.name === DELIVERY_LIMIT) return actual.value as DeliveryLimit;
+      guess[actual.name] = actual.value;
+    }
+    return undefined;
   }
 
   private async differenceFrom(expected: Record<string, unknown>): Promise<string | undefined> {
@@ -111,8 +168,14 @@ export class Queue {
       return false;
     } catch (error) {
       if (replyCode(error) !== PRECONDITION_FAILED) throw error;
-      if (!replyText(error).includes('for stream queue'))
-        return replyText(error).endsWith('rabbit_quorum_queue');
+      const words = replyText(error);
+      if (!/for stream queue|prefetch count is not set/.test(words)) {
+        const type = /rabbit_(classic|quorum)_queue$/.exec(words)?.[1];
+        // A refusal is cut at 255 bytes, so a long name leaves no room for the type.
+        return type
+          ? type === 'quorum'
+          : (await this.differenceFrom({ 'x-queue-type': 'classic' })) !== undefined;
+      }
       const message = `"${this.name}" is a RabbitMQ stream, which keeps no acknowledgements. Bind a quorum or classic queue to its exchange instead.`;
       throw new BridgeError('RABBITMQ_STREAM', message, { retry: false });
     }
@@ -126,7 +189,7 @@ export function declarationCaveat({ declare }: RabbitMqOptions): string | undefi
   const dropping = DROPPING_ARGUMENTS.filter(
     (name) => name in written && !(refusesWhenFull && name.includes('length')),
   );
-  if (DELIVERY_LIMIT in written && written[DELIVERY_LIMIT] !== -1) dropping.push(DELIVERY_LIMIT);
+  if (DELIVERY_LIMIT in written && Number(written[DELIVERY_LIMIT]) >= 0) dropping.push(DELIVERY_LIMIT);
   return dropping.length > 0 ? `the queue drops messages by ${dropping.join(' and ')}` : undefined;
 }
 

@@ -20,35 +20,29 @@ export interface Shift {
   readonly options: RabbitMqOptions;
   readonly context: SourceContext;
   readonly matcher: TopicMatcher;
-  readonly prefetch: number;
 }
 
-/**
- * Rejects when the connection or the consumer is ended. Resolves after a pause too long for the broker:
- * the rest of the window was then read and discarded, and a new connection gets it again.
- */
-export async function runShift(shift: Shift): Promise<void> {
-  const { connection, queue, facts, options, context, matcher, prefetch } = shift;
+/** Consumes until the connection or the consumer is ended, and rejects with the reason. */
+export async function runShift(shift: Shift): Promise<never> {
+  const { connection, queue, facts, options, context, matcher } = shift;
   const keyed = context.tableKind === 'keyed';
-  const consumer = new Consumer(connection, shift.intake, {
-    queue: queue.name,
-    prefetch,
+  const willRedeliver = (): Promise<boolean> => comesAgain(shift, consumer);
+  const consumer: Consumer = new Consumer(connection, shift.intake, {
+    options,
+    context,
     matcher,
-    bufferBytes: context.bufferBytes,
-    heartbeatMs: options.heartbeat,
+    willRedeliver,
   });
   const consume = (exclusive: boolean): Promise<void> => consumer.start(exclusive);
-  let endedByBroker: Error | undefined;
   try {
     await (keyed ? consumeAlone({ connection, queue, facts, log: context.log, consume }) : consume(false));
     reportBacklog(shift, consumer).catch((error) =>
       context.log.debug(`No more backlog: ${describeError(error)}`),
     );
-    endedByBroker = await unlessAborted(consumer.stopped, connection.ended);
-    if (endedByBroker) throw endedByBroker;
+    throw await unlessAborted(consumer.stopped, connection.ended);
   } finally {
     // Writing what is held can only repeat rows. It also delays the next delivery until Deephaven is back.
-    await (keyed ? closeKeyed(shift, consumer, endedByBroker !== undefined) : consumer.close('drain'));
+    await (keyed ? closeKeyed(shift, consumer) : consumer.close('drain'));
   }
 }
 
@@ -61,10 +55,10 @@ async function reportBacklog({ connection, queue }: Shift, consumer: Consumer): 
 }
 
 /** Once a standby can have the queue, what is held here could overwrite newer rows, so it is dropped if it comes again. */
-async function closeKeyed(shift: Shift, consumer: Consumer, endedByBroker: boolean): Promise<void> {
+async function closeKeyed(shift: Shift, consumer: Consumer): Promise<void> {
   const { connection, facts } = shift;
   // The hold on a classic queue ends with the consumer, and the lock on a quorum queue with the connection.
-  if (!connection.failure && (facts.isQuorum || !endedByBroker)) {
+  if (!connection.failure && (facts.isQuorum || !consumer.isCancelled)) {
     const drained = consumer.close('drain').then(() => true);
     if (await Promise.race([drained, connection.failed])) return;
   }

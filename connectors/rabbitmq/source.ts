@@ -3,7 +3,7 @@ import { NO_CAPTURES, TopicMatcher } from '../common/topic-matcher.ts';
 import type { Captures } from '../common/topic-pattern.ts';
 import { Connection } from './connection.ts';
 import { requestError } from './errors.ts';
-import { MAX_PREFETCH, type RabbitMqOptions } from './options.ts';
+import { maxPrefetch, type RabbitMqOptions } from './options.ts';
 import { peek } from './peek.ts';
 import { declarationCaveat, Queue, type QueueFacts } from './queue.ts';
 import { runShift } from './shift.ts';
@@ -16,10 +16,7 @@ export class RabbitMqSource implements Source {
   private readonly options: RabbitMqOptions;
   private readonly context: SourceContext;
   private readonly matcher: TopicMatcher;
-  /** Never changes, because a quorum queue keeps its order only if it can redeliver a whole window at once. */
-  private readonly prefetch: number;
-  /** Known from the first connection, until the queue is deleted. */
-  private facts: QueueFacts | undefined;
+  private readonly warned: Set<string> = new Set();
 
   constructor(options: RabbitMqOptions, context: SourceContext) {
     this.options = options;
@@ -29,7 +26,6 @@ export class RabbitMqSource implements Source {
       ...(options.bindings ?? []).map((each) => each.routing_key),
     ];
     this.matcher = new TopicMatcher(patterns.filter((pattern) => pattern.names.length > 0));
-    this.prefetch = options.prefetch ?? Math.min(context.windowMessages, MAX_PREFETCH);
     this.captures = this.matcher.names;
     this.claims = options.url.map(
       (address) => `RabbitMQ queue "${options.queue}" in "${virtualHostOf(address)}" on ${address.label}`,
@@ -42,19 +38,17 @@ export class RabbitMqSource implements Source {
   }
 
   async run(intake: Intake, signal: AbortSignal): Promise<void> {
-    const { options, context, matcher, prefetch } = this;
-    while (!signal.aborted) {
-      let connection: Connection | undefined;
-      try {
-        connection = await Connection.open(options, signal);
-        const queue = new Queue(connection, options);
-        const facts = await this.prepare(queue, intake);
-        await runShift({ connection, queue, facts, intake, options, context, matcher, prefetch });
-      } catch (error) {
-        if (!signal.aborted) throw explained(error, connection);
-      } finally {
-        await connection?.close();
-      }
+    const { options, context, matcher } = this;
+    let connection: Connection | undefined;
+    try {
+      connection = await Connection.open(options, signal);
+      const queue = new Queue(connection, options);
+      const facts = await this.prepare(queue, intake);
+      await runShift({ connection, queue, facts, intake, options, context, matcher });
+    } catch (error) {
+      if (!signal.aborted) throw explained(error, connection);
+    } finally {
+      await connection?.close();
     }
   }
 
@@ -62,7 +56,7 @@ export class RabbitMqSource implements Source {
     let connection: Connection | undefined;
     try {
       connection = await Connection.open(this.options, signal);
-      yield* peek(connection, this.options, this.matcher, this.prefetch);
+      yield* peek(connection, this.options, this.matcher, maxPrefetch(this.options, this.context));
     } catch (error) {
       if (!signal.aborted) throw explained(error, connection);
     } finally {
@@ -78,7 +72,10 @@ export class RabbitMqSource implements Source {
       }
       const queue = new Queue(connection, this.options);
       if (this.options.declare && !(await queue.exists())) return { backlog: 0 };
-      return { backlog: (await queue.counts()).messageCount, warnings: (await queue.examine()).warnings };
+      const backlog = (await queue.counts()).messageCount;
+      const { warnings, refusal } = await queue.examine();
+      if (refusal) throw refusal;
+      return { backlog, warnings };
     } catch (error) {
       throw explained(error, connection);
     } finally {
@@ -87,19 +84,21 @@ export class RabbitMqSource implements Source {
   }
 
   private async prepare(queue: Queue, intake: Intake): Promise<QueueFacts> {
+    const name = `the RabbitMQ queue "${queue.name}"`;
     if (!(await queue.exists())) {
-      if (this.facts)
-        intake.reportLoss(`The RabbitMQ queue "${queue.name}" is gone, with any messages in it.`);
-      this.facts = undefined;
+      await intake.reportSubscription({ name, state: 'missing' });
       // Without `declare`, asking again raises the broker's own error.
       await (this.options.declare ? queue.declare() : queue.counts());
     }
+    await intake.reportSubscription({ name, state: 'present' });
     for (const binding of this.options.bindings ?? []) await queue.bind(binding);
-    if (!this.facts) {
-      this.facts = await queue.examine();
-      for (const warning of this.facts.warnings) this.context.log.warn(warning);
+    const facts = await queue.examine();
+    if (facts.refusal) throw facts.refusal;
+    for (const warning of facts.warnings) {
+      if (!this.warned.has(warning)) this.context.log.warn(warning);
+      this.warned.add(warning);
     }
-    return this.facts;
+    return facts;
   }
 }
 

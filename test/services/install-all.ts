@@ -5,14 +5,14 @@ import { installKafka } from './kafka.ts';
 import { installMoquette } from './moquette.ts';
 import { installMosquitto } from './mosquitto.ts';
 import { openssl } from './prerequisites.ts';
-import { installRabbitMq } from './rabbitmq.ts';
+import { installOldRabbitMq, installRabbitMq } from './rabbitmq.ts';
 import { installRegistry } from './registry.ts';
 
 // One lane for each package manager.
 const outcomes = await Promise.allSettled([
   installDeephaven().then(installReader),
   installKafka().then(installRegistry).then(installMoquette),
-  installMosquitto().then(installRabbitMq),
+  installMosquitto().then(installRabbitMq).then(installOldRabbitMq),
   Promise.resolve().then(openssl),
 ]);
 const failures = outcomes.filter((outcome) => outcome.status === 'rejected').map(({ reason }) => reason);

@@ -67,8 +67,8 @@ export async function pythonWith(...requirements: string[]): Promise<string> {
 }
 
 /** Gives a prefix that has this pinned conda-forge package. */
-export function condaWith(requirement: string): Promise<string> {
-  return install('brokers', requirement, (folder) => {
+export function condaWith(requirement: string, name = 'brokers'): Promise<string> {
+  return install(name, requirement, (folder) => {
     const verb = existsSync(folder) ? 'install' : 'create';
     const channel = ['--override-channels', '--channel', 'conda-forge'];
     return run(micromamba(), [verb, '--yes', '--quiet', '--prefix', folder, ...channel, requirement]);

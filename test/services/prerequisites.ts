@@ -62,8 +62,4 @@ export function python(): string {
 export const java = () => join(javaHome(), 'bin', 'java');
 export const maven = () => need('mvn', 'apt install maven, or brew install maven');
 export const openssl = () => need('openssl', 'apt install openssl, or brew install openssl');
-export const micromamba = () =>
-  need(
-    'micromamba',
-    'get it from https://mamba.readthedocs.io, or put RabbitMQ 4 and Mosquitto 2.0.20 or later on the PATH',
-  );
+export const micromamba = () => need('micromamba', 'get it from https://mamba.readthedocs.io');

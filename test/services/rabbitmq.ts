@@ -9,6 +9,8 @@ import { Server } from './server.ts';
 
 export interface RabbitMqOptions {
   port?: number;
+  /** Runs 3.13, the last series before 4.0 changed what a delivery limit means. */
+  old?: boolean;
   /** Entries of rabbitmq.conf. Give a plug-in's listener a `127.0.0.1:` address from `freePort`. */
   config?: Record<string, string | number | boolean>;
   /** The text of advanced.config. */
@@ -29,9 +31,13 @@ export async function installRabbitMq(): Promise<string> {
   return join(await condaWith('rabbitmq-server=4.2.5'), 'bin');
 }
 
+export async function installOldRabbitMq(): Promise<string> {
+  return join(await condaWith('rabbitmq-server=3.13.7', 'rabbitmq-3.13'), 'bin');
+}
+
 /** The user is `guest`, with the password `guest`. */
 export async function startRabbitMq(options: RabbitMqOptions = {}) {
-  const programs = await installRabbitMq();
+  const programs = await (options.old ? installOldRabbitMq() : installRabbitMq());
   const folder = scratchFolder('rabbitmq');
   const port = options.port ?? (await freePort());
   const tlsPort = options.tls ? await freePort() : undefined;

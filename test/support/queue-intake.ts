@@ -30,6 +30,8 @@ export function startRun(source, { eager = false, full = false, onFlush = () => 
     /** What `close` was called with. */
     closes: [],
     losses: [],
+    /** The states given to `reportSubscription`. */
+    subscriptions: [],
     opens: 0,
     backlog: undefined,
     spec: undefined,
@@ -73,7 +75,12 @@ export function startRun(source, { eager = false, full = false, onFlush = () => 
       },
     };
   };
-  const intake = { open, room: () => room, reportLoss: (reason) => run.losses.push(reason) };
+  const intake = {
+    open,
+    room: () => room,
+    reportLoss: (reason) => run.losses.push(reason),
+    reportSubscription: async ({ state }) => void run.subscriptions.push(state),
+  };
   run.outcome = source
     .run(intake, abort.signal)
     .catch((error) => error)

@@ -75,7 +75,7 @@ describe.each(['classic', 'quorum'])('a %s queue', (type) => {
     expect([heldMeanwhile, active.texts(), standby.texts()]).toEqual([0, numbered(10), numbered(10, 10)]);
   });
 
-  test('that is deleted has its held messages written, and the loss reported', async () => {
+  test('that is deleted has its held messages written, and is reported missing', async () => {
     const queue = uniqueName('queue');
     const source = sourceOf(queue, { declare: { type } }, KEYED);
     const run = startRun(source);
@@ -84,11 +84,11 @@ describe.each(['classic', 'quorum'])('a %s queue', (type) => {
     await run.received(3);
     await withChannel(rabbit, (channel) => channel.deleteQueue(queue));
     expect(await run.outcome).toMatchObject({ message: expect.stringMatching(/cancelled/), retry: true });
-    expect([run.closes, run.losses]).toEqual([['drain'], []]);
+    expect([run.closes, run.subscriptions]).toEqual([['drain'], ['missing', 'present']]);
 
     const again = startRun(source);
     await consumers(queue, 1);
-    expect(again.losses).toEqual([expect.stringContaining('is gone')]);
+    expect(again.subscriptions).toEqual(['missing', 'present']);
   });
 
   test('keeps its messages and their order through peek', async () => {
@@ -235,12 +235,10 @@ describe('a full pipeline', () => {
 
   test('outlasts the heartbeat, and then gets each message once', async () => {
     const { queue, run } = await fill('quorum', '1s');
-    run.drained = sleep(4000).then(async () => {
-      expect(run.messages.length).toBeLessThan(5);
-      expect((await counts(queue)).consumerCount).toBe(1);
-      run.makeRoom();
-    });
-    await run.drained;
+    await sleep(4000);
+    expect(run.messages.length).toBeLessThan(5);
+    expect((await counts(queue)).consumerCount).toBe(1);
+    run.makeRoom();
     await run.received(100);
     expect([trimmed(run), run.ended]).toEqual([numbered(100), false]);
   });
