@@ -4,31 +4,28 @@ import type { Address } from '../common/address.ts';
 import { CONNECT_TIMEOUT_MS } from '../common/network-errors.ts';
 import { closeGracefully, follow, unlessAborted } from '../common/waiting.ts';
 import { connectionLost, handshakeError } from './errors.ts';
-import { Frames } from './frames.ts';
+import { FrameReader } from './frames.ts';
 import type { RabbitMqOptions } from './options.ts';
 
 /** One connection, which never reconnects: a delivery tag means something only on its own channel. */
-export class Connection {
-  readonly address: Address;
-  readonly frames: Frames;
+export class AmqpConnection {
+  readonly frames: FrameReader;
   /** Aborts when the connection fails or the caller's signal aborts. */
   readonly ended: AbortSignal;
   /** Resolves if the connection fails. */
   readonly failed: Promise<void>;
   failure: BridgeError | undefined;
-  private readonly model: ChannelModel;
-  private readonly socket: AbortController;
   private readonly channels: Set<Channel> = new Set();
   private readonly unfollow: () => void;
 
   /** Connects to the first address that answers. */
-  static async open(options: RabbitMqOptions, signal: AbortSignal): Promise<Connection> {
+  static async open(options: RabbitMqOptions, signal: AbortSignal): Promise<AmqpConnection> {
     const failures: BridgeError[] = [];
     for (const address of options.url) {
       const socket = new AbortController();
       try {
         const model = await unlessAborted(dial(address, options, socket.signal), signal);
-        return new Connection(model, address, socket, signal);
+        return new AmqpConnection(model, address, socket, signal);
       } catch (error) {
         socket.abort();
         signal.throwIfAborted();
@@ -41,12 +38,14 @@ export class Connection {
     throw new BridgeError(code, failures.map(({ message }) => message).join(' '), { retry: true, cause });
   }
 
-  private constructor(model: ChannelModel, address: Address, socket: AbortController, signal: AbortSignal) {
+  private constructor(
+    private readonly model: ChannelModel,
+    readonly address: Address,
+    private readonly socket: AbortController,
+    signal: AbortSignal,
+  ) {
     const ending = new AbortController();
-    this.model = model;
-    this.address = address;
-    this.socket = socket;
-    this.frames = new Frames(model);
+    this.frames = new FrameReader(model);
     this.ended = ending.signal;
     this.unfollow = follow(signal, ending);
     this.failed = new Promise((resolve) => {
@@ -72,9 +71,9 @@ export class Connection {
   }
 
   /** Makes requests on a channel of their own, because a refusal closes the channel. */
-  async ask<Answer>(request: (channel: Channel) => Promise<Answer>): Promise<Answer> {
+  async request<Answer>(send: (channel: Channel) => Promise<Answer>): Promise<Answer> {
     const channel = await this.channel();
-    const answer = await unlessAborted(request(channel), this.ended);
+    const answer = await unlessAborted(send(channel), this.ended);
     await unlessAborted(channel.close(), this.ended);
     return answer;
   }
@@ -84,7 +83,7 @@ export class Connection {
     this.frames.resume();
     if (!this.failure) {
       await closeGracefully(async () => {
-        // Channels first, or the connection's goodbye could overtake their last acknowledgements.
+        // Channels first, or the connection's close could overtake their last acknowledgements.
         await Promise.all([...this.channels].map((channel) => channel.close()));
         await this.model.close();
       });

@@ -11,7 +11,7 @@ import {
 import { Backpressure } from '../common/backpressure.ts';
 import type { TopicMatcher } from '../common/topic-matcher.ts';
 import { unlessAborted } from '../common/waiting.ts';
-import type { Connection } from './connection.ts';
+import type { AmqpConnection } from './connection.ts';
 import { DeliveryBuffer } from './delivery-buffer.ts';
 import { replyText } from './errors.ts';
 import { RabbitMqMessage } from './message.ts';
@@ -24,25 +24,23 @@ const PERSISTENT = 2;
 /** RabbitMQ hangs up on a client that reads nothing for 30 seconds. */
 const LONGEST_PAUSE_MS = 10_000;
 
-export interface ConsumerSpec {
+export interface QueueConsumerSpec {
   readonly options: RabbitMqOptions;
   readonly context: SourceContext;
   readonly matcher: TopicMatcher;
-  /** Asked once the consumer has ended: whether the broker delivers its unacknowledged messages again. */
-  willRedeliver(): Promise<boolean>;
 }
 
 /** Carries the deliveries of one channel into the pipeline, and its acknowledgements back. */
-export class Consumer {
+export class QueueConsumer {
   readonly stream: QueueStream;
   /** Resolves, with the reason, when it can take no more although the connection is still there. */
   readonly stopped: Promise<BridgeError>;
+  isCancelled: boolean = false;
   private readonly buffer: DeliveryBuffer;
   private readonly tuner: PrefetchTuner | undefined;
   private channel: Channel | undefined;
   private consumerTag: string = '';
   private stop: (why: BridgeError) => void = () => {};
-  private cancelled: boolean = false;
   private taking: boolean = true;
   /** The last request for a consumer, and how many replacements are under way. */
   private subscribed: Promise<void> = Promise.resolve();
@@ -52,9 +50,11 @@ export class Consumer {
   private acknowledgedThrough: Position = 0;
 
   constructor(
-    private readonly connection: Connection,
+    private readonly connection: AmqpConnection,
     intake: Intake,
-    private readonly spec: ConsumerSpec,
+    private readonly spec: QueueConsumerSpec,
+    /** Asked once the consumer has ended: whether the broker delivers its unacknowledged messages again. */
+    private readonly willRedeliver: () => Promise<boolean>,
   ) {
     const { options, context, matcher } = spec;
     // A keyed table's window is fixed: its consumer is exclusive and cannot be replaced, and a quorum
@@ -89,10 +89,6 @@ export class Consumer {
     return this.lastTransient > this.safeThrough;
   }
 
-  get isCancelled(): boolean {
-    return this.cancelled;
-  }
-
   private get prefetch(): number {
     return this.tuner?.count ?? maxPrefetch(this.spec.options, this.spec.context);
   }
@@ -111,7 +107,7 @@ export class Consumer {
 
   /**
    * Later deliveries stay unacknowledged, and go back when the channel closes. The consumer is not
-   * cancelled, because a standby would take that as its turn while rows are still being written.
+   * cancelled, because a standby would take over while rows are still being written.
    */
   close(how: CloseMode): Promise<void> {
     this.taking = false;
@@ -173,14 +169,14 @@ export class Consumer {
       () => true,
       () => false,
     );
-    if ((isOpen && !this.cancelled) || !(await this.spec.willRedeliver())) return;
+    if ((isOpen && !this.isCancelled) || !(await this.willRedeliver())) return;
     throw new BridgeError('RABBITMQ_CONSUMER_ENDED', 'RabbitMQ has taken its messages back.', {
       retry: true,
     });
   }
 
   private endedByBroker(how: string): void {
-    this.cancelled = true;
+    this.isCancelled = true;
     const message = `RabbitMQ at ${this.connection.address.label} ${how}.`;
     this.stop(new BridgeError('RABBITMQ_CONSUMER_ENDED', message, { retry: true }));
   }

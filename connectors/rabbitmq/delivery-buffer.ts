@@ -1,6 +1,6 @@
 import type { Message as Delivery } from 'amqplib';
 import type { Pausable } from '../common/backpressure.ts';
-import type { Frames } from './frames.ts';
+import type { FrameReader } from './frames.ts';
 import type { Spool } from './spool.ts';
 
 /**
@@ -13,7 +13,7 @@ export class DeliveryBuffer implements Pausable {
   private awaitedAnswers: number = 0;
 
   constructor(
-    private readonly frames: Frames,
+    private readonly frames: FrameReader,
     private readonly spool: Spool,
     private readonly longestPauseMs: number,
     private readonly deliver: (delivery: Delivery) => void,

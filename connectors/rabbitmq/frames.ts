@@ -21,7 +21,7 @@ interface Internals {
 }
 
 /** Adds what amqplib lacks: a way to stop reading, and headers as they were sent. It rounds 64-bit values. */
-export class Frames {
+export class FrameReader {
   private readonly internals: Internals;
   private paused: boolean = false;
 

@@ -58,14 +58,12 @@ function toJson(field: Field): string {
 }
 
 class FieldReader {
-  private readonly bytes: Buffer;
-  private readonly depth: number;
   private offset: number = 0;
 
-  constructor(bytes: Buffer, depth: number) {
-    this.bytes = bytes;
-    this.depth = depth;
-  }
+  constructor(
+    private readonly bytes: Buffer,
+    private readonly depth: number,
+  ) {}
 
   field(tag: string = this.take(1).toString()): Field {
     switch (tag) {

@@ -1,7 +1,7 @@
 import { BridgeError, type Message } from '../../src/plugin.ts';
 import { SampleBuffer } from '../common/sample-buffer.ts';
 import type { TopicMatcher } from '../common/topic-matcher.ts';
-import type { Connection } from './connection.ts';
+import type { AmqpConnection } from './connection.ts';
 import { RabbitMqMessage } from './message.ts';
 import type { RabbitMqOptions } from './options.ts';
 import { Queue } from './queue.ts';
@@ -13,7 +13,7 @@ const CLASSIC_PREFETCH = 1000;
  * connection closes. Elsewhere a temporary queue with the same bindings gets copies of new ones.
  */
 export async function* peek(
-  connection: Connection,
+  connection: AmqpConnection,
   options: RabbitMqOptions,
   matcher: TopicMatcher,
   prefetch: number,
@@ -31,10 +31,10 @@ export async function* peek(
 
   const exists = !options.declare || (await queue.exists());
   const isBusy = exists && (await queue.counts()).consumerCount > 0;
-  const facts = exists && !isBusy ? await queue.examine() : undefined;
-  if (facts && !facts.mayLimitDeliveries) {
+  const info = exists && !isBusy ? await queue.examine() : undefined;
+  if (info && !info.mayLimitDeliveries) {
     // A quorum queue puts what is handed back behind what was handed back before, so take all of that.
-    await watch(queue.name, facts.isQuorum ? prefetch : CLASSIC_PREFETCH);
+    await watch(queue.name, info.isQuorum ? prefetch : CLASSIC_PREFETCH);
   } else if (options.bindings) {
     const limits = { 'x-queue-type': 'classic', 'x-max-length': CLASSIC_PREFETCH };
     const copies = await channel.assertQueue('', { exclusive: true, durable: false, arguments: limits });
@@ -44,7 +44,7 @@ export async function* peek(
     }
     await watch(copies.queue, CLASSIC_PREFETCH);
   } else if (exists) {
-    throw cannotLook(
+    throw cannotPeek(
       queue.name,
       isBusy ? 'take messages from its consumer' : 'count against its delivery limit',
     );
@@ -55,7 +55,7 @@ export async function* peek(
   connection.ended.throwIfAborted();
 }
 
-function cannotLook(queue: string, harm: string): BridgeError {
+function cannotPeek(queue: string, harm: string): BridgeError {
   const message = `Looking into the queue "${queue}" would ${harm}. Name its exchange (bindings in the config, &exchange=NAME in a URL) to see copies of new messages, or use a file of samples.`;
   return new BridgeError('RABBITMQ_CANNOT_PEEK', message, { retry: false });
 }

@@ -1,6 +1,6 @@
 import type { Replies } from 'amqplib';
 import { BridgeError } from '../../src/plugin.ts';
-import type { Connection } from './connection.ts';
+import type { AmqpConnection } from './connection.ts';
 import {
   ACCESS_REFUSED,
   actualArgument,
@@ -12,7 +12,7 @@ import {
 import type { Binding, RabbitMqOptions } from './options.ts';
 
 /** What could be found out about an existing queue. */
-export interface QueueFacts {
+export interface QueueInfo {
   readonly isQuorum: boolean;
   /** Whether handing a message back may count toward dropping it. */
   readonly mayLimitDeliveries: boolean;
@@ -38,17 +38,16 @@ function isMissing(error: unknown): boolean {
 /** The configured queue, as seen over one connection. */
 export class Queue {
   readonly name: string;
-  private readonly connection: Connection;
-  private readonly options: RabbitMqOptions;
 
-  constructor(connection: Connection, options: RabbitMqOptions) {
+  constructor(
+    readonly connection: AmqpConnection,
+    private readonly options: RabbitMqOptions,
+  ) {
     this.name = options.queue;
-    this.connection = connection;
-    this.options = options;
   }
 
   counts(): Promise<Replies.AssertQueue> {
-    return this.connection.ask((channel) => channel.checkQueue(this.name));
+    return this.connection.request((channel) => channel.checkQueue(this.name));
   }
 
   exists(): Promise<boolean> {
@@ -56,26 +55,28 @@ export class Queue {
   }
 
   async declare(): Promise<void> {
-    await this.connection.ask((channel) => channel.assertQueue(this.name, { arguments: this.declared() }));
+    await this.connection.request((channel) =>
+      channel.assertQueue(this.name, { arguments: this.declared() }),
+    );
   }
 
   /** Binds this queue, or another one in the same way. */
   async bind(binding: Binding, queue: string = this.name): Promise<void> {
     const { exchange, exchange_type: type } = binding;
     if (type && !(await this.hasExchange(exchange))) {
-      await this.connection.ask((channel) => channel.assertExchange(exchange, type, { durable: true }));
+      await this.connection.request((channel) => channel.assertExchange(exchange, type, { durable: true }));
     }
-    await this.connection.ask((channel) =>
+    await this.connection.request((channel) =>
       channel.bindQueue(queue, exchange, bindingKey(binding), binding.arguments),
     );
   }
 
   hasExchange(name: string): Promise<boolean> {
-    return found(this.connection.ask((channel) => channel.checkExchange(name)));
+    return found(this.connection.request((channel) => channel.checkExchange(name)));
   }
 
   /** AMQP cannot describe a queue, but its refusals do. The queue must exist. */
-  async examine(): Promise<QueueFacts> {
+  async examine(): Promise<QueueInfo> {
     const { declare } = this.options;
     let difference = declare && (await this.differenceFrom(this.declared()));
     const asDeclared = declare !== undefined && difference === undefined;
@@ -151,7 +152,7 @@ export class Queue {
 
   private async differenceFrom(expected: Record<string, unknown>): Promise<string | undefined> {
     try {
-      await this.connection.ask((channel) => channel.assertQueue(this.name, { arguments: expected }));
+      await this.connection.request((channel) => channel.assertQueue(this.name, { arguments: expected }));
       return undefined;
     } catch (error) {
       if (replyCode(error) === PRECONDITION_FAILED || replyCode(error) === ACCESS_REFUSED)
@@ -164,7 +165,7 @@ export class Queue {
   private async isQuorum(): Promise<boolean> {
     const probe = { arguments: { 'x-stream-offset': 'next' } };
     try {
-      await this.connection.ask((channel) => channel.consume(this.name, () => {}, probe));
+      await this.connection.request((channel) => channel.consume(this.name, () => {}, probe));
       return false;
     } catch (error) {
       if (replyCode(error) !== PRECONDITION_FAILED) throw error;

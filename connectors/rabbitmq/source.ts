@@ -1,26 +1,25 @@
 import type { Inspection, Intake, Message, Source, SourceContext } from '../../src/plugin.ts';
 import { NO_CAPTURES, TopicMatcher } from '../common/topic-matcher.ts';
 import type { Captures } from '../common/topic-pattern.ts';
-import { Connection } from './connection.ts';
+import { AmqpConnection } from './connection.ts';
 import { requestError } from './errors.ts';
 import { maxPrefetch, type RabbitMqOptions } from './options.ts';
 import { peek } from './peek.ts';
-import { declarationCaveat, Queue, type QueueFacts } from './queue.ts';
-import { runShift } from './shift.ts';
+import { declarationCaveat, Queue, type QueueInfo } from './queue.ts';
+import { ConsumerSession } from './session.ts';
 import { virtualHostOf } from './url.ts';
 
 export class RabbitMqSource implements Source {
   readonly claims: readonly string[];
   readonly captures: readonly string[];
   readonly caveat: string | undefined;
-  private readonly options: RabbitMqOptions;
-  private readonly context: SourceContext;
   private readonly matcher: TopicMatcher;
   private readonly warned: Set<string> = new Set();
 
-  constructor(options: RabbitMqOptions, context: SourceContext) {
-    this.options = options;
-    this.context = context;
+  constructor(
+    private readonly options: RabbitMqOptions,
+    private readonly context: SourceContext,
+  ) {
     const patterns = [
       ...(options.captures ?? []),
       ...(options.bindings ?? []).map((each) => each.routing_key),
@@ -39,12 +38,12 @@ export class RabbitMqSource implements Source {
 
   async run(intake: Intake, signal: AbortSignal): Promise<void> {
     const { options, context, matcher } = this;
-    let connection: Connection | undefined;
+    let connection: AmqpConnection | undefined;
     try {
-      connection = await Connection.open(options, signal);
+      connection = await AmqpConnection.open(options, signal);
       const queue = new Queue(connection, options);
-      const facts = await this.prepare(queue, intake);
-      await runShift({ connection, queue, facts, intake, options, context, matcher });
+      const { isQuorum } = await this.prepare(queue, intake);
+      await new ConsumerSession(queue, isQuorum, { options, context, matcher }, intake).run();
     } catch (error) {
       if (!signal.aborted) throw explained(error, connection);
     } finally {
@@ -53,9 +52,9 @@ export class RabbitMqSource implements Source {
   }
 
   async *peek(signal: AbortSignal): AsyncGenerator<Message> {
-    let connection: Connection | undefined;
+    let connection: AmqpConnection | undefined;
     try {
-      connection = await Connection.open(this.options, signal);
+      connection = await AmqpConnection.open(this.options, signal);
       yield* peek(connection, this.options, this.matcher, maxPrefetch(this.options, this.context));
     } catch (error) {
       if (!signal.aborted) throw explained(error, connection);
@@ -65,10 +64,10 @@ export class RabbitMqSource implements Source {
   }
 
   async inspect(signal: AbortSignal): Promise<Inspection> {
-    const connection = await Connection.open(this.options, signal);
+    const connection = await AmqpConnection.open(this.options, signal);
     try {
       for (const { exchange, exchange_type } of this.options.bindings ?? []) {
-        if (!exchange_type) await connection.ask((channel) => channel.checkExchange(exchange));
+        if (!exchange_type) await connection.request((channel) => channel.checkExchange(exchange));
       }
       const queue = new Queue(connection, this.options);
       if (this.options.declare && !(await queue.exists())) return { backlog: 0 };
@@ -83,7 +82,7 @@ export class RabbitMqSource implements Source {
     }
   }
 
-  private async prepare(queue: Queue, intake: Intake): Promise<QueueFacts> {
+  private async prepare(queue: Queue, intake: Intake): Promise<QueueInfo> {
     const name = `the RabbitMQ queue "${queue.name}"`;
     if (!(await queue.exists())) {
       await intake.reportSubscription({ name, state: 'missing' });
@@ -92,16 +91,16 @@ export class RabbitMqSource implements Source {
     }
     await intake.reportSubscription({ name, state: 'present' });
     for (const binding of this.options.bindings ?? []) await queue.bind(binding);
-    const facts = await queue.examine();
-    if (facts.refusal) throw facts.refusal;
-    for (const warning of facts.warnings) {
+    const info = await queue.examine();
+    if (info.refusal) throw info.refusal;
+    for (const warning of info.warnings) {
       if (!this.warned.has(warning)) this.context.log.warn(warning);
       this.warned.add(warning);
     }
-    return facts;
+    return info;
   }
 }
 
-function explained(error: unknown, connection: Connection | undefined): unknown {
+function explained(error: unknown, connection: AmqpConnection | undefined): unknown {
   return connection ? (connection.failure ?? requestError(error, connection.address)) : error;
 }

@@ -2,36 +2,33 @@
 import { createHash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Log } from '../../src/plugin.ts';
-import type { Connection } from './connection.ts';
 import { ACCESS_REFUSED, RESOURCE_LOCKED, replyCode, replyText } from './errors.ts';
-import type { Queue, QueueFacts } from './queue.ts';
+import type { Queue } from './queue.ts';
 
 const POLL_MS = 500;
 
-export interface Turn {
-  readonly connection: Connection;
-  readonly queue: Queue;
-  readonly facts: QueueFacts;
-  readonly log: Log;
-  consume(exclusive: boolean): Promise<void>;
-}
+type Consume = (exclusive: boolean) => Promise<void>;
 
 /** Starts consuming once nobody else does. */
-export async function consumeAlone(turn: Turn): Promise<void> {
-  const { connection, queue, log } = turn;
-  if (await tryTurn(turn)) return;
+export async function consumeAlone(
+  queue: Queue,
+  isQuorum: boolean,
+  consume: Consume,
+  log: Log,
+): Promise<void> {
+  if (await tryConsume(queue, isQuorum, consume)) return;
   log.info(`Standing by: the queue "${queue.name}" has another consumer, and a keyed table allows only one.`);
   do {
-    // Uneven, so that two standbys do not keep asking at the same moment.
-    await sleep(POLL_MS * (1 + Math.random()), undefined, { signal: connection.ended });
-  } while (!(await tryTurn(turn)));
+    // Jittered, so that two standbys do not keep asking at the same moment.
+    await sleep(POLL_MS * (1 + Math.random()), undefined, { signal: queue.connection.ended });
+  } while (!(await tryConsume(queue, isQuorum, consume)));
   log.info(`Took over the queue "${queue.name}".`);
 }
 
-async function tryTurn({ connection, queue, facts, consume }: Turn): Promise<boolean> {
+async function tryConsume(queue: Queue, isQuorum: boolean, consume: Consume): Promise<boolean> {
   const isFree = async (): Promise<boolean> => (await queue.counts()).consumerCount === 0;
   if (!(await isFree())) return false;
-  if (facts.isQuorum && (await isLockedByAnother(connection, queue.name))) return false;
+  if (isQuorum && (await isLockedByAnother(queue))) return false;
   try {
     await consume(true);
   } catch (error) {
@@ -44,11 +41,11 @@ async function tryTurn({ connection, queue, facts, consume }: Turn): Promise<boo
 }
 
 /** Quorum queues ignore `exclusive`, so the lock is an empty queue that goes when its connection does. */
-async function isLockedByAnother(connection: Connection, queue: string): Promise<boolean> {
+async function isLockedByAnother({ connection, name: queue }: Queue): Promise<boolean> {
   const name = queue.length <= 60 ? queue : createHash('sha256').update(queue).digest('hex');
   try {
     const lock = { exclusive: true, durable: false, arguments: { 'x-queue-type': 'classic' } };
-    await connection.ask((channel) => channel.assertQueue(`${name}.dh-bridge-lock`, lock));
+    await connection.request((channel) => channel.assertQueue(`${name}.dh-bridge-lock`, lock));
     return false;
   } catch (error) {
     if (replyCode(error) === RESOURCE_LOCKED) return true;
