@@ -6,10 +6,11 @@ import { type Config, loadConfig } from './config/load.ts';
 import type { Plan } from './config/plan.ts';
 import { planPipelines } from './config/planner.ts';
 import type { Settings } from './config/schema.ts';
+import { sleep, systemClock } from './core/clock.ts';
 import type { Log } from './core/log.ts';
 import { builtInFormats } from './formats/index.ts';
+import { systemRuntime } from './pipeline/context.ts';
 import { Pipeline } from './pipeline/pipeline.ts';
-import { pause } from './pipeline/waiting.ts';
 import { startTelemetry } from './telemetry/index.ts';
 import { createLog } from './telemetry/log.ts';
 
@@ -47,13 +48,13 @@ export async function runBridge(
     secrets,
     log,
   });
-  pipelines.push(...plans.map((plan) => new Pipeline(plan, telemetry.observer)));
+  pipelines.push(...plans.map((plan) => new Pipeline(plan, systemRuntime(plan, telemetry.observer))));
 
   const finished = new AbortController();
   const giveUp = async (): Promise<void> => {
     if (!stop.aborted) await once(stop, 'abort');
     log.info('stopping');
-    await pause(settings.shutdown_timeout, finished.signal);
+    await sleep(systemClock, settings.shutdown_timeout, finished.signal);
     log.warn('shutdown_timeout has passed; the brokers keep what was not acknowledged');
   };
   await Promise.race([Promise.all(pipelines.map((pipeline) => pipeline.run(stop))), giveUp()]);

@@ -2,10 +2,11 @@ import { isUtf8 } from 'node:buffer';
 import { existsSync } from 'node:fs';
 import type { Plan } from '../config/plan.ts';
 import { bytesOf, type Span } from '../core/message.ts';
-import { openDeadLetters } from '../pipeline/context.ts';
+import { openDeadLetters, systemRuntime } from '../pipeline/context.ts';
 import { replay } from '../pipeline/replay.ts';
 import type { DeadLetter, DeadLetters } from '../state/dead-letters.ts';
-import { loadPlans, withDeephaven } from './pipelines.ts';
+import { systemHost } from '../state/disk.ts';
+import { loadPlans } from './pipelines.ts';
 import type { Terminal } from './terminal.ts';
 
 export async function list(
@@ -41,17 +42,15 @@ export async function replayAll(
         `${plan.name}: a replay could put an old value over a newer one; set table.version, or pass --force`,
       );
     }
-    await withDeephaven(plan, (client) =>
-      replay(plan, client, letters, {
-        delivered(count): void {
-          delivered += count;
-        },
-        failed(letter): void {
-          failed++;
-          terminal.print(asLine(plan, letter));
-        },
-      }),
-    );
+    await replay(plan, systemRuntime(plan), {
+      delivered(count): void {
+        delivered += count;
+      },
+      failed(letter): void {
+        failed++;
+        terminal.print(asLine(plan, letter));
+      },
+    });
   });
   terminal.print(`${delivered} delivered, ${failed} still dead letters`);
   return failed === 0;
@@ -63,7 +62,7 @@ async function forEachStore(
   use: (plan: Plan, letters: DeadLetters) => Promise<void>,
 ): Promise<void> {
   for (const plan of plans.filter(({ deadLetters }) => existsSync(deadLetters.directory))) {
-    const letters = await openDeadLetters(plan);
+    const letters = await openDeadLetters(systemHost, plan);
     await use(plan, letters).finally(() => letters.close());
   }
 }

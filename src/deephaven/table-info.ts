@@ -16,6 +16,8 @@ export interface TableInfo {
   /** Those that a write fills, which leaves out what a view has added. */
   readonly columns: readonly ColumnInfo[];
   readonly size: number;
+  /** An append table under a view, such as a sorted one, in which new rows need not come last. */
+  readonly isReordered?: boolean;
 }
 
 /** Undefined for the table without columns that stands in for a deleted variable. */
@@ -37,6 +39,7 @@ export function tableInfo({ schema, size }: TableDescription): TableInfo | undef
         arrowType,
       })),
     size,
+    isReordered: metadata.get('deephaven:attribute.AppendOnly') !== 'true',
   };
 }
 

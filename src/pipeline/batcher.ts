@@ -1,169 +1,143 @@
-import { BadMessage, describeError, NotReady } from '../core/errors.ts';
+import type { Plan } from '../config/plan.ts';
+import type { Clock } from '../core/clock.ts';
+import { Condition } from '../core/condition.ts';
+import { BadMessage } from '../core/errors.ts';
 import type { Message, Position } from '../core/message.ts';
-import type { MessageDecoder } from '../mapping/message-decoder.ts';
+import type { Batch } from '../table/batch.ts';
 import type { TableHeader } from '../table/header.ts';
-import type { Context } from './context.ts';
-import type { Lessons } from './lessons.ts';
-import { Load, positionText } from './load.ts';
+import type { PipelineContext } from './context.ts';
+import { PendingBatch, positionText } from './pending-batch.ts';
+import type { StreamCursor } from './position-store.ts';
+import type { Refusals } from './refusals.ts';
 
-export interface BatcherHooks {
-  /** A load takes no more messages, and is to be written after those sealed before it. */
-  sealed(load: Load): void;
-  /** A decoder waits for a schema. Nothing is taken until the promise settles. */
-  waiting(ready: Promise<void>): Promise<void>;
-  /** Messages may be taken again. */
-  hasRoom(): void;
-  /** How many messages the source is known to have that are not yet taken. */
-  unread(): number;
+/** Appends the rows of the message at hand, or throws and appends none. */
+export interface RowProducer {
+  map(rows: Batch): void;
 }
 
-/** One load is being added while the next is being uploaded. */
+/** One batch is being added while the next is being uploaded. */
 const MOST_SEALED = 2;
-/** Under a backlog a load may fill for this many intervals, since large ones cost the server least. */
+/** Under a backlog a batch may fill for this many intervals, since large ones cost the server least. */
 const BACKLOG_INTERVALS = 5;
 
-/** Maps messages into loads, and decides when each is written. */
+/** Collects one table's rows into batches, and decides when each is sealed for writing. */
 export class Batcher {
-  private load: Load;
-  private readonly spare: Load[] = [];
-  private sealedCount: number = 0;
+  /** Counts the messages that the source is known to have ready, beyond those that were added. */
+  unread: () => number = () => 0;
+  private batch: PendingBatch;
+  private readonly spare: PendingBatch[] = [];
+  /** Oldest first, until they are recycled. */
+  private readonly sealed: PendingBatch[] = [];
+  private handedOut: number = 0;
+  private readonly hasSealed: Condition = new Condition();
   /** `due` waits for the writer to be idle, `urgent` only for a free place, and `full` takes nothing more. */
   private readiness: 'empty' | 'filling' | 'due' | 'urgent' | 'full' = 'empty';
-  private waitsForSchema: boolean = false;
-  private stopped: boolean = false;
   private sealedAt: number = Number.NEGATIVE_INFINITY;
   private cancelTimer: () => void = () => {};
-  private readonly maxRows: number;
-  private readonly maxBytes: number;
+  private readonly limits: Plan['batch'];
+  private readonly clock: Clock;
 
   constructor(
-    private readonly context: Context,
+    private readonly context: PipelineContext,
     private readonly header: TableHeader,
-    private readonly mapper: MessageDecoder,
-    private readonly lessons: Lessons,
-    private readonly hooks: BatcherHooks,
+    readonly cursors: readonly StreamCursor[],
+    private readonly refusals: Refusals,
   ) {
-    this.load = new Load(header);
-    this.maxRows = context.plan.batch.maxRows;
-    this.maxBytes = context.plan.batch.maxBytes;
+    this.batch = new PendingBatch(header);
+    this.limits = context.plan.batch;
+    this.clock = context.runtime.clock;
   }
 
   get hasRoom(): boolean {
-    return this.readiness !== 'full' && !this.waitsForSchema && !this.stopped;
+    return this.readiness !== 'full';
   }
 
-  /** Everything that was taken has been written. */
+  /** Everything that was added has been written. */
   get isIdle(): boolean {
-    return this.readiness === 'empty' && this.sealedCount === 0;
+    return this.readiness === 'empty' && this.sealed.length === 0;
   }
 
-  /** Messages in the load that is being filled. */
+  /** Messages in the batch that is being filled. */
   get unsealed(): number {
-    return this.load.messages;
+    return this.batch.messages;
   }
 
-  get waitingSince(): number | undefined {
-    return this.readiness === 'empty' ? undefined : this.load.began;
-  }
-
-  /** False means that the message was not taken. Otherwise the cursor moves past it. */
-  take(cursor: Cursor, message: Message, rejection?: string): boolean {
-    if (!this.hasRoom) return false;
-    const { load, lessons } = this;
-    const rowsBefore = load.batch.length;
-    try {
-      if (rejection) throw new BadMessage(rejection);
-      if (lessons.refused.size > 0) this.throwIfRefused(cursor, message);
-      this.mapper.load(message);
-      this.mapper.mappers[0].map(load.batch);
-      if (load.batch.length > rowsBefore) load.noteRows(cursor.name, message.position, rowsBefore);
-    } catch (error) {
-      load.batch.truncate(rowsBefore);
-      if (error instanceof NotReady) return this.waitFor(error);
-      // Even a fault in a decoder costs only this message.
-      load.setAside(
-        cursor.name,
-        message,
-        error instanceof BadMessage ? error : new BadMessage(describeError(error)),
-      );
+  /** Adds a message, unless the table has it already. Only BadMessage makes a dead letter; other errors pass. */
+  add(stream: number, message: Message, producer: RowProducer): void {
+    const { batch, refusals, limits } = this;
+    const cursor = this.cursors[stream];
+    const { position } = message;
+    if (position < cursor.next) return;
+    if (cursor.written === undefined || !cursor.written.has(position)) {
+      const rowsBefore = batch.rows.length;
+      try {
+        if (refusals.byPosition.size > 0) refusals.throwIfRefused(positionText(cursor.name, position));
+        producer.map(batch.rows);
+        if (batch.rows.length > rowsBefore) batch.noteRows(cursor.name, position, rowsBefore);
+      } catch (error) {
+        if (!(error instanceof BadMessage)) throw error;
+        batch.addLetter(cursor.name, message, error, this.clock.now());
+      }
+      batch.messages++;
     }
-    cursor.next = message.position + 1;
+    if (position > cursor.next) batch.noteGap(stream, { from: cursor.next, to: position });
+    cursor.next = position + 1;
     if (this.readiness === 'empty') this.begin(message.received);
-    const count = ++load.messages;
     if (
-      Math.max(count, load.batch.length) >= this.maxRows ||
-      count >= lessons.messageLimit ||
-      load.byteLength >= this.maxBytes
+      Math.max(batch.messages, batch.rows.length) >= limits.maxRows ||
+      batch.messages >= refusals.messageLimit ||
+      batch.byteLength >= limits.maxBytes
     ) {
       this.reach('full');
     }
-    return true;
   }
 
-  /** Moves the cursor with no message, which still has to be committed. */
-  pass(cursor: Cursor, next: Position): boolean {
-    if (!this.hasRoom) return false;
-    if (next <= cursor.next) return true;
+  /** Moves a cursor over positions that hold no message, which still has to be committed. */
+  skipTo(stream: number, next: Position): void {
+    const cursor = this.cursors[stream];
+    if (next <= cursor.next) return;
+    this.batch.noteGap(stream, { from: cursor.next, to: next });
     cursor.next = next;
-    if (this.readiness === 'empty') this.begin(Date.now());
-    return true;
+    if (this.readiness === 'empty') this.begin(this.clock.now());
   }
 
+  /** Seals what there is without waiting for the interval. */
   flush(): void {
     if (this.readiness === 'filling' || this.readiness === 'due') this.reach('urgent');
   }
 
-  /** Takes back the oldest sealed load, once it has been written. */
-  recycle(load: Load): void {
-    load.clear();
-    this.spare.push(load);
-    this.sealedCount--;
+  /** Hands out the sealed batches in order. */
+  async next(signal: AbortSignal): Promise<PendingBatch> {
+    await this.hasSealed.until(() => this.handedOut < this.sealed.length, signal);
+    return this.sealed[this.handedOut++];
+  }
+
+  /** Takes back the oldest batch, once it has been written. */
+  recycle(): void {
+    const [written] = this.sealed.splice(0, 1);
+    written.clear();
+    this.spare.push(written);
+    this.handedOut--;
+    this.context.status.waitingSince =
+      this.sealed.at(0)?.began ?? (this.readiness === 'empty' ? undefined : this.batch.began);
     this.sealIfReady();
-    this.announceRoom();
   }
 
   stop(): void {
     this.cancelTimer();
-    this.stopped = true;
-  }
-
-  private announceRoom(): void {
-    this.hooks.hasRoom();
-    this.context.changed.notify();
-  }
-
-  private throwIfRefused(cursor: Cursor, message: Message): void {
-    const refusal = this.lessons.refused.get(positionText(cursor.name, message.position));
-    if (refusal) throw refusal;
-  }
-
-  private waitFor({ ready }: NotReady): false {
-    this.waitsForSchema = true;
-    void this.hooks.waiting(ready).then(() => {
-      this.waitsForSchema = false;
-      this.announceRoom();
-    });
-    return false;
   }
 
   private begin(received: number): void {
     this.readiness = 'filling';
-    this.load.began = received;
-    this.context.vitals.waitingSince ??= received;
+    this.batch.began = received;
+    this.context.status.waitingSince ??= received;
     // Every write starts a cycle of the whole server, so all tables wait for the same ticks.
-    const { intervalMs } = this.context.plan.batch;
-    const intervals = this.hooks.unread() > this.maxRows ? BACKLOG_INTERVALS : 1;
+    const { intervalMs, maxRows } = this.limits;
+    const intervals = this.unread() > maxRows ? BACKLOG_INTERVALS : 1;
     const tick = (Math.floor(this.sealedAt / intervalMs) + intervals) * intervalMs;
-    const delay = intervalMs === 0 ? 0 : tick - performance.now();
-    const onDue = (): void => this.reach('due');
-    if (delay > 0) {
-      // Timers can fire a millisecond early, which would allow two writes in one interval.
-      const timer = setTimeout(onDue, delay + 1);
-      this.cancelTimer = () => clearTimeout(timer);
-    } else {
-      const immediate = setImmediate(onDue);
-      this.cancelTimer = () => clearImmediate(immediate);
-    }
+    const delay = intervalMs === 0 ? 0 : tick - this.clock.monotonic();
+    // Timers can fire a millisecond early, which would allow two writes in one interval.
+    this.cancelTimer = this.clock.schedule(delay > 0 ? delay + 1 : 0, () => this.reach('due'));
   }
 
   private reach(readiness: 'due' | 'urgent' | 'full'): void {
@@ -173,20 +147,14 @@ export class Batcher {
   }
 
   private sealIfReady(): void {
-    const { readiness } = this;
-    if (this.stopped || readiness === 'empty' || readiness === 'filling') return;
-    if (this.sealedCount >= (readiness === 'due' ? 1 : MOST_SEALED)) return;
-    const { load } = this;
-    this.load = this.spare.pop() ?? new Load(this.header);
+    const { readiness, batch } = this;
+    if (readiness === 'empty' || readiness === 'filling') return;
+    if (this.sealed.length >= (readiness === 'due' ? 1 : MOST_SEALED)) return;
+    batch.ends = this.cursors.map(({ next }) => next);
+    this.sealed.push(batch);
+    this.batch = this.spare.pop() ?? new PendingBatch(this.header);
     this.readiness = 'empty';
-    this.sealedCount++;
-    this.sealedAt = performance.now();
-    this.hooks.sealed(load);
+    this.sealedAt = this.clock.monotonic();
+    this.hasSealed.notify();
   }
-}
-
-/** How far one stream has been taken. */
-export interface Cursor {
-  readonly name: string;
-  next: Position;
 }

@@ -1,7 +1,8 @@
+import type { TableHandle } from '../coordination/table-handle.ts';
 import { BridgeError } from '../core/errors.ts';
+import type { MappingSpec } from '../mapping/spec.ts';
 import type { Rows } from '../table/rows.ts';
-import { type Context, overcome } from './context.ts';
-import type { Target } from './target.ts';
+import type { PipelineContext } from './context.ts';
 
 const PRIMITIVE_TYPES = /^(boolean|byte|short|int|long|float|double|char|instant)$/;
 /** What the server spends beside a value's own bytes: on a Java object, and on a key's place in its map. */
@@ -10,22 +11,22 @@ const KEY_BYTES = 100;
 
 /** Keeps a table within `max_rows`, so that a long backlog cannot exhaust the server's heap. */
 export class Capacity {
-  /** An upper bound, but for other replicas' rows since the last `measure`. */
+  /** The last measured size plus the rows admitted since. Other replicas' rows show at the next `measure`. */
   private size: number = 0;
   private rowsSeen: number = 0;
   private bytesSeen: number = 0;
   private readonly overheadBytes: number;
 
   constructor(
-    private readonly context: Context,
-    private readonly target: Target,
+    private readonly context: PipelineContext,
+    private readonly table: TableHandle,
+    { columns }: MappingSpec,
     private readonly heapBytes: number,
   ) {
-    const { columns, table } = target.mapping;
     const objects = columns.filter(
       ({ type, bookkeeping }) => !bookkeeping && !PRIMITIVE_TYPES.test(type.name),
     );
-    this.overheadBytes = objects.length * OBJECT_BYTES + (table.kind === 'keyed' ? KEY_BYTES : 0);
+    this.overheadBytes = objects.length * OBJECT_BYTES + (table.header.kind === 'keyed' ? KEY_BYTES : 0);
   }
 
   private get maxRows(): number {
@@ -36,14 +37,14 @@ export class Capacity {
   /** Also checks that the name still means this table. */
   async measure(): Promise<number> {
     const seenBefore = this.rowsSeen;
-    const { size } = await this.target.attachment.check();
+    const size = await this.table.check();
     this.size = size + (this.rowsSeen - seenBefore);
     return size;
   }
 
   /** Waits until at least `least` rows fit, and says how many of `adds` do. */
   async admit(adds: Rows, least: number, signal: AbortSignal): Promise<number> {
-    const { kind } = this.target.mapping.table;
+    const { kind } = this.table.header;
     if (kind === 'blink' || adds.length === 0) return adds.length;
     this.rowsSeen += adds.length;
     this.bytesSeen += adds.byteLength;
@@ -51,7 +52,7 @@ export class Capacity {
       await this.measure();
       // A keyed table's rows may all be updates, so it takes whole batches until it is over the limit.
       const needed = kind === 'keyed' ? 0 : least;
-      await overcome(this.context, 'capacity', async () => this.requireRoom(needed), signal);
+      await this.context.status.retryWhilePaused('capacity', async () => this.requireRoom(needed), signal);
     }
     const admitted = kind === 'keyed' ? adds.length : Math.min(adds.length, this.maxRows - this.size);
     if (admitted === adds.length) this.size += admitted;

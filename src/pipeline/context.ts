@@ -1,38 +1,31 @@
 import type { Plan } from '../config/plan.ts';
 import type { Observer } from '../core/status.ts';
+import type { StatusTracker } from '../core/status-tracker.ts';
+import type { DeephavenClient } from '../deephaven/api.ts';
+import { Deephaven } from '../deephaven/client.ts';
 import { DeadLetters } from '../state/dead-letters.ts';
-import { systemHost } from '../state/disk.ts';
-import type { Obstacle, Vitals } from './vitals.ts';
-import { type Condition, persist } from './waiting.ts';
+import { type Host, systemHost } from '../state/disk.ts';
 
-/** What all the parts of one pipeline share. */
-export interface Context {
-  readonly plan: Plan;
-  readonly vitals: Vitals;
+/** All of the outside world but the broker. A simulation hands in its own. */
+export interface Runtime extends Host {
   readonly observer: Observer;
-  /** Notified of every change that another part may be waiting for. */
-  readonly changed: Condition;
+  createClient(): DeephavenClient;
 }
 
-export function openDeadLetters({ deadLetters, log }: Plan): Promise<DeadLetters> {
-  return DeadLetters.open(systemHost, deadLetters.directory, { maxBytes: deadLetters.maxBytes, log });
+/** What the parts of one pipeline share. */
+export interface PipelineContext {
+  readonly plan: Plan;
+  readonly runtime: Runtime;
+  readonly status: StatusTracker;
 }
 
-/** Retries `attempt`, and shows the pipeline as paused meanwhile. */
-export async function overcome<Result>(
-  { vitals }: Pick<Context, 'vitals'>,
-  obstacle: Obstacle,
-  attempt: () => Promise<Result>,
-  signal: AbortSignal,
-): Promise<Result> {
-  let blocked = false;
-  const onFailure = (error: unknown): void => {
-    blocked = true;
-    vitals.block(obstacle, error);
-  };
-  try {
-    return await persist(attempt, onFailure, signal);
-  } finally {
-    if (blocked) vitals.unblock(obstacle);
-  }
+const NO_OBSERVER: Observer = { acknowledged: () => {}, rejected: () => {} };
+
+/** The real clock, disk and server. */
+export function systemRuntime({ deephaven, log }: Plan, observer: Observer = NO_OBSERVER): Runtime {
+  return { ...systemHost, observer, createClient: () => new Deephaven(deephaven, log) };
+}
+
+export function openDeadLetters(host: Host, { deadLetters, log }: Plan): Promise<DeadLetters> {
+  return DeadLetters.open(host, deadLetters.directory, { maxBytes: deadLetters.maxBytes, log });
 }

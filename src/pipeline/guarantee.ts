@@ -1,6 +1,6 @@
 import { type Plan, readsLog } from '../config/plan.ts';
 import type { MappingSpec } from '../mapping/spec.ts';
-import { holdsPosition } from './target.ts';
+import { holdsOffsets } from './target.ts';
 
 /** What the pipeline promises with this table, and why. */
 export function guaranteeOf(plan: Plan, mapping: MappingSpec): string {
@@ -12,7 +12,7 @@ export function guaranteeOf(plan: Plan, mapping: MappingSpec): string {
 function delivery(plan: Plan, mapping: MappingSpec): string {
   const keyed = mapping.table.kind === 'keyed';
   if (plan.source.caveat) return `at most once, because ${plan.source.caveat}`;
-  if (holdsPosition(mapping)) return 'exactly once, because the table holds its own offsets';
+  if (holdsOffsets(mapping)) return 'exactly once, because the table holds its own offsets';
   if (keyed) return 'at least once and in order, so a repeat leaves a keyed table as it was';
   if (!readsLog(plan)) return 'at least once, because the broker repeats what was not acknowledged';
   return plan.table.exactlyOnce

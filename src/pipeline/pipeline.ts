@@ -1,105 +1,194 @@
 import { type Plan, readsLog } from '../config/plan.ts';
+import { formatMember, type GroupMember } from '../coordination/membership.ts';
+import { raceAndCancel, withAnySignal } from '../core/cancellation.ts';
+import { randomId } from '../core/clock.ts';
 import { BridgeError } from '../core/errors.ts';
-import type { Intake } from '../core/source.ts';
-import type { Observer, PipelineStatus } from '../core/status.ts';
-import { type Archive, SharedArchive } from './archive.ts';
-import type { Context } from './context.ts';
-import type { Feed } from './feed.ts';
-import { LogFeed } from './log-feed.ts';
-import { QueueFeed } from './queue-feed.ts';
-import { Sink } from './sink.ts';
-import { SoleArchive } from './sole-archive.ts';
-import { Vitals } from './vitals.ts';
-import { Condition, persist, together } from './waiting.ts';
+import { retry } from '../core/retry.ts';
+import type { AssignmentSpec, Intake, QueueSpec } from '../core/source.ts';
+import type { PipelineStatus } from '../core/status.ts';
+import { StatusTracker } from '../core/status-tracker.ts';
+import { KeyedRecovery } from '../recovery/keyed-recovery.ts';
+import { LogRecovery } from '../recovery/log-recovery.ts';
+import type { QueueRecovery } from '../recovery/queue-recovery.ts';
+import { SharedRecovery } from '../recovery/shared-recovery.ts';
+import type { DeadLetters } from '../state/dead-letters.ts';
+import { openDeadLetters, type PipelineContext, type Runtime } from './context.ts';
+import { LogBuffer } from './log-buffer.ts';
+import { LogPositions } from './log-positions.ts';
+import { QueueBuffer } from './queue-buffer.ts';
+import { QueuePosition } from './queue-position.ts';
+import type { SourceBuffer } from './source-buffer.ts';
+import { TableWriter } from './table-writer.ts';
 
-/** One source and one table. Each side reconnects by itself, and the feed between them outlasts the table's faults. */
+/** A server is taken to run this long after it was last seen: longer than a tick, and shorter than a restart. */
+const SEEN_FOR_MS = 1500;
+
+/** One table, with the kind of recovery that its source needs. */
+interface Table {
+  readonly writer: TableWriter;
+  readonly logs?: LogRecovery;
+  readonly queue?: QueueRecovery;
+}
+
+/** One source and its tables. Each reconnects by itself, and the buffer between them outlasts the tables' faults. */
 export class Pipeline {
-  private readonly context: Context;
-  /** A log needs none, since it can be read again. */
-  private readonly archive: Archive | undefined;
-  private readonly sink: Sink;
-  private readonly subscriptions: Set<string> = new Set();
+  private readonly context: PipelineContext;
+  private readonly startedAt: number;
+  private tables: readonly Table[] = [];
+  private buffer: SourceBuffer | undefined = undefined;
+  /** Nothing will be written any more, so a source must not wait for a drain. */
+  private isHalted: boolean = false;
 
-  constructor(plan: Plan, observer: Observer) {
-    this.context = { plan, observer, vitals: new Vitals(plan.log), changed: new Condition() };
-    const QueueArchive = plan.mapping.table.kind === 'keyed' ? SoleArchive : SharedArchive;
-    this.archive = readsLog(plan) ? undefined : new QueueArchive(this.context);
-    this.sink = new Sink(this.context, this.archive);
+  constructor(plan: Plan, runtime: Runtime) {
+    this.context = { plan, runtime, status: new StatusTracker(plan.log, runtime.clock) };
+    this.startedAt = runtime.clock.now();
   }
 
   status(): PipelineStatus {
-    const { plan, vitals } = this.context;
-    return vitals.status(
+    const { plan, status } = this.context;
+    return status.snapshot(
       plan.name,
       plan.mapping.table.name,
-      this.sink.feed?.backlog() ?? { lag: 0, waiting: 0 },
+      this.buffer?.backlog() ?? { lag: 0, waiting: 0 },
     );
   }
 
   /** Runs until `stop` is aborted and the source has drained. A failure shows in the status. */
   async run(stop: AbortSignal): Promise<void> {
-    const { vitals } = this.context;
-    const keepSource = (signal: AbortSignal): Promise<never> =>
-      persist(
-        () => this.connectSource(signal),
-        (error) => vitals.block('source', error),
-        signal,
-      );
+    const { plan, runtime, status } = this.context;
+    let deadLetters: DeadLetters | undefined;
     try {
-      await together(
-        (signal) => keepSource(AbortSignal.any([stop, signal])),
-        (signal) => this.sink.run(signal),
-      );
+      deadLetters = await status.retryWhilePaused('storage', () => openDeadLetters(runtime, plan), stop);
+      this.tables = [this.createTable(deadLetters)];
+      await raceAndCancel([
+        (signal) => withAnySignal([stop, signal], (either) => this.runSource(either)),
+        ...this.tables.map(
+          ({ writer }) =>
+            (signal: AbortSignal) =>
+              writer.run(signal).finally(() => this.halt()),
+        ),
+      ]);
     } catch (error) {
-      if (error !== stop.reason) vitals.fail(error);
+      if (error !== stop.reason) status.fail(error);
+    } finally {
+      await deadLetters?.close().catch(() => {});
     }
+  }
+
+  private createTable(deadLetters: DeadLetters): Table {
+    const { context } = this;
+    const { plan, runtime: host, status } = context;
+    const options = {
+      host,
+      status,
+      log: plan.log,
+      directory: plan.journalDirectory,
+      restoreMs: plan.table.restoreMs,
+    };
+    if (readsLog(plan))
+      return {
+        writer: new TableWriter(context, deadLetters, undefined),
+        logs: new LogRecovery(options, deadLetters),
+      };
+    const queue =
+      plan.mapping.table.kind === 'keyed' ? new KeyedRecovery(options) : new SharedRecovery(options);
+    return { writer: new TableWriter(context, deadLetters, queue), queue };
+  }
+
+  private halt(): Promise<void> | undefined {
+    this.isHalted = true;
+    return this.buffer?.close('lost');
+  }
+
+  private runSource(signal: AbortSignal): Promise<never> {
+    const { status, runtime } = this.context;
+    const onFailure = (error: unknown): void => status.pause('source', error);
+    return retry(() => this.connectSource(signal), { onFailure, signal, clock: runtime.clock });
   }
 
   private async connectSource(signal: AbortSignal): Promise<never> {
-    const { plan, changed } = this.context;
+    const { plan, status } = this.context;
     // Deliveries that wait out a long outage time out, and use up the broker's limit on attempts.
-    await changed.until(() => this.sink.isReady, signal);
-    await this.requireJournal();
-    const dismissal = new AbortController();
+    for (const { writer } of this.tables) await writer.ready(signal);
+    await this.checkJournals();
+    const connection = new AbortController();
     try {
-      await plan.source.run(this.intake(dismissal), AbortSignal.any([signal, dismissal.signal]));
+      await withAnySignal([signal, connection.signal], (either) =>
+        plan.source.run(this.intake(connection), either),
+      );
     } catch (error) {
-      // If a standby has taken the journal, then that it has taken the broker's session too is no mistake.
-      await this.requireJournal();
+      connection.signal.throwIfAborted();
+      // A standby that has taken the journal takes the broker's session too, which the source would call a mistake.
+      await this.checkJournals();
       throw error;
     } finally {
-      await this.sink.feed?.close('lost');
+      await this.buffer?.close('lost');
+      status.resume('outage');
     }
+    connection.signal.throwIfAborted();
     signal.throwIfAborted();
-    dismissal.signal.throwIfAborted();
     throw new BridgeError('SOURCE_ENDED', 'the connection to the broker ended', { retry: true });
   }
 
-  private async requireJournal(): Promise<void> {
-    if (!(await this.archive?.hasLostLock())) return;
-    throw new BridgeError('JOURNAL_LOST', 'another process has taken the journal over', { retry: true });
+  private async checkJournals(): Promise<void> {
+    for (const { queue } of this.tables) await queue?.checkLock();
   }
 
-  private intake(dismissal: AbortController): Intake {
-    const { context, archive, sink } = this;
-    const adopt = <Opened extends Feed>(feed: Opened | undefined): Opened => {
-      if (feed) return sink.adopt(feed);
-      const message = 'a source sets positionColumnPrefix if it calls assign, and not if it calls open';
-      throw new BridgeError('SOURCE_CONTRACT', message, { retry: false });
-    };
+  private intake(connection: AbortController): Intake {
+    const { status } = this.context;
     return {
-      open: (spec) => adopt(archive && new QueueFeed(context, spec, archive, dismissal)),
-      assign: (spec) => adopt(archive ? undefined : new LogFeed(context, spec)),
-      room: () => context.changed.until(() => !sink.feed || sink.feed.ended.aborted || sink.feed.hasRoom),
-      memberMetadata: () => sink.badge(),
-      reportOutage: (reason) =>
-        reason ? context.vitals.block('source', reason) : context.vitals.unblock('source'),
-      reportSubscription: async ({ name, state }) => {
-        if (state !== 'missing') this.subscriptions.add(name);
-        else if (this.subscriptions.has(name))
-          archive?.noteLoss(`the broker has lost ${name}, with its messages`);
+      open: (spec) => this.adopt(this.openQueue(spec, connection)),
+      assign: (spec) => this.adopt(this.assignLogs(spec, connection)),
+      room: async () => this.buffer?.room(),
+      memberMetadata: () => formatMember(this.member()),
+      reportOutage: status.pauser('outage'),
+      reportLoss: (reason) => {
+        for (const { queue } of this.tables)
+          queue ? queue.reportLoss(reason) : status.setLoss('source', reason);
       },
-      reportLoss: (reason) => (archive ? archive.noteLoss(reason) : context.vitals.setHole('source', reason)),
+      reportSubscription: async (report) => {
+        for (const { queue } of this.tables) await queue?.reportSubscription(report);
+      },
     };
   }
+
+  private openQueue(spec: QueueSpec, connection: AbortController): QueueBuffer {
+    // Positions begin again on each connection, and dead letters need them unique.
+    const name = `${spec.name}#${randomId(this.context.runtime.clock).slice(0, 8)}`;
+    const consumer = { name, confirm: async (): Promise<void> => spec.confirm?.() };
+    const stores = this.tables.map(({ queue }) => new QueuePosition(consumer, queue ?? wrongKindOfSource()));
+    return new QueueBuffer(this.context, stores, connection, spec);
+  }
+
+  private assignLogs(spec: AssignmentSpec, connection: AbortController): LogBuffer {
+    const stores = this.tables.map(
+      ({ logs }) => new LogPositions(this.context, spec, logs ?? wrongKindOfSource(), this.member()),
+    );
+    return new LogBuffer(this.context, stores, connection, spec);
+  }
+
+  private adopt<Buffer extends SourceBuffer>(buffer: Buffer): Buffer {
+    void this.buffer?.close('lost');
+    this.buffer = buffer;
+    if (this.isHalted) void buffer.close('lost');
+    for (const [index, { writer }] of this.tables.entries()) writer.follow(buffer, buffer.stores[index]);
+    this.context.status.resume('source');
+    return buffer;
+  }
+
+  private member(): GroupMember {
+    const { plan, runtime } = this.context;
+    const { lastSeen } = this.tables[0].writer;
+    return {
+      server: lastSeen?.server.epoch ?? '',
+      seenAt: lastSeen ? Math.min(runtime.clock.now(), lastSeen.at + SEEN_FOR_MS) : 0,
+      startedAt: this.startedAt,
+      tables: plan.mapping.table.name,
+    };
+  }
+}
+
+function wrongKindOfSource(): never {
+  const message = 'a source sets positionColumnPrefix if it calls assign, and not if it calls open';
+  throw new BridgeError('SOURCE_CONTRACT', message, { retry: false });
 }

@@ -1,20 +1,20 @@
 import { type Plan, readsLog } from '../config/plan.ts';
-import { BridgeError } from '../core/errors.ts';
-import { lengthOf } from '../core/message.ts';
-import type { Deephaven } from '../deephaven/client.ts';
-import type { DeadLetter, DeadLetters } from '../state/dead-letters.ts';
-import { systemHost } from '../state/disk.ts';
+import type { CheckpointSet } from '../coordination/checkpoints.ts';
+import { takeOver, type WriteAccess, withExclusiveAccess } from '../coordination/fencing.ts';
+import { LocalState } from '../coordination/local-state.ts';
+import { BridgeError, hasCode } from '../core/errors.ts';
+import { StatusTracker } from '../core/status-tracker.ts';
+import { Fenced } from '../deephaven/errors.ts';
+import { isObsolete, logOfLetter } from '../recovery/log-recovery.ts';
+import type { DeadLetter } from '../state/dead-letters.ts';
 import { Journal } from '../state/journal.ts';
-import { Capacity } from './capacity.ts';
-import type { Context } from './context.ts';
-import { deliver } from './delivery.ts';
-import { MESSAGE_OVERHEAD_BYTES, streamOf } from './load.ts';
-import { logCheckpoints, readMarks } from './marks.ts';
-import { logNote } from './notes.ts';
-import { type Keeper, QueueFeed } from './queue-feed.ts';
+import type { Changes } from '../table/batch.ts';
+import { openDeadLetters, type PipelineContext, type Runtime } from './context.ts';
+import { footprintOf } from './pending-batch.ts';
+import { QueueBuffer } from './queue-buffer.ts';
+import { QueuePosition } from './queue-position.ts';
 import { columnsOf, openTarget, type Target } from './target.ts';
-import { Vitals } from './vitals.ts';
-import { Condition } from './waiting.ts';
+import { WriteLoop } from './write-loop.ts';
 
 export interface ReplayReport {
   delivered(count: number): void;
@@ -23,47 +23,92 @@ export interface ReplayReport {
 }
 
 /** Maps dead letters again, writes those that now pass, and retires them. */
-export async function replay(
-  plan: Plan,
-  client: Deephaven,
-  letters: DeadLetters,
-  report: ReplayReport,
-): Promise<void> {
+export async function replay(plan: Plan, runtime: Runtime, report: ReplayReport): Promise<void> {
+  const context: PipelineContext = { plan, runtime, status: new StatusTracker(plan.log, runtime.clock) };
   const { signal } = new AbortController();
-  const observer = { acknowledged: (): void => {}, rejected: (): void => {} };
-  const context: Context = { plan, observer, vitals: new Vitals(plan.log), changed: new Condition() };
-  const target = withoutOffsets(
-    await openTarget(plan, client, await columnsOf(plan), (why) => plan.log.warn(why), signal),
-  );
+  const letters = await openDeadLetters(runtime, plan);
+  const client = runtime.createClient();
+  let target: Target | undefined;
   try {
-    await requireRestored(plan, target);
-    const capacity = new Capacity(context, target, await client.heapBytes());
-    await capacity.measure();
+    await client.connect();
+    target = withoutOffsets(await openTarget(context, client, await columnsOf(plan), signal));
+    await target.capacity.measure();
+    const found = await target.table.checkpoints.read();
+    const positions = found.of('position', target.table.epoch);
+    const logs = new Map(positions.map(({ stream, progress }) => [stream, progress]));
+    // A restore, perhaps on another replica, has judged these messages afresh.
+    await letters.retire((letter) => isObsolete(letter, logs));
     for await (const run of runsOf(letters.list(), plan.heldBytes)) {
-      const pending = new Map(run.map((letter) => [letter.message.position, letter]));
-      const store = async (stillBad: readonly DeadLetter[]): Promise<void> => {
-        for (const { message, column, reason } of stillBad) {
-          const letter = pending.get(message.position);
-          if (letter) report.failed({ ...letter, column, reason });
-          pending.delete(message.position);
-        }
-      };
-      const spec = { name: 'replay', acknowledge: (): void => {} };
-      const feed = new QueueFeed(context, spec, keeperFor(plan, target), new AbortController());
-      for (const { message } of run) feed.push(message);
-      await Promise.all([
-        deliver(context, { feed, target, capacity, deadLetters: { store } }, signal),
-        feed.close('drain'),
-      ]);
+      await requireRestored(context, target, found, run[0]);
+      const delivered = await deliver(context, target, run, report, signal);
       // Writes to a table that has been replaced succeed too.
-      await capacity.measure();
-      const delivered = new Set([...pending.values()].map(({ position }) => position));
+      await target.table.check();
       await letters.retire(({ position }) => delivered.has(position));
-      report.delivered(pending.size);
+      report.delivered(delivered.size);
     }
   } finally {
-    await target.attachment.close();
+    target?.table.close();
+    await Promise.allSettled([client.close(), letters.close()]);
   }
+}
+
+/** Writes letters of one stream as if they came from a queue. Gives the positions of those that passed. */
+async function deliver(
+  context: PipelineContext,
+  target: Target,
+  run: readonly DeadLetter[],
+  report: ReplayReport,
+  signal: AbortSignal,
+): Promise<Set<string>> {
+  const { plan, runtime, status } = context;
+  const { table } = target;
+  const pending = new Map(run.map((letter) => [letter.message.position, letter]));
+  const store = async (stillBad: readonly DeadLetter[]): Promise<void> => {
+    for (const { message, column, reason } of stillBad) {
+      const letter = pending.get(message.position);
+      if (letter) report.failed({ ...letter, column, reason });
+      pending.delete(message.position);
+    }
+  };
+  const append = async (changes: Changes): Promise<void> => {
+    if (readsLog(plan) || plan.table.restoreMs === 0) return;
+    await Journal.deliver(runtime, plan.journalDirectory, table.header, changes);
+  };
+  let variable = '';
+  const confirm = async (): Promise<void> => {};
+  const position = new QueuePosition({ name: 'replay', confirm }, { takeOver: async () => variable, append });
+  const connection = new AbortController();
+  const buffer = new QueueBuffer(context, [position], connection, { name: 'replay', acknowledge: () => {} });
+  const loop = new WriteLoop(context, buffer, position, { store });
+  const write = (access: WriteAccess): Promise<void> => {
+    variable = access.variable;
+    return loop.run(target, signal);
+  };
+
+  for (const { message } of run) buffer.push(message);
+  void buffer.close('drain');
+  while (!buffer.closed.aborted) {
+    try {
+      if (table.header.kind === 'keyed') {
+        // A running bridge remembers rows for merging and versions. It must wait, and then read them afresh.
+        await withExclusiveAccess(table, write, signal);
+      } else {
+        const access = await takeOver(
+          table,
+          { scope: ['replay'], confirm, onWait: status.pauser('replica') },
+          signal,
+        );
+        await write(access);
+        await access.release();
+      }
+    } catch (error) {
+      if (hasCode(error, 'BATCH_SPLIT')) await table.client.connect();
+      else if (!(error instanceof Fenced)) throw error;
+      await table.check();
+    }
+  }
+  connection.signal.throwIfAborted();
+  return new Set([...pending.values()].map((letter) => letter.position));
 }
 
 /** A table resumes after its own rows' offsets, which a replayed row must not change. */
@@ -74,38 +119,33 @@ function withoutOffsets(target: Target): Target {
   return { ...target, mapping: { ...target.mapping, columns } };
 }
 
-/** Otherwise the restore would bring the replayed rows a second time. */
-async function requireRestored(plan: Plan, target: Target): Promise<void> {
+/** Otherwise a restore would bring the replayed rows a second time, or never. */
+async function requireRestored(
+  { plan, runtime }: PipelineContext,
+  { table }: Target,
+  found: CheckpointSet,
+  letter: DeadLetter,
+): Promise<void> {
   if (plan.table.restoreMs === 0) return;
-  const isRestored = readsLog(plan)
-    ? (await logCheckpoints(target)).some(({ incarnation }) => incarnation === target.attachment.incarnation)
-    : [...(await readMarks(target)).journals.values()].some(({ restored }) => restored);
-  if (isRestored) return;
-  const message = `the table ${plan.mapping.table.name} has yet to be restored; start dh-bridge run, then replay`;
-  throw new BridgeError('REPLAY_TOO_EARLY', message, { retry: false });
-}
-
-function keeperFor(plan: Plan, target: Target): Keeper {
-  const { anchor, header } = target.attachment;
-  const hasJournal = !readsLog(plan) && plan.table.restoreMs > 0;
-  return {
-    takeOver: () => interruptWriters(target).then(() => anchor),
-    async record(changes): Promise<void> {
-      if (hasJournal) await Journal.deliver(systemHost, plan.journalDirectory, header, changes);
-      await interruptWriters(target);
-    },
-    confirm: async () => {},
+  const refuse = (problem: string): never => {
+    throw new BridgeError('REPLAY_TOO_EARLY', `the table ${table.header.name} ${problem}`, { retry: false });
   };
-}
-
-/** A running bridge remembers a keyed table's rows for merging and versions. Fenced, it reads them afresh. */
-async function interruptWriters(target: Target): Promise<void> {
-  const { attachment } = target;
-  if (attachment.header.kind !== 'keyed') return;
-  const notes = (await logCheckpoints(target)).map(({ note }) => logNote.parse(note));
-  const aliases = [...notes, (await readMarks(target)).writer].flatMap((note) => note?.alias ?? []);
-  for (const alias of new Set(aliases)) await attachment.retireAlias(alias);
-  await attachment.checkpoints.barrier(attachment.header.name);
+  const unrestored = 'has yet to be restored; start dh-bridge run, then replay';
+  if (readsLog(plan)) {
+    const streams = found.of('position', table.epoch).map(({ stream }) => stream);
+    const { topic } = letter.message;
+    // No restore will come for a topic that has left the config.
+    const isRead =
+      plan.source.topics?.includes(topic) || streams.some((stream) => stream.startsWith(`${topic}/`));
+    if (streams.length === 0 || (isRead && !streams.includes(logOfLetter(letter)))) refuse(unrestored);
+    return;
+  }
+  const { journal } = await new LocalState(runtime, plan.journalDirectory).read();
+  const holder = found.of('writer', table.epoch).at(0)?.journal;
+  if (journal && holder && holder !== journal)
+    refuse("is restored from another replica's journal; replay once this replica is the active one");
+  if (!found.of('journal', table.epoch).some(({ id, restored }) => restored && id === (journal ?? id)))
+    refuse(unrestored);
 }
 
 /** Gives the letters in runs of bounded size, each from one stream and in its order. */
@@ -115,10 +155,9 @@ async function* runsOf(letters: AsyncIterable<DeadLetter>, maxBytes: number): As
     [...byStream.values()].map((run) => run.sort((a, b) => a.message.position - b.message.position));
   let bytes = 0;
   for await (const letter of letters) {
-    const run = byStream.get(streamOf(letter.position)) ?? [];
-    byStream.set(streamOf(letter.position), run);
-    run.push(letter);
-    bytes += lengthOf(letter.message.value) + MESSAGE_OVERHEAD_BYTES;
+    const stream = letter.position.slice(0, letter.position.lastIndexOf('@'));
+    if (!byStream.get(stream)?.push(letter)) byStream.set(stream, [letter]);
+    bytes += footprintOf(letter.message);
     if (bytes < maxBytes) continue;
     yield* inOrder();
     byStream.clear();

@@ -1,17 +1,18 @@
 import { type Plan, positionColumnsOf } from '../config/plan.ts';
-import { type Attachment, attach } from '../deephaven/attach.ts';
-import type { Deephaven } from '../deephaven/client.ts';
-import type { TableInfo } from '../deephaven/table-info.ts';
+import { openTable, type TableRequest } from '../coordination/open-table.ts';
+import type { TableHandle } from '../coordination/table-handle.ts';
+import type { DeephavenClient } from '../deephaven/api.ts';
 import { columnsFromSchema } from '../mapping/from-schema.ts';
 import type { ColumnsOptions } from '../mapping/options.ts';
 import { type MappingSpec, tableHeader } from '../mapping/spec.ts';
-import type { TableHeader } from '../table/header.ts';
+import { Capacity } from './capacity.ts';
+import type { PipelineContext } from './context.ts';
 
-/** One life of a pipeline's table, and the mapping that fits it. */
+/** One epoch of a pipeline's table, and the mapping that fits it. */
 export interface Target {
-  readonly client: Deephaven;
-  readonly attachment: Attachment;
+  readonly table: TableHandle;
   readonly mapping: MappingSpec;
+  readonly capacity: Capacity;
 }
 
 /** The columns in the config or, if it has none, in the schema. */
@@ -32,30 +33,32 @@ export function mappingFor(
   return { ...plan.mapping, columns: [...own, ...(positions.every(exists) ? positions : [])] };
 }
 
-export function holdsPosition(mapping: MappingSpec): boolean {
+/** Whether the table has the columns that give each row's position in its log. */
+export function holdsOffsets(mapping: MappingSpec): boolean {
   return mapping.columns.some((column) => column.bookkeeping);
 }
 
 export async function openTarget(
-  plan: Plan,
-  client: Deephaven,
+  context: PipelineContext,
+  client: DeephavenClient,
   columns: ColumnsOptions,
-  onWait: (reason: string) => void,
   signal: AbortSignal,
 ): Promise<Target> {
-  const { create, setup } = plan.table;
-  const header = (existing: TableInfo | undefined): TableHeader =>
-    tableHeader(mappingFor(plan, columns, existing));
-  const attachment = await attach(
-    client,
-    { name: plan.mapping.table.name, header, create, setup, onWait },
-    signal,
-  );
-  if (attachment.isNew) plan.log.info(`the table ${plan.mapping.table.name} is set up`);
-  const mapping = mappingFor(plan, columns, attachment.header);
-  const left = columns.filter((column) => !mapping.columns.includes(column)).map(({ name }) => name);
-  if (left.length > 0) {
+  const { plan, status, runtime } = context;
+  const { name } = plan.mapping.table;
+  const heapBytes = await client.heapBytes();
+  const request: TableRequest = {
+    name,
+    header: (existing) => tableHeader(mappingFor(plan, columns, existing)),
+    create: plan.table.create,
+    setup: plan.table.setup,
+    onWait: status.pauser('deephaven'),
+  };
+  const table = await openTable(client, runtime.clock, request, signal);
+  if (table.isNew) plan.log.info(`the table ${name} is set up`);
+  const mapping = mappingFor(plan, columns, table.header);
+  const left = columns.filter((column) => !mapping.columns.includes(column)).map((column) => column.name);
+  if (left.length > 0)
     plan.log.warn(`the table has no column for the schema's ${left.join(', ')}; dh-bridge reset adds them`);
-  }
-  return { client, attachment, mapping };
+  return { table, mapping, capacity: new Capacity(context, table, mapping, heapBytes) };
 }

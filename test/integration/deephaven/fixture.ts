@@ -1,5 +1,7 @@
 import { onTestFinished } from 'vitest';
-import { attach } from '../../../src/deephaven/attach.ts';
+import { takeOver } from '../../../src/coordination/fencing.ts';
+import { openTable } from '../../../src/coordination/open-table.ts';
+import { systemClock } from '../../../src/core/clock.ts';
 import { Deephaven } from '../../../src/deephaven/client.ts';
 import { deephavenOptions } from '../../../src/deephaven/options.ts';
 import { rowsFromObjects, rowsToObjects } from '../../../src/table/rows.ts';
@@ -32,13 +34,21 @@ export function newHeader(kind, columns = COLUMNS) {
   return { name: uniqueName(kind), kind, keys: kind === 'keyed' ? ['Id'] : [], columns };
 }
 
-export function attachTo(client, header, request = {}, signal = new AbortController().signal) {
-  return attach(
+export function open(client, header, request = {}, signal = new AbortController().signal) {
+  return openTable(
     client,
+    systemClock,
     { name: header.name, header: () => header, create: true, onWait() {}, ...request },
     signal,
   );
 }
+
+/** Takes a scope over, as a writer does that is sure to own it. */
+export function takeScope(table, scope = ['all'], confirm = async () => {}) {
+  return takeOver(table, { scope, confirm, onWait() {} }, new AbortController().signal);
+}
+
+export const newAlias = async (table, scope?) => (await takeScope(table, scope)).variable;
 
 export function numbered(ids: number[]) {
   return rowsFromObjects(

@@ -1,7 +1,8 @@
 // One server with mutual TLS, anonymous logins, short sessions and no console.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { dropTable } from '../../../src/deephaven/attach.ts';
+import { dropTable } from '../../../src/coordination/open-table.ts';
+import { systemClock } from '../../../src/core/clock.ts';
 import { Deephaven } from '../../../src/deephaven/client.ts';
 import { createInputTable } from '../../../src/deephaven/create.ts';
 import { Fenced } from '../../../src/deephaven/errors.ts';
@@ -12,13 +13,14 @@ import { certificates } from '../../support/certificates.ts';
 import { eventually } from '../../support/eventually.ts';
 import { recordingLog } from '../../support/log.ts';
 import {
-  attachTo,
   COLUMNS,
   connected,
   failureOf,
+  newAlias,
   newClient,
   newHeader,
   numbered,
+  open,
   range,
   WITH_POSITION,
 } from './fixture.ts';
@@ -75,7 +77,7 @@ test.each([
 
 test('stops at a setup script', async () => {
   const error = await failureOf(
-    attachTo(await connected(server.config), newHeader('append'), { setup: 'x = 1' }),
+    open(await connected(server.config), newHeader('append'), { setup: 'x = 1' }),
   );
   expect(error).toMatchObject({
     code: 'NO_CONSOLE',
@@ -87,9 +89,9 @@ test('stops at a setup script', async () => {
 test('says that maps will reach subscribers as text, and goes on', async () => {
   const client = await connected(server.config);
   const columns = [{ name: 'Tags', type: { name: 'map', value: { name: 'int' } } }];
-  const attachment = await attachTo(client, newHeader('append', columns));
-  await client.add(attachment.anchor, rowsFromObjects(columns, [{ Tags: new Map([['a', 1]]) }]));
-  expect(await attachment.check()).toEqual({ size: 1 });
+  const table = await open(client, newHeader('append', columns));
+  await client.add(table.anchor, rowsFromObjects(columns, [{ Tags: new Map([['a', 1]]) }]));
+  expect(await table.check()).toBe(1);
   expect(client.log.lines).toContainEqual({
     level: 'warn',
     message: expect.stringMatching(/Tags as text.*no Python console/),
@@ -99,29 +101,28 @@ test('says that maps will reach subscribers as text, and goes on', async () => {
 test.each(['keyed', 'append'])('tells by size that another client has replaced a %s table', async (kind) => {
   const client = await connected(server.config);
   const header = newHeader(kind);
-  const attachment = await attachTo(client, header);
-  await client.add(attachment.anchor, numbered([1]));
+  const table = await open(client, header);
+  await client.add(table.anchor, numbered([1]));
   await client.scope.publish(header.name, (session) => createInputTable(session, header));
-  await expect(attachment.check()).rejects.toMatchObject({ code: 'TABLE_REPLACED' });
-  expect(await attachTo(client, header)).toMatchObject({ isNew: true, startedEmpty: true });
+  await expect(table.check()).rejects.toMatchObject({ code: 'TABLE_REPLACED' });
+  expect(await open(client, header)).toMatchObject({ isNew: true, startedEmpty: true });
 });
 
 test('finds offsets, fences by alias and drops a blink table', async () => {
   const client = await connected(server.config);
   const header = newHeader('blink', WITH_POSITION);
-  const attachment = await attachTo(client, header);
-  const [retired, alias] = [await attachment.newAlias(), await attachment.newAlias()];
+  const table = await open(client, header);
+  const [retired, alias] = [await newAlias(table), await newAlias(table)];
   const rows = rowsFromObjects(WITH_POSITION, [{ KafkaTopic: 'a', KafkaPartition: 0, KafkaOffset: 4 }]);
   await client.add(alias, rows);
-  await attachment.retireAlias(retired);
   await expect(client.add(retired, rows)).rejects.toThrow(Fenced);
-  await attachment.checkpoints.barrier(header.name);
-  expect(await attachment.offsets('Kafka')).toEqual(new Map([['a/0', { highest: 4, last: 4 }]]));
+  await table.checkpoints.barrier();
+  expect(await table.summarizeOffsets('Kafka')).toEqual(new Map([['a/0', { highest: 4, last: 4 }]]));
 
-  await dropTable(client, header.name);
+  await dropTable(client, systemClock, header.name);
   await expect(client.add(alias, rows)).rejects.toThrow(Fenced);
-  await expect(attachment.check()).rejects.toMatchObject({ code: 'TABLE_REPLACED' });
-  expect((await attachTo(client, { ...header, columns: COLUMNS })).isNew).toBe(true);
+  await expect(table.check()).rejects.toMatchObject({ code: 'TABLE_REPLACED' });
+  expect((await open(client, { ...header, columns: COLUMNS })).isNew).toBe(true);
 });
 
 test('keeps an idle session alive beyond the life of its first token', async () => {
@@ -132,7 +133,7 @@ test('keeps an idle session alive beyond the life of its first token', async () 
 test('meets a restart with retryable errors, and then agrees on one new life', async () => {
   const clients = await Promise.all(range(4).map(() => connected(server.config)));
   const header = newHeader('keyed');
-  const before = await attachTo(clients[0], header);
+  const before = await open(clients[0], header);
   await server.stop('SIGKILL');
   expect(await failureOf(clients[0].connect())).toMatchObject({
     code: 'DEEPHAVEN_UNAVAILABLE',
@@ -145,9 +146,9 @@ test('meets a restart with retryable errors, and then agrees on one new life', a
 
   await Promise.all(clients.map((client) => client.connect()));
   await expect(before.check()).rejects.toMatchObject({ code: 'TABLE_REPLACED', retry: true });
-  const after = await Promise.all(clients.map((client) => attachTo(client, header)));
-  const lives = [before, ...after].map(({ incarnation, server }) => `${incarnation} ${server.id}`);
+  const after = await Promise.all(clients.map((client) => open(client, header)));
+  const lives = [before, ...after].map(({ epoch, server }) => `${epoch} ${server.epoch}`);
   expect(new Set(lives).size).toBe(2);
-  expect(after[0].server.id).not.toBe(before.server.id);
+  expect(after[0].server.epoch).not.toBe(before.server.epoch);
   expect(after[0].server.since).toBeGreaterThan(before.server.since);
 });

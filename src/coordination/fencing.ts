@@ -1,0 +1,155 @@
+// Who may write. Each writer goes through an alias of the table, and a successor unbinds it before looking at the rows.
+import { checkpointsAliasOf, newVariable, revokeAliases } from './aliases.ts';
+import { CHECKPOINTS_ANCHOR, type CheckpointSet } from './checkpoints.ts';
+import { type Lease, withLease } from './lease.ts';
+import type { Checkpoint, CheckpointOf } from './records.ts';
+import type { TableHandle } from './table-handle.ts';
+
+type AliasRecord = CheckpointOf<'alias'>;
+
+/** The right to write, until a successor takes it. */
+export interface WriteAccess {
+  /** The alias to write rows through. */
+  readonly variable: string;
+  /** As the former writers left them. */
+  readonly found: CheckpointSet;
+  /** Throws Fenced once the right is gone. */
+  checkpoint(checkpoints: readonly Checkpoint[]): Promise<void>;
+  release(): Promise<void>;
+}
+
+export interface Takeover {
+  /** What the writer owns, such as its partitions. Writers whose scopes do not overlap work side by side. */
+  readonly scope: readonly string[];
+  /** Rejects unless this process still owns the scope. A paused former owner must not fence its successor. */
+  confirm(found: CheckpointSet): Promise<unknown>;
+  /** Called with a reason before waiting for exclusive work, and with none afterwards. */
+  onWait(reason: string | undefined): void;
+}
+
+/** Fences the former writers of a scope. Afterwards reads show all that they wrote, and they can write no more. */
+export async function takeOver(
+  table: TableHandle,
+  takeover: Takeover,
+  signal: AbortSignal,
+): Promise<WriteAccess> {
+  for (;;) {
+    signal.throwIfAborted();
+    const [own, found] = await register(table, [...takeover.scope]);
+    if (!isReserved(found)) return fenceOthers(table, own, found, takeover.confirm);
+    await revokeAliases(table.checkpoints, [own]);
+    takeover.onWait('waiting for another process to restore its journal or replay dead letters');
+    const find = async (): Promise<true | undefined> =>
+      !isReserved(await table.checkpoints.read()) || undefined;
+    // The lease comes free if its holder has died, and then what it left is cleared up here.
+    const make = async (lease: Lease): Promise<true> =>
+      (await find()) ?? runExclusive(table, lease, async () => {});
+    await withLease(table.client, table.clock, subjectOf(table), { find, make }, signal).finally(() =>
+      takeover.onWait(undefined),
+    );
+  }
+}
+
+/** Fences every writer, and keeps them all out until the work is done. */
+export async function withExclusiveAccess(
+  table: TableHandle,
+  work: (access: WriteAccess) => Promise<void>,
+  signal: AbortSignal,
+): Promise<void> {
+  const make = (lease: Lease): Promise<true> => runExclusive(table, lease, work);
+  await withLease(table.client, table.clock, subjectOf(table), { find: async () => undefined, make }, signal);
+}
+
+function subjectOf({ header }: TableHandle): string {
+  return `${header.name}/exclusive`;
+}
+
+async function runExclusive(
+  table: TableHandle,
+  lease: Lease,
+  work: (access: WriteAccess) => Promise<void>,
+): Promise<true> {
+  const [own, found] = await register(table, 'exclusive');
+  const access = await fenceOthers(table, own, found, () => lease.confirm());
+  await work(await resolvePendingRestores(table, access));
+  await access.release();
+  await table.checkpoints.barrier();
+  return true;
+}
+
+/** Each writer is on record before it looks for others, so of any two, at least one sees the other. */
+async function register(
+  table: TableHandle,
+  scope: AliasRecord['scope'],
+): Promise<[AliasRecord, CheckpointSet]> {
+  const { client, checkpoints, epoch, anchor } = table;
+  const variable = newVariable('alias', table.header.name, table.clock);
+  const own: AliasRecord = { kind: 'alias', epoch, variable, anchor, scope };
+  await checkpoints.write([own]);
+  await Promise.all([
+    client.bind(variable, anchor),
+    client.bind(checkpointsAliasOf(variable), CHECKPOINTS_ANCHOR),
+  ]);
+  await checkpoints.barrier();
+  // If the epoch ends after this check, whoever ends it finds the alias.
+  const [found] = await Promise.all([checkpoints.read(), table.check()]);
+  return [own, found];
+}
+
+async function fenceOthers(
+  { checkpoints }: TableHandle,
+  own: AliasRecord,
+  found: CheckpointSet,
+  confirm: Takeover['confirm'],
+): Promise<WriteAccess> {
+  const release = (): Promise<void> => revokeAliases(checkpoints, [own]);
+  // Only aliases that were read before ownership was confirmed are surely those of former owners.
+  await confirm(found).catch(async (error: unknown) => {
+    await release();
+    throw error;
+  });
+  const others = found.of('alias').filter(({ variable }) => variable !== own.variable);
+  await revokeAliases(
+    checkpoints,
+    others.filter((other) => conflicts(own, other)),
+  );
+  // No former writer can start a write now, and the barrier waits for those that had started.
+  await checkpoints.barrier();
+  return {
+    variable: own.variable,
+    found: await checkpoints.read(),
+    checkpoint: (written) => checkpoints.write(written, checkpointsAliasOf(own.variable)),
+    release,
+  };
+}
+
+function conflicts({ scope }: AliasRecord, other: AliasRecord): boolean {
+  if (!Array.isArray(scope) || !Array.isArray(other.scope)) return true;
+  const owned = new Set(scope);
+  return other.scope.some((part) => owned.has(part));
+}
+
+/** Exclusive work is under way, or was interrupted. */
+function isReserved(found: CheckpointSet): boolean {
+  const epoch = found.of('table').at(0)?.epoch;
+  return (
+    found.of('alias').some(({ scope }) => scope === 'exclusive') ||
+    found.of('journal', epoch).some(({ pending }) => pending)
+  );
+}
+
+/** Nobody has written since a restore was interrupted, so an append table's size tells whether its last write landed. */
+async function resolvePendingRestores(table: TableHandle, access: WriteAccess): Promise<WriteAccess> {
+  const interrupted = access.found.of('journal', table.epoch).filter(({ pending }) => pending);
+  if (interrupted.length === 0) return access;
+  const size = await table.check();
+  await access.checkpoint(
+    interrupted.map(({ pending, ...journal }) =>
+      pending && table.header.kind === 'append' && size >= pending.size
+        ? { ...journal, sequence: pending.sequence }
+        : journal,
+    ),
+  );
+  await table.checkpoints.barrier();
+  return { ...access, found: await table.checkpoints.read() };
+}

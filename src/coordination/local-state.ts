@@ -1,0 +1,48 @@
+import { dirname, join } from 'node:path';
+import { z } from 'zod';
+import { BridgeError } from '../core/errors.ts';
+import type { Host } from '../state/disk.ts';
+import { readJsonFile, writeJsonFile } from '../state/json-file.ts';
+import { logProgressSchema } from './log-progress.ts';
+
+const FORMAT_VERSION = 1;
+
+const contentSchema = z.object({
+  /** The consumer group that `logs` belong to. */
+  group: z.string().optional(),
+  /** By `topic/partition`, for all replicas' logs. */
+  logs: z.record(z.string(), logProgressSchema).default({}),
+  /** The queues and sessions that have fed the table. */
+  subscriptions: z.array(z.string()).default([]),
+  /** The id of the journal beside this file, which a replay cannot open while the bridge runs. */
+  journal: z.string().optional(),
+});
+export type LocalContent = Readonly<z.output<typeof contentSchema>>;
+
+/** What a pipeline remembers in `state_dir`, for when both the server and the broker have forgotten it. */
+export class LocalState {
+  private readonly path: string;
+
+  constructor(
+    private readonly host: Host,
+    journalDirectory: string,
+  ) {
+    this.path = join(dirname(journalDirectory), 'progress.json');
+  }
+
+  async read(): Promise<LocalContent> {
+    const stored = (await readJsonFile(this.host, this.path)) ?? { version: FORMAT_VERSION };
+    const { version } = z.object({ version: z.number() }).parse(stored);
+    if (version === FORMAT_VERSION) return contentSchema.parse(stored);
+    const message = `${this.path} has format version ${version}; upgrade deephaven-bridge`;
+    throw new BridgeError('STATE_VERSION', message, { retry: false });
+  }
+
+  /** On disk when it resolves. */
+  async update(change: (content: LocalContent) => Partial<LocalContent>): Promise<void> {
+    const before = await this.read();
+    const after = { ...before, ...change(before) };
+    if (JSON.stringify(after) !== JSON.stringify(before))
+      await writeJsonFile(this.host, this.path, { version: FORMAT_VERSION, ...after });
+  }
+}

@@ -1,0 +1,104 @@
+// How far a table has read one log. The broker's commit, the server's checkpoint and `state_dir` each hold a copy.
+import { z } from 'zod';
+import { BridgeError } from '../core/errors.ts';
+import type { Position } from '../core/message.ts';
+import type { Commit, LogId } from '../core/source.ts';
+
+const FORMAT_VERSION = 2;
+
+export const logProgressSchema = z.object({
+  /** The table holds the rows of the messages from `start` up to here. */
+  next: z.number(),
+  tableEpoch: z.string(),
+  /** Where reading began in this table epoch. Version 1 did not record it. */
+  start: z.number().optional(),
+  /** The log's identity, which changes when its topic is created again. */
+  identity: z.string(),
+  leaderEpoch: z.string().optional(),
+  /** When the pipeline first started, in epoch milliseconds. */
+  born: z.number(),
+  /** Where the pipeline first started, and so where a full restore begins. */
+  origin: z.number(),
+  /** How far earlier table epochs came. A restore is over once it gets here. */
+  reached: z.number(),
+  /** Counts takeovers, and so tells which of two copies is newer. */
+  takeovers: z.number().default(0),
+  /** Counts the times that the log was cut or replaced, after which its positions are used again. */
+  truncations: z.number().optional(),
+  /** The variable that the owner writes through. */
+  alias: z.string().optional(),
+  /** The owner has stopped cleanly, so the table has no row of its from `next` on. */
+  closed: z.boolean().optional(),
+  /** An append table has no row from `next` on among this many first rows. */
+  tableSize: z.number().optional(),
+  /** The offset in the table's newest row, when that row does not show how far the log has been read. */
+  staleOffset: z.number().optional(),
+  /** Positions from `from` on that held no message: when they were first read, and in this epoch's restore. */
+  gaps: z.object({ from: z.number(), first: z.number(), restored: z.number() }).optional(),
+  /** For a `restore` duration: pairs of a time and the position that had been reached by then. */
+  history: z.array(z.tuple([z.number(), z.number()])).optional(),
+  /** Why this table epoch lacks rows. */
+  missing: z.string().optional(),
+  /** Why the log itself lacks messages, which every later table epoch then does too. */
+  loss: z.string().optional(),
+});
+export type LogProgress = Readonly<z.output<typeof logProgressSchema>>;
+
+/** Positions that held no message, from `from` up to but not including `to`. */
+export interface Gap {
+  readonly from: Position;
+  readonly to: Position;
+}
+
+/** The way out of every loss in a log. */
+export const ACCEPT_LOG_LOSS = 'to accept that, change source.group and run dh-bridge reset';
+/** A `restore` duration is covered by this many entries of `history`. */
+const HISTORY_STEPS = 4;
+
+export function streamKey({ topic, partition }: LogId): string {
+  return `${topic}/${partition}`;
+}
+
+export function toCommit({ next, ...rest }: LogProgress): Commit {
+  return { next, note: JSON.stringify({ dhBridge: FORMAT_VERSION, ...rest }) };
+}
+
+/** Undefined for a commit that another program made. */
+export function fromCommit(commit: Commit | undefined): LogProgress | undefined {
+  if (!commit?.note.startsWith('{"dhBridge":')) return undefined;
+  const { dhBridge: version, ...stored } = JSON.parse(commit.note);
+  if (version !== 1 && version !== FORMAT_VERSION) {
+    const message = `the stored position has format version ${version}; upgrade deephaven-bridge`;
+    throw new BridgeError('NOTE_VERSION', message, { retry: false });
+  }
+  const renamed = version === 1 ? { tableEpoch: stored.incarnation, missing: stored.hole } : {};
+  return logProgressSchema.parse({ ...stored, ...renamed, next: commit.next });
+}
+
+/**
+ * Moves on to `next`, and compares a restore with the first reading. More empty positions than there were then
+ * mean that compaction has removed messages.
+ */
+export function advanceProgress(progress: LogProgress, next: Position, passed: readonly Gap[]): LogProgress {
+  if (!progress.gaps || passed.length === 0) return { ...progress, next };
+  const gaps = { ...progress.gaps };
+  for (const { from, to } of passed) {
+    gaps.restored += Math.max(0, Math.min(to, progress.reached) - Math.max(from, gaps.from));
+    gaps.first += Math.max(0, to - Math.max(from, gaps.from, progress.reached));
+  }
+  const compacted = gaps.restored > progress.gaps.first;
+  const reason = compacted ? 'compaction has removed messages that the table once had' : undefined;
+  return { ...progress, next, gaps, missing: progress.missing ?? reason };
+}
+
+/** Notes that all before `next` is older than `now`, so that a restore can tell whether retention took any of its window. */
+export function stampProgress(progress: LogProgress, now: number, restoreMs: number): LogProgress {
+  if (restoreMs === 0 || !Number.isFinite(restoreMs)) return progress;
+  const stepOf = (time: number): number => Math.floor((time * HISTORY_STEPS) / restoreMs);
+  const earlier = progress.history ?? [];
+  const position = Math.max(progress.next, progress.reached);
+  if (earlier.at(-1)?.[1] === position) return progress;
+  const lastExpired = earlier.findLastIndex(([time]) => time <= now - restoreMs);
+  const kept = earlier.slice(Math.max(0, lastExpired)).filter(([time]) => stepOf(time) !== stepOf(now));
+  return { ...progress, history: [...kept, [now, position]] };
+}

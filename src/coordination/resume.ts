@@ -1,0 +1,170 @@
+// Decides where a log is read from, and whether anything has been lost. It only weighs evidence, and asks nobody.
+import type { Position } from '../core/message.ts';
+import type { LogState } from '../core/source.ts';
+import type { OffsetSummary } from '../deephaven/api.ts';
+import type { LogProgress } from './log-progress.ts';
+
+/** The three copies of one log's progress. Any may be gone or behind. */
+export interface Witnesses {
+  readonly server?: LogProgress;
+  readonly broker?: LogProgress;
+  readonly local?: LogProgress;
+}
+
+export interface Evidence {
+  readonly log: LogState;
+  readonly tableEpoch: string;
+  /** What `latestProgress` gave. */
+  readonly known: LogProgress | undefined;
+  /** From where the log may differ from what was read. */
+  readonly divergence?: Position;
+  /** The offsets in an append table's rows past `known.tableSize`. */
+  readonly tail?: readonly Position[];
+  /** Given in place of the tail where that cannot be read, as from a blink table. */
+  readonly summary?: OffsetSummary;
+  readonly born: number;
+  /** For a `restore` duration: when its window begins, and the first position that the log has in it. */
+  readonly restore: 'all' | 'none' | { readonly since: number; readonly position: Position };
+}
+
+export interface Resumption {
+  readonly progress: LogProgress;
+  /** Messages from `progress.next` on whose rows the table has already. */
+  readonly written: readonly Position[];
+  /** The table has lost rows of this log, and reading begins again to bring them back. */
+  readonly beginsRestore: boolean;
+}
+
+export function latestProgress(
+  { server, broker, local }: Witnesses,
+  tableEpoch: string,
+): LogProgress | undefined {
+  const copies = [broker, server, local].filter((copy) => copy !== undefined);
+  const byPosition = (a: LogProgress, b: LogProgress): number =>
+    b.next - a.next || Number(b.closed ?? false) - Number(a.closed ?? false);
+  if (server?.tableEpoch === tableEpoch) {
+    // Each owner writes a checkpoint before any row, so only its own copies can be further on.
+    // Version 1 committed first, and did not count takeovers.
+    const isSameOwner = (copy: LogProgress): boolean =>
+      server.takeovers === 0 ? copy.tableEpoch === tableEpoch : copy.alias === server.alias;
+    return copies.filter(isSameOwner).sort(byPosition)[0];
+  }
+  const latest = copies.sort((a, b) => b.takeovers - a.takeovers || byPosition(a, b)).at(0);
+  if (!latest) return undefined;
+  const origins = copies.filter(({ identity }) => identity === latest.identity).map(({ origin }) => origin);
+  return { ...latest, origin: Math.min(...origins) };
+}
+
+export function resume(evidence: Evidence): Resumption {
+  const { log, known, summary, tableEpoch } = evidence;
+  const isCurrent = known?.tableEpoch === tableEpoch;
+  const recorded = known && isCurrent ? known : beginEpoch(evidence);
+  const [caughtUp, written] = addUnrecordedRows(recorded, evidence);
+  const repaired = checkForTruncation(caughtUp, written, evidence);
+  const { next, missing, ...rest } = repaired ?? caughtUp;
+  const expired =
+    next < log.earliest ? `offsets ${next} to ${log.earliest - 1} are no longer in the broker` : undefined;
+  const from = Math.max(next, log.earliest);
+  const progress: LogProgress = {
+    ...rest,
+    next: from,
+    start: isCurrent ? rest.start : from,
+    identity: log.identity || rest.identity,
+    leaderEpoch: log.leaderEpoch,
+    born: evidence.born,
+    takeovers: rest.takeovers + 1,
+    closed: undefined,
+    staleOffset: summary && summary.highest >= from ? summary.last : undefined,
+    missing: missing ?? expired,
+  };
+  return { progress, written: repaired ? [] : written, beginsRestore: !isCurrent && from < progress.reached };
+}
+
+/** Where an empty table begins. */
+function beginEpoch({ log, known, tableEpoch, born, restore }: Evidence): LogProgress {
+  const origin = known?.origin ?? log.committed?.next ?? log.start;
+  const reached = Math.max(origin, known?.next ?? 0, known?.reached ?? 0);
+  let floor = restore === 'none' ? reached : origin;
+  if (typeof restore === 'object') {
+    // A window that begins with the log may have lost its start, unless what came before is known to be older.
+    const older = known?.history?.findLast(([time]) => time <= restore.since)?.[1] ?? origin;
+    floor = restore.position > log.earliest ? restore.position : Math.min(restore.position, older);
+  }
+  return {
+    next: Math.min(reached, Math.max(origin, floor)),
+    tableEpoch,
+    identity: known?.identity ?? log.identity,
+    born,
+    origin,
+    reached,
+    takeovers: known?.takeovers ?? 0,
+    truncations: known?.truncations,
+    gaps: known?.gaps && { ...known.gaps, restored: 0 },
+    history: known?.history,
+    loss: known?.loss,
+    missing: restore === 'all' ? known?.loss : undefined,
+  };
+}
+
+/** A writer that died may have added rows after its last commit. */
+function addUnrecordedRows(progress: LogProgress, { tail, summary }: Evidence): [LogProgress, Position[]] {
+  if (progress.closed) return [progress, []];
+  if (summary && summary.last !== progress.staleOffset) {
+    const last = progress.staleOffset === undefined ? summary.highest : summary.last;
+    // The gaps among the messages that this passes are unknown, so counting them starts afresh.
+    if (last >= progress.next) return [{ ...progress, next: last + 1, gaps: undefined }, []];
+  }
+  // A row stands for its own message only, so one that was added by hand makes no other be skipped.
+  const written = new Set(tail?.filter((offset) => offset >= progress.next));
+  let { next } = progress;
+  while (written.delete(next)) next++;
+  return [{ ...progress, next }, [...written].sort((a, b) => a - b)];
+}
+
+/** Undefined if the log still has all that was read from it, as far as its end is concerned. */
+function checkForTruncation(
+  progress: LogProgress,
+  written: readonly Position[],
+  { log, known, divergence }: Evidence,
+): LogProgress | undefined {
+  const end = log.highWatermark ?? log.end;
+  const writtenTo = Math.max(progress.next, (written.at(-1) ?? -1) + 1);
+  const readTo = Math.max(writtenTo, progress.reached);
+  const restart = (next: Position, reached: Position, origin: Position, loss: string): LogProgress => {
+    const truncations = (progress.truncations ?? 0) + 1;
+    return {
+      ...progress,
+      next,
+      reached,
+      origin,
+      truncations,
+      gaps: undefined,
+      history: undefined,
+      loss,
+      missing: loss,
+    };
+  };
+
+  const hasIdentity = Boolean(progress.identity && log.identity);
+  // Deleting a topic erases its commits, which is the only sign of it where topics have no ids.
+  const mayBeNew = !hasIdentity && known !== undefined && log.committed === undefined;
+  if (hasIdentity ? progress.identity !== log.identity : mayBeNew && readTo > end) {
+    const reason = 'its topic was deleted and created again, so it is read from its beginning';
+    return restart(log.earliest, log.earliest, log.earliest, reason);
+  }
+  const validTo = Math.min(end, divergence ?? end);
+  if (readTo > validTo) {
+    const reason = `the broker lost its log from offset ${validTo} or earlier, after ${readTo - 1} had been read`;
+    const { reached, origin } = progress;
+    return restart(
+      Math.min(writtenTo, validTo),
+      Math.min(reached, validTo),
+      Math.min(origin, validTo),
+      reason,
+    );
+  }
+  if (!mayBeNew || readTo === progress.origin) return undefined;
+  const doubt =
+    "the group's commits are gone, and this broker does not tell whether the topic was created again";
+  return { ...progress, next: writtenTo, loss: progress.loss ?? doubt, missing: progress.missing ?? doubt };
+}

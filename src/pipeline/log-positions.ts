@@ -1,0 +1,195 @@
+import type { CheckpointSet } from '../coordination/checkpoints.ts';
+import type { WriteAccess } from '../coordination/fencing.ts';
+import { advanceProgress, type LogProgress, stampProgress } from '../coordination/log-progress.ts';
+import { type GroupMember, requireSameTarget } from '../coordination/membership.ts';
+import { type LogStart, takeOverLogs } from '../coordination/take-over-logs.ts';
+import { describeError, isFatal } from '../core/errors.ts';
+import type { Position } from '../core/message.ts';
+import type { AssignmentSpec } from '../core/source.ts';
+import { Fenced } from '../deephaven/errors.ts';
+import { type LogRecovery, letterStream, lossIn } from '../recovery/log-recovery.ts';
+import type { PipelineContext } from './context.ts';
+import type { PendingBatch } from './pending-batch.ts';
+import type { PositionStore, StreamCursor } from './position-store.ts';
+import { holdsOffsets, type Target } from './target.ts';
+
+/** How often the copies of the positions on the server and in `state_dir` catch up. */
+const SAVE_INTERVAL_MS = 5000;
+
+/** Where one table stands in the logs of one assignment. */
+export class LogPositions implements PositionStore {
+  /** What is settled, in the order of the logs. Empty before the first takeover. */
+  progress: LogProgress[] = [];
+  isResuming: boolean = true;
+  private owner: { target: Target; access: WriteAccess; starts: readonly LogStart[] } | undefined = undefined;
+  private checkpointed: readonly LogProgress[] = [];
+  /** The table's checkpoints when they were last read, which show the other replicas' logs. */
+  private found: CheckpointSet | undefined = undefined;
+  /** The table's size when the positions were last saved. */
+  private size: number = 0;
+  private isWriting: boolean = false;
+  private saveAt: number = 0;
+
+  constructor(
+    private readonly context: PipelineContext,
+    private readonly spec: AssignmentSpec,
+    private readonly recovery: LogRecovery,
+    private readonly member: GroupMember,
+  ) {}
+
+  /** Where the logs ended at the takeover. */
+  get ends(): Position[] {
+    return this.owner?.starts.map(({ end }) => end) ?? [];
+  }
+
+  async takeOver(target: Target, signal: AbortSignal): Promise<string> {
+    const { plan, status, runtime } = this.context;
+    const { spec, recovery } = this;
+    const { table } = target;
+    this.isResuming = true;
+    // A peer that writes to a restarted server must not be compared with the server's former epoch.
+    await table.check();
+    requireSameTarget(this.member, table.server, spec.peers);
+    const local = await status.retryWhilePaused('storage', () => recovery.remembered(spec.group), signal);
+    const { access, starts } = await takeOverLogs(
+      {
+        table,
+        spec,
+        status,
+        local,
+        source: plan.source,
+        restoreMs: plan.table.restoreMs,
+        holdsOffsets: holdsOffsets(target.mapping),
+      },
+      signal,
+    );
+    this.owner = { target, access, starts };
+    this.progress = starts.map(({ progress }) => progress);
+    this.checkpointed = [...this.progress];
+    this.found = access.found;
+    this.size = 0;
+    this.isWriting = false;
+    await status.retryWhilePaused(
+      'storage',
+      () => recovery.retireObsolete(table, spec.group, this.all()),
+      signal,
+    );
+    await this.remember();
+    if (starts.some(({ beginsRestore }) => beginsRestore)) status.beginRestore('the broker');
+    this.saveAt = runtime.clock.monotonic() + SAVE_INTERVAL_MS;
+    this.isResuming = false;
+    return access.variable;
+  }
+
+  cursors(): StreamCursor[] {
+    return (this.owner?.starts ?? []).map(({ stream, written }, index) => ({
+      name: letterStream(stream, this.progress[index]),
+      next: this.progress[index].next,
+      written: written.length > 0 ? new Set(written) : undefined,
+    }));
+  }
+
+  beginWrite(): void {
+    if (!this.isWriting) this.noteSize();
+    this.isWriting = true;
+  }
+
+  async settle({ ends, gaps }: PendingBatch): Promise<void> {
+    const { plan, runtime } = this.context;
+    for (const [index, before] of this.progress.entries()) {
+      if (ends[index] === before.next) continue;
+      const advanced = advanceProgress(before, ends[index], gaps.get(index) ?? []);
+      this.progress[index] = stampProgress(advanced, runtime.clock.now(), plan.table.restoreMs);
+      if (advanced.missing !== before.missing) this.showLoss();
+    }
+    this.isWriting = false;
+  }
+
+  /** A blink table answers before its rows are applied, so its checkpoint is also its back pressure. */
+  async checkpoint(target: Target): Promise<void> {
+    if (!hasOwnPosition(target)) await this.writeCheckpoints();
+  }
+
+  async tick(target: Target, size: number): Promise<void> {
+    const { clock } = this.context.runtime;
+    if (this.isResuming || this.owner?.target !== target) return;
+    if (clock.monotonic() < this.saveAt) return;
+    this.size = size;
+    if (!this.isWriting) this.noteSize();
+    this.saveAt = clock.monotonic() + SAVE_INTERVAL_MS;
+    // A writer that has been fenced learns of it at its next write.
+    if (hasOwnPosition(target)) await this.writeCheckpoints().catch(unlessFenced);
+    this.found = await target.table.checkpoints.read();
+    await this.remember();
+  }
+
+  /** Notes that no write is under way or will follow. Never rejects. */
+  async close(): Promise<void> {
+    this.progress = this.progress.map((each, index) =>
+      this.hasTail(index) ? each : { ...each, closed: true },
+    );
+    await Promise.allSettled([this.writeCheckpoints(), this.remember()]);
+  }
+
+  /** The table has rows of a former owner beyond this log's position. */
+  private hasTail(index: number): boolean {
+    return this.progress[index].next <= (this.owner?.starts[index].written.at(-1) ?? -1);
+  }
+
+  /** Between two writes, every row that was counted earlier is settled, so a takeover need not look at those. */
+  private noteSize(): void {
+    const { size: tableSize } = this;
+    if (!this.owner || !hasOwnPosition(this.owner.target)) return;
+    this.progress = this.progress.map((each, index) =>
+      this.hasTail(index) || tableSize <= (each.tableSize ?? 0) ? each : { ...each, tableSize },
+    );
+  }
+
+  private async writeCheckpoints(): Promise<void> {
+    const { owner } = this;
+    const settled = [...this.progress];
+    const moved = (owner?.starts ?? []).flatMap(({ stream }, index) => {
+      const progress = settled[index];
+      return progress === this.checkpointed[index]
+        ? []
+        : [{ kind: 'position', epoch: progress.tableEpoch, stream, progress } as const];
+    });
+    if (moved.length > 0) await owner?.access.checkpoint(moved);
+    if (owner === this.owner) this.checkpointed = settled;
+  }
+
+  /** The progress of every replica's logs in this table epoch. */
+  private all(): Map<string, LogProgress> {
+    const others = this.found?.of('position', this.owner?.target.table.epoch) ?? [];
+    const own =
+      this.owner?.starts.map(({ stream }, index) => ({ stream, progress: this.progress[index] })) ?? [];
+    return new Map([...others, ...own].map(({ stream, progress }) => [stream, progress]));
+  }
+
+  /** The server and the broker hold the positions too, so a disk that fails does not stop the rows. */
+  private async remember(): Promise<void> {
+    if (!this.owner) return;
+    try {
+      await this.recovery.remember(this.owner.target.table, this.spec.group, this.all());
+    } catch (error) {
+      if (isFatal(error)) throw error;
+      this.context.plan.log.warn(`could not save the positions in state_dir: ${describeError(error)}`);
+    }
+    this.showLoss();
+  }
+
+  private showLoss(): void {
+    const epoch = this.owner?.target.table.epoch;
+    const shared = this.found?.of('loss', epoch).at(0)?.reason ?? this.recovery.lossIn(epoch);
+    this.context.status.setLoss('table', lossIn(this.all()) ?? shared);
+  }
+}
+
+/** An append table's rows show how far it has come, so it needs no checkpoint for each write. */
+function hasOwnPosition({ mapping }: Target): boolean {
+  return mapping.table.kind === 'append' && holdsOffsets(mapping);
+}
+
+function unlessFenced(error: unknown): void {
+  if (!(error instanceof Fenced)) throw error;
+}

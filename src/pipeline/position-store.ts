@@ -1,0 +1,29 @@
+import type { Position } from '../core/message.ts';
+import type { Changes } from '../table/batch.ts';
+import type { PendingBatch } from './pending-batch.ts';
+import type { Target } from './target.ts';
+
+/** How far one table has taken one stream. */
+export interface StreamCursor {
+  /** Names the stream in dead letters. */
+  readonly name: string;
+  next: Position;
+  /** Messages from `next` on whose rows the table has already. */
+  readonly written?: ReadonlySet<Position>;
+}
+
+/** Where one table stands in the streams of one source buffer. It outlasts faults of Deephaven. */
+export interface PositionStore {
+  /** Fences former writers and finds where to resume. Gives the variable to write through. */
+  takeOver(target: Target, signal: AbortSignal): Promise<string>;
+  /** New cursors, each at its stream's first message that is not settled. */
+  cursors(): StreamCursor[];
+  /** Called before rows are sent. */
+  beginWrite?(): void;
+  /** Called in order, once Deephaven has acknowledged a batch. Afterwards the broker may hear of it. */
+  settle(batch: PendingBatch, changes: Changes, signal: AbortSignal): Promise<void>;
+  /** Called after the broker has been told, and before the next write. */
+  checkpoint(target: Target): Promise<void>;
+  /** Called about once a second, with the table's size. */
+  tick?(target: Target, size: number): Promise<void>;
+}

@@ -1,0 +1,105 @@
+import { Condition } from '../core/condition.ts';
+import { BridgeError, describeError } from '../core/errors.ts';
+import type { Message, Position } from '../core/message.ts';
+import type { QueueSpec, QueueStream } from '../core/source.ts';
+import type { Backlog } from '../core/status-tracker.ts';
+import type { PipelineContext } from './context.ts';
+import { footprintOf } from './pending-batch.ts';
+import type { QueuePosition } from './queue-position.ts';
+import { SourceBuffer } from './source-buffer.ts';
+
+/** A queue. Its messages are held until they are acknowledged, so that a fault needs no redelivery. */
+export class QueueBuffer extends SourceBuffer<QueuePosition> implements QueueStream {
+  private readonly held: Message[] = [];
+  private heldBytes: number = 0;
+  /** How many of the held messages the batchers have taken. */
+  private taken: number = 0;
+  private lastPosition: Position = -1;
+  private inBroker: number = 0;
+  private readonly hasMessages: Condition = new Condition();
+
+  constructor(
+    context: PipelineContext,
+    stores: readonly QueuePosition[],
+    connection: AbortController,
+    private readonly spec: QueueSpec,
+  ) {
+    super(context, stores, connection);
+  }
+
+  push(message: Message): boolean {
+    if (!(message.position > this.lastPosition)) {
+      const problem = `a source's positions start at 0 or above and grow, but ${message.position} came after ${this.lastPosition}`;
+      this.abort(new BridgeError('SOURCE_CONTRACT', problem, { retry: false }));
+    }
+    if (this.closed.aborted) return true;
+    this.lastPosition = message.position;
+    this.heldBytes += footprintOf(message);
+    if (this.held.push(message) === 1) {
+      this.context.status.waitingSince ??= message.received;
+      this.hasMessages.notify();
+    }
+    this.distributeHeld();
+    return this.hasRoom;
+  }
+
+  reportBacklog(messages: number): void {
+    this.inBroker = messages;
+  }
+
+  backlog(): Backlog {
+    return { lag: this.held.length + this.inBroker, waiting: this.held.length };
+  }
+
+  /** A standby consumer gets no messages, and must leave the active one alone. */
+  needsTable(signal: AbortSignal): Promise<void> {
+    return this.hasMessages.until(() => this.held.length > 0, signal);
+  }
+
+  async announce(): Promise<void> {}
+
+  async acknowledge(): Promise<void> {
+    const next = Math.min(...this.stores.map((store) => store.next));
+    const count = this.countBefore(next);
+    if (count === 0 || this.closed.aborted) return;
+    for (const message of this.held.splice(0, count)) this.heldBytes -= footprintOf(message);
+    this.taken -= count;
+    try {
+      await this.spec.acknowledge(next - 1);
+    } catch (error) {
+      // The source notices its broken connection by itself, and the broker repeats the messages.
+      this.context.plan.log.debug(`acknowledging failed: ${describeError(error)}`);
+    }
+  }
+
+  override resume(): void {
+    this.distributeHeld();
+    super.resume();
+  }
+
+  protected get hasRoom(): boolean {
+    return this.heldBytes < this.context.plan.heldBytes;
+  }
+
+  protected get isDrained(): boolean {
+    return this.held.length === 0 && this.batchersAreIdle;
+  }
+
+  protected rewind(): void {
+    this.taken = 0;
+  }
+
+  private countBefore(position: Position): number {
+    const index = this.held.findIndex((message) => message.position >= position);
+    return index === -1 ? this.held.length : index;
+  }
+
+  private distributeHeld(): void {
+    const { held } = this;
+    while (this.taken < held.length && this.distribute(0, held[this.taken])) this.taken++;
+    const isUrgent = this.isDraining || !this.hasRoom;
+    // At half the window, the broker refills one half while the other is written.
+    const halfWindow = (this.spec.window ?? Number.POSITIVE_INFINITY) / 2;
+    for (const batcher of this.batchers) if (isUrgent || batcher.unsealed >= halfWindow) batcher.flush();
+  }
+}

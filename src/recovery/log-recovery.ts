@@ -1,0 +1,99 @@
+// What `state_dir` does for a table that is restored from logs: it holds a third copy of the positions, and dead letters.
+import { LocalState } from '../coordination/local-state.ts';
+import { ACCEPT_LOG_LOSS, type LogProgress } from '../coordination/log-progress.ts';
+import type { TableHandle } from '../coordination/table-handle.ts';
+import type { DeadLetter, DeadLetters } from '../state/dead-letters.ts';
+import type { RecoveryOptions } from './options.ts';
+
+/** By `topic/partition`, in one table epoch. */
+type Logs = ReadonlyMap<string, LogProgress>;
+
+/** Names a log in dead letters, apart from an earlier log whose positions it uses again. */
+export function letterStream(stream: string, { identity, truncations }: LogProgress): string {
+  return `${stream}${identity ? `#${identity.slice(0, 8)}` : ''}${truncations ? `~${truncations}` : ''}`;
+}
+
+/** The `topic/partition` that a letter came from. */
+export function logOfLetter({ position }: DeadLetter): string {
+  return position.replace(/(#[^#/]*)?(~\d+)?@\d+$/, '');
+}
+
+/** A restore judges its messages afresh. One that now becomes a row must not be replayed as well. */
+export function isObsolete(letter: DeadLetter, logs: Logs): boolean {
+  const stream = logOfLetter(letter);
+  const progress = logs.get(stream);
+  if (progress?.start === undefined || letter.tableEpoch === progress.tableEpoch) return false;
+  const isSameTopic = letter.position.startsWith(letterStream(stream, { ...progress, truncations: 0 }));
+  return isSameTopic && letter.message.position >= progress.start;
+}
+
+export function lossIn(logs: Logs): string | undefined {
+  for (const [stream, { missing }] of logs) if (missing) return `${stream}: ${missing}; ${ACCEPT_LOG_LOSS}`;
+  return undefined;
+}
+
+export class LogRecovery {
+  private readonly local: LocalState;
+  /** For each log, the table epoch whose obsolete letters are gone. */
+  private readonly retiredFor: Map<string, string> = new Map();
+  private loss: { readonly epoch: string; readonly reason: string } | undefined = undefined;
+
+  constructor(
+    private readonly options: RecoveryOptions,
+    private readonly deadLetters: DeadLetters,
+  ) {
+    this.local = new LocalState(options.host, options.directory);
+  }
+
+  /** A new group starts afresh, which is how a loss is accepted. */
+  async remembered(group: string | undefined): Promise<Record<string, LogProgress>> {
+    const content = await this.local.read();
+    return content.group === group ? content.logs : {};
+  }
+
+  /** A loss that only this process could notice. */
+  lossIn(epoch: string | undefined): string | undefined {
+    return this.loss?.epoch === epoch ? this.loss?.reason : undefined;
+  }
+
+  /** Comes before the restore stores any letter, since a position is stored only once. */
+  async retireObsolete({ epoch }: TableHandle, group: string | undefined, logs: Logs): Promise<void> {
+    const remembered = await this.remembered(group);
+    const isDone = (stream: string): boolean =>
+      this.retiredFor.get(stream) === epoch || remembered[stream]?.tableEpoch === epoch;
+    if ([...logs.keys()].every(isDone)) return;
+    await this.deadLetters.retire((letter) => isObsolete(letter, logs));
+    for (const stream of logs.keys()) this.retiredFor.set(stream, epoch);
+  }
+
+  /** Saves every replica's positions, since any of those logs may be this one's after the next restart. */
+  async remember(table: TableHandle, group: string | undefined, logs: Logs): Promise<void> {
+    const remembered = await this.remembered(group);
+    const saved = new Map(logs);
+    for (const [stream, progress] of logs) {
+      const before = remembered[stream];
+      if (!before) continue;
+      const problem = before.tableEpoch === table.epoch ? undefined : this.overlooked(before, progress);
+      if (problem) {
+        this.loss = { epoch: table.epoch, reason: `${stream}: ${problem}; ${ACCEPT_LOG_LOSS}` };
+        await table.checkpoints.write([{ kind: 'loss', ...this.loss }]);
+      }
+      if (before.identity === progress.identity && before.origin < progress.origin && !progress.loss)
+        saved.set(stream, { ...progress, origin: before.origin });
+    }
+    await this.retireObsolete(table, group, logs);
+    await this.local.update(() => ({ group, logs: { ...remembered, ...Object.fromEntries(saved) } }));
+  }
+
+  /** A replica with an empty `state_dir` starts afresh when the server and the broker have both forgotten a log. */
+  private overlooked(before: LogProgress, now: LogProgress): string | undefined {
+    if (now.missing) return undefined;
+    const { restoreMs } = this.options;
+    if (before.identity && now.identity && before.identity !== now.identity && !now.loss)
+      return 'its topic was deleted and created again';
+    const wanted = restoreMs === 0 ? before.next : before.origin;
+    if (wanted < now.origin && !now.loss)
+      return `another replica began at offset ${now.origin}, not knowing that reading had begun earlier`;
+    return restoreMs === Number.POSITIVE_INFINITY ? before.loss : undefined;
+  }
+}

@@ -1,0 +1,181 @@
+import type { CheckpointSet } from '../coordination/checkpoints.ts';
+import { LocalState } from '../coordination/local-state.ts';
+import type { Checkpoint } from '../coordination/records.ts';
+import type { TableHandle } from '../coordination/table-handle.ts';
+import { hasCode } from '../core/errors.ts';
+import type { SubscriptionReport } from '../core/source.ts';
+import { Journal } from '../state/journal.ts';
+import type { Changes } from '../table/batch.ts';
+import type { RecoveryOptions } from './options.ts';
+import type { RowLimit } from './restore-journal.ts';
+
+/** One connection of a source to its queue. */
+export interface QueueConsumer {
+  readonly name: string;
+  /** Rejects if another consumer may have its messages by now. */
+  confirm(): Promise<void>;
+}
+
+/** How often replicas learn of each other's journals and losses. */
+const SYNC_INTERVAL_MS = 3000;
+
+/** Keeps the rows that a queue's broker forgets, brings them back, and notices those that are gone for good. */
+export abstract class QueueRecovery {
+  /** Undefined with `restore: none`. */
+  protected journal: Journal | undefined = undefined;
+  /** A loss that is not yet in the journal or, without one, on the server. */
+  private unsavedLoss: string | undefined = undefined;
+  private readonly local: LocalState;
+  private readonly subscriptions: Set<string> = new Set();
+  /** The table's checkpoints when they were last read. */
+  private seen: { readonly table: TableHandle; readonly found: CheckpointSet } | undefined = undefined;
+  private syncAt: number = 0;
+
+  constructor(protected readonly options: RecoveryOptions) {
+    this.local = new LocalState(options.host, options.directory);
+  }
+
+  /** Fences former writers, and gives the variable to write through. */
+  abstract takeOver(table: TableHandle, consumer: QueueConsumer, signal: AbortSignal): Promise<string>;
+  /** Resolves once the table may take new rows. */
+  protected abstract restoreFrom(
+    journal: Journal,
+    table: TableHandle,
+    limit: RowLimit,
+    signal: AbortSignal,
+  ): Promise<void>;
+  /** Remembers the other replicas' journals. Says why the table lacks rows of theirs, if it does. */
+  protected abstract checkReplicas(
+    journal: Journal,
+    table: TableHandle,
+    read: CheckpointRead,
+  ): Promise<string | undefined>;
+
+  /** Whether the table is restored from this journal, so that its losses are the table's. */
+  protected isInUse(_journal: Journal): boolean {
+    return true;
+  }
+
+  async restore(table: TableHandle, limit: RowLimit, signal: AbortSignal): Promise<void> {
+    const { host, status, log, directory, restoreMs: retentionMs } = this.options;
+    if (retentionMs > 0) {
+      await this.checkLock().catch(() => this.close());
+      const open = async (): Promise<Journal> => {
+        this.journal ??= await Journal.open(host, directory, { header: table.header, retentionMs, log });
+        const { id } = this.journal;
+        await this.local.update(() => ({ journal: id }));
+        return this.journal;
+      };
+      await this.restoreFrom(await status.retryWhilePaused('storage', open, signal), table, limit, signal);
+    }
+    await this.sync(table);
+  }
+
+  /** The changes are in the table already, so only this step is retried. */
+  async append(changes: Changes, signal: AbortSignal): Promise<void> {
+    const { journal } = this;
+    if (!journal || changes.adds.length + changes.deletes.length === 0) return;
+    // A lost lock does not come back by waiting, so that error passes the retries by.
+    const append = (): Promise<unknown> =>
+      journal.append(changes).then(
+        () => undefined,
+        (error: unknown) => (hasCode(error, 'JOURNAL_LOST') ? error : Promise.reject(error)),
+      );
+    const lostLock = await this.options.status.retryWhilePaused('storage', append, signal);
+    if (lostLock) throw lostLock;
+  }
+
+  /** Called about once a second, after `restore`. */
+  async tick(table: TableHandle): Promise<void> {
+    if (this.options.host.clock.monotonic() < this.syncAt) return;
+    await this.checkLock();
+    // A disk that fails shows at the next append.
+    await this.journal?.expire().catch(() => {});
+    await this.sync(table);
+  }
+
+  /** Throws JOURNAL_LOST if another process took the journal while this one stood still. */
+  async checkLock(): Promise<void> {
+    await this.journal?.checkLock();
+  }
+
+  /** The broker has dropped messages, which no restore can bring. */
+  reportLoss(reason: string): void {
+    // If it cannot be saved now, the next tick tries again.
+    this.saveLoss(reason).catch(() => {});
+  }
+
+  /** Resolves once a later run would know as much as this one. */
+  async reportSubscription({ name, state }: SubscriptionReport): Promise<void> {
+    const found = this.seen?.found;
+    const isKnown =
+      (await this.local.read()).subscriptions.includes(name) ||
+      found?.of('subscription').some((each) => each.name === name);
+    if (state === 'missing') {
+      if (isKnown) await this.saveLoss(`the broker has lost ${name}, with any messages that waited there`);
+      return;
+    }
+    const hasRows =
+      this.journal?.lastSequence !== 0 || found?.of('journal').some(({ sequence }) => sequence > 0);
+    if (state === 'resumed' && !isKnown && !hasRows)
+      await this.saveLoss(`an earlier run has read ${name}, and both its table and its state_dir are gone`);
+    await this.local.update(({ subscriptions }) => ({
+      subscriptions: [...new Set([...subscriptions, name])],
+    }));
+    this.subscriptions.add(name);
+    this.syncAt = 0;
+  }
+
+  async close(): Promise<void> {
+    const { journal } = this;
+    this.journal = undefined;
+    await journal?.close();
+  }
+
+  /** Resolves once the journal or the server has it. */
+  protected async saveLoss(problem: string): Promise<void> {
+    const reason = withWayOut(problem);
+    const table = this.seen?.table;
+    this.unsavedLoss ??= reason;
+    this.syncAt = 0;
+    this.options.status.setLoss('table', this.unsavedLoss);
+    const onServer = table?.checkpoints.write([{ kind: 'loss', epoch: table.epoch, reason }]);
+    await Promise.any([onServer, this.journal?.markLoss(reason)].filter(Boolean));
+  }
+
+  /** Exchanges what this replica knows with the server, through which the others learn of it. */
+  private async sync(table: TableHandle): Promise<void> {
+    const { journal, unsavedLoss, options } = this;
+    const { epoch, checkpoints } = table;
+    const askedAt = options.host.clock.monotonic();
+    this.syncAt = askedAt + SYNC_INTERVAL_MS;
+    const found = await checkpoints.read();
+    this.seen = { table, found };
+    const absence = journal && (await this.checkReplicas(journal, table, { found, askedAt }));
+    const isSaved = !unsavedLoss || (await journal?.markLoss(unsavedLoss).catch(() => false)) !== false;
+    const journalLoss = journal && this.isInUse(journal) ? journal.loss : undefined;
+    const ownLoss = unsavedLoss ?? (journalLoss && withWayOut(journalLoss));
+    const sharedLoss = found.of('loss', epoch).at(0)?.reason;
+    options.status.setLoss('table', sharedLoss ?? ownLoss ?? (absence && withWayOut(absence)));
+
+    const known = new Set(found.of('subscription').map(({ name }) => name));
+    const news: Checkpoint[] = [...this.subscriptions]
+      .filter((name) => !known.has(name))
+      .map((name) => ({ kind: 'subscription', epoch, name }));
+    if (ownLoss && !sharedLoss) news.push({ kind: 'loss', epoch, reason: ownLoss });
+    if (news.length > 0) await checkpoints.write(news);
+    if (isSaved && unsavedLoss) this.unsavedLoss = undefined;
+  }
+}
+
+/** Checkpoints, and the monotonic time at which they were asked for. */
+export interface CheckpointRead {
+  readonly found: CheckpointSet;
+  readonly askedAt: number;
+}
+
+const WAY_OUT = '; to accept that, stop the bridge and run dh-bridge reset';
+
+export function withWayOut(problem: string): string {
+  return problem.endsWith(WAY_OUT) ? problem : problem + WAY_OUT;
+}
