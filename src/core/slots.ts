@@ -1,3 +1,5 @@
+import { constants } from 'node:buffer';
+import { BadMessage } from './errors.ts';
 import type { Span } from './message.ts';
 
 /** What a decoder found at a path. */
@@ -89,6 +91,8 @@ export class Slot implements Span {
 
   /** The span as a string. */
   text(): string {
+    if (this.end - this.start > constants.MAX_STRING_LENGTH)
+      throw new BadMessage(`a text of ${this.end - this.start} bytes is too long to convert`);
     return this.bytes.toString('utf8', this.start, this.end);
   }
 

@@ -44,7 +44,8 @@ export class ConnectSchemas {
 function parse(text: string): Schema {
   try {
     return JSON.parse(text);
-  } catch {
+  } catch (error) {
+    if (!(error instanceof SyntaxError)) throw error;
     throw new BadMessage('the schema beside the payload is not valid JSON');
   }
 }
@@ -67,7 +68,8 @@ function marksFor(projection: Projection, schema: Schema): Mark[] {
 
 function ownMarks(index: number, schema: NonNullable<Schema>): Mark[] {
   if (schema.type === 'bytes') {
-    const scale = Number((schema.parameters as Schema)?.scale);
+    const written = (schema.parameters as Schema)?.scale;
+    const scale = typeof written === 'object' ? Number.NaN : Number(written);
     const logicalType: LogicalType | undefined =
       schema.name === DECIMAL && Number.isInteger(scale) ? { is: 'decimal', scale } : undefined;
     // With decimal.format=NUMERIC a decimal is a number, and already scaled.

@@ -84,7 +84,8 @@ function platformOffsets(name: string): (utcSeconds: number) => number {
   let format: Intl.DateTimeFormat;
   try {
     format = new Intl.DateTimeFormat('en-US', { timeZone: name, timeZoneName: 'longOffset' });
-  } catch {
+  } catch (error) {
+    if (!(error instanceof RangeError)) throw error;
     const hint = didYouMean(name, Intl.supportedValuesOf('timeZone'));
     throw new SyntaxError(
       `is not a time zone${hint || '; write one such as Europe/Berlin, UTC or "+01:00"'}`,
