@@ -1,6 +1,7 @@
 import { BadMessage } from '../core/errors.ts';
 import { type Frames, Kind, type Slot } from '../core/slots.ts';
 import { describeSlot } from './convert/spelling.ts';
+import type { Placeholder } from './envelopes/debezium-placeholder.ts';
 import type { ExplodeOptions } from './options.ts';
 import { type Path, pathText } from './path.ts';
 import { looseRef, Scope, type SlotRef } from './scope.ts';
@@ -8,6 +9,7 @@ import { looseRef, Scope, type SlotRef } from './scope.ts';
 interface Branch {
   readonly path: string;
   readonly ref: SlotRef;
+  readonly placeholder: Placeholder | undefined;
   readonly name: Buffer | undefined;
   /** Where its layouts begin among those of `item`. */
   readonly firstLayout: number;
@@ -22,7 +24,11 @@ export class Explode {
   private branch: Branch;
   private index: number = 0;
 
-  constructor(options: ExplodeOptions, refOf: (path: Path) => SlotRef) {
+  constructor(
+    options: ExplodeOptions,
+    refOf: (path: Path) => SlotRef,
+    placeholderAt: (path: Path) => Placeholder | undefined,
+  ) {
     let layouts = 0;
     this.branches = options.map(({ name, path }) => {
       const ref = refOf(path);
@@ -31,6 +37,7 @@ export class Explode {
       return {
         path: pathText(path),
         ref,
+        placeholder: placeholderAt(path),
         firstLayout,
         name: name === undefined ? undefined : Buffer.from(name),
       };
@@ -48,7 +55,12 @@ export class Explode {
   /** An empty or null branch gives no rows. A message with no branch at all is not what the config expects. */
   check(): BadMessage | undefined {
     let isAnyPresent = false;
-    for (const { path, ref } of this.branches) {
+    for (const { path, ref, placeholder } of this.branches) {
+      if (placeholder?.isPresent()) {
+        return new BadMessage(
+          `${path} is Debezium's placeholder for an unchanged value, so its rows cannot be updated; have the database send whole rows (REPLICA IDENTITY FULL)`,
+        );
+      }
       const { kind } = ref.slot;
       if (kind > Kind.Null && kind < Kind.Object) {
         return new BadMessage(

@@ -1,20 +1,18 @@
 import { BadMessage } from '../core/errors.ts';
 import { Kind } from '../core/slots.ts';
 import type { Batch } from '../table/batch.ts';
+import { Kept } from '../table/keyed/row-ops.ts';
 import { Condition } from './condition.ts';
 import type { ConversionSettings } from './convert/converter.ts';
 import { constantValue, valueAt } from './convert/index.ts';
 import { describeSlot } from './convert/spelling.ts';
 import type { Value } from './convert/value.ts';
-import { isUnavailable } from './envelopes/debezium.ts';
+import { hasPlaceholders, Placeholder } from './envelopes/debezium-placeholder.ts';
 import { comesFromConnect } from './envelopes/index.ts';
 import type { ColumnOptions } from './options.ts';
 import { type Path, pathText } from './path.ts';
 import { type PathResolver, Stage, stageOf } from './path-resolver.ts';
 import type { MappingSpec } from './spec.ts';
-
-/** Those that a database may leave out of a change, if they did not change. */
-const LARGE_TYPES: readonly string[] = ['string', 'json', 'bytes', 'array', 'map', 'union'];
 
 export function settingsOf(column: ColumnOptions, spec: MappingSpec): ConversionSettings {
   const isKey = spec.table.keys.includes(column.name);
@@ -50,10 +48,12 @@ export class Field {
   isActive: boolean = true;
   /** The first of `values`, if nothing but its conversion stands between it and the column. */
   readonly direct: Value | undefined;
+  readonly mayBePlaceholder: boolean;
   /** Why it must have a value, if it must. */
   private readonly need: string | undefined;
   private readonly keepsAbsent: boolean;
-  private readonly keepsUnavailable: boolean;
+  /** One for each path. */
+  private readonly placeholders: readonly (Placeholder | undefined)[];
   private readonly pathTexts: readonly string[];
   private readonly resolver: PathResolver;
 
@@ -70,24 +70,37 @@ export class Field {
     this.when = column.when && Condition.compile(column.when, resolver, spec.limits);
     this.need = needOf(column, spec);
     this.keepsAbsent = spec.table.update === 'merge';
-    this.keepsUnavailable =
-      spec.envelope === 'debezium' &&
-      spec.table.kind === 'keyed' &&
-      !this.isKey &&
-      LARGE_TYPES.includes(column.type.name);
+    const mayBeLeftOut = hasPlaceholders(spec) && !this.isKey;
+    this.placeholders = column.from.map((path) =>
+      mayBeLeftOut ? Placeholder.at(path, column.type.name, resolver) : undefined,
+    );
+    this.mayBePlaceholder = this.placeholders.some(Boolean);
     this.direct =
-      this.when || column.null_if || this.keepsUnavailable ? undefined : (this.values[0] ?? this.fallback);
+      this.when || column.null_if || this.mayBePlaceholder ? undefined : (this.values[0] ?? this.fallback);
     this.resolver = resolver;
   }
 
   /** Appends the column's value for this row. */
   write(batch: Batch): BadMessage | undefined {
+    if (this.mayBePlaceholder && this.isActive && this.isPlaceholder()) {
+      batch.keep(this.index, Kept.Placeholder);
+      return undefined;
+    }
     const value = this.isActive ? (this.firstPresent(Stage.Item) ?? this.fallback) : undefined;
     if (value !== undefined) return this.append(value, batch);
     if (this.isActive && this.need !== undefined) return this.missing();
     if (this.keepsAbsent) batch.keep(this.index);
     else batch.columns[this.index].appendNull();
     return undefined;
+  }
+
+  /** Whether the first path that finds anything finds Debezium's placeholder, or a part of it. */
+  isPlaceholder(): boolean {
+    for (let index = 0; index < this.values.length; index++) {
+      if (this.placeholders[index]?.isPresent()) return true;
+      if (this.values[index].ref.slot.kind !== Kind.Absent) break;
+    }
+    return false;
   }
 
   /** Of the paths that are known by this stage. An explicit null is present. */
@@ -106,8 +119,6 @@ export class Field {
     if (value.isNull()) {
       if (this.need !== undefined) return this.refuseNull(value);
       column.appendNull();
-    } else if (this.keepsUnavailable && isUnavailable(slot)) {
-      batch.keep(this.index);
     } else {
       const problem = value.convert(slot, column);
       if (problem !== undefined) return this.refuse(value, problem);

@@ -1,3 +1,4 @@
+import { hasPlaceholders, Placeholder } from './envelopes/debezium-placeholder.ts';
 import { Explode } from './explode.ts';
 import type { MessageDecoder } from './message-decoder.ts';
 import type { Path } from './path.ts';
@@ -24,7 +25,13 @@ export class PathResolver {
     spec: MappingSpec,
     readonly decoder: MessageDecoder,
   ) {
-    this.explode = spec.explode && new Explode(spec.explode, (path) => this.refOf(path));
+    this.explode =
+      spec.explode &&
+      new Explode(
+        spec.explode,
+        (path) => this.refOf(path),
+        (path) => (hasPlaceholders(spec) ? Placeholder.at(path, 'array', this) : undefined),
+      );
   }
 
   refOf(path: Path): SlotRef {

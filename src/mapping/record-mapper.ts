@@ -2,6 +2,7 @@ import { BadMessage } from '../core/errors.ts';
 import type { Batch } from '../table/batch.ts';
 import { Condition } from './condition.ts';
 import { DebeziumEnvelope } from './envelopes/debezium.ts';
+import { KeyHeader } from './envelopes/debezium-key-header.ts';
 import { Change } from './envelopes/envelope.ts';
 import { ExpansionLimit } from './expansion-limit.ts';
 import type { Explode } from './explode.ts';
@@ -31,6 +32,8 @@ export class RecordMapper {
   /** Whether a delete has to look at each item. If not, it needs no array. */
   private readonly deletesByItem: boolean;
   private readonly expansion: ExpansionLimit;
+  /** Only where a change of key can have values to carry over. */
+  private readonly keyHeader: KeyHeader | undefined;
 
   constructor(spec: MappingSpec, resolver: PathResolver, rows: RowWriter, where: Condition) {
     this.isKeyed = spec.table.kind === 'keyed';
@@ -46,6 +49,8 @@ export class RecordMapper {
     this.earlyDeleteWhen = this.deleteWhen?.within(Stage.Message, Stage.Key);
     this.deleteReadsValue = this.deleteWhen?.within(Stage.Record, Stage.Item) !== undefined;
     this.deletesByItem = rows.hasItemKeys || this.deleteWhen?.within(Stage.Item) !== undefined;
+    const carriesValues = !this.explode && rows.fields.some((field) => field.mayBePlaceholder);
+    this.keyHeader = carriesValues ? new KeyHeader(spec) : undefined;
     this.expansion = new ExpansionLimit(spec.limits, rows);
   }
 
@@ -82,9 +87,12 @@ export class RecordMapper {
 
   private mapChange(change: Change, batch: Batch): BadMessage | undefined {
     switch (change) {
+      case Change.Create:
+        return this.keyHeader ? this.mapHalf(false, this.keyHeader, batch) : this.mapRow(batch);
       case Change.Update:
-        return this.deleteOldKey(batch) ?? this.mapRow(batch);
+        return this.mapUpdate(batch);
       case Change.Delete:
+        if (this.keyHeader) return this.mapHalf(true, this.keyHeader, batch);
         return this.isKeyed ? this.mapDelete(batch) : this.mapRow(batch);
       case Change.Tombstone:
         return this.takesTombstones ? this.mapTombstone(batch) : undefined;
@@ -110,14 +118,35 @@ export class RecordMapper {
   }
 
   /** Debezium sends a delete when the primary key changes, but the table may be keyed by other columns. */
-  private deleteOldKey(batch: Batch): BadMessage | undefined {
+  private mapUpdate(batch: Batch): BadMessage | undefined {
     const { envelope } = this.decoder;
-    if (!(envelope instanceof DebeziumEnvelope) || !envelope.hasChanged(this.rows.keysInValue))
-      return undefined;
+    const { rows } = this;
+    if (!(envelope instanceof DebeziumEnvelope) || !envelope.hasChanged(rows.keysInValue))
+      return this.mapRow(batch);
+    const carries = this.keyHeader !== undefined && rows.fields.some((field) => field.isPlaceholder());
+    let start = batch.length;
     envelope.show('Before');
-    const refusal = this.mapDelete(batch);
+    const badDelete = this.mapDelete(batch);
     envelope.show('After');
-    return refusal;
+    if (badDelete !== undefined) return badDelete;
+    if (carries && batch.length > start) rows.writeOtherKey(batch);
+    start = batch.length;
+    const refusal = this.mapRow(batch);
+    if (refusal !== undefined || !carries || batch.length === start) return refusal;
+    envelope.show('Before');
+    rows.writeOtherKey(batch);
+    envelope.show('After');
+    return undefined;
+  }
+
+  /** Maps a create or a delete that may be one half of a change of primary key. */
+  private mapHalf(isDelete: boolean, header: KeyHeader, batch: Batch): BadMessage | undefined {
+    const start = batch.length;
+    const refusal = isDelete ? this.mapDelete(batch) : this.mapRow(batch);
+    if (refusal !== undefined || batch.length === start) return refusal;
+    if (header.read(this.decoder.message, isDelete ? '__debezium.newkey' : '__debezium.oldkey'))
+      this.rows.writeOtherKey(batch, header);
+    return undefined;
   }
 
   private mapItems(explode: Explode, deletesAll: boolean, batch: Batch): BadMessage | undefined {

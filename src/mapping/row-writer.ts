@@ -2,6 +2,7 @@ import { BadMessage } from '../core/errors.ts';
 import { Kind } from '../core/slots.ts';
 import type { Batch } from '../table/batch.ts';
 import { EmptyRowCheck } from './empty-row-check.ts';
+import type { KeyHeader } from './envelopes/debezium-key-header.ts';
 import { Field, readsRecord } from './field.ts';
 import { pathText } from './path.ts';
 import { type PathResolver, Stage, stageOf } from './path-resolver.ts';
@@ -15,7 +16,7 @@ export class RowWriter {
   readonly keysInValue: readonly SlotRef[];
   /** Whether each item has a key of its own. */
   readonly hasItemKeys: boolean;
-  private readonly fields: readonly Field[];
+  readonly fields: readonly Field[];
   private readonly version: Field | undefined;
   private readonly merges: boolean;
 
@@ -89,6 +90,25 @@ export class RowWriter {
     batch.clearOnly();
     batch.endRow();
     return undefined;
+  }
+
+  /**
+   * Follows a delete or a row whose key changed with its other key, from the header or else as the paths are bound.
+   * A key that does not fit its columns has no row in the table, so nothing is written for it.
+   */
+  writeOtherKey(batch: Batch, header?: KeyHeader): void {
+    for (const field of this.fields) {
+      if (!field.isKey) {
+        batch.keep(field.index);
+        continue;
+      }
+      const value = header?.valueFor(field);
+      if (value ? field.append(value, batch) : this.writeKey(field, batch, Stage.Record)) {
+        batch.truncate(batch.length);
+        return;
+      }
+    }
+    batch.endOtherKey();
   }
 
   private writeKey(field: Field, batch: Batch, stage: Stage): BadMessage | undefined {

@@ -48,7 +48,7 @@ export class SlotRef {
   readonly scope: Scope;
   readonly projections: readonly Projection[];
   readonly slotIndexes: readonly number[];
-  private readonly members: Map<Step, SlotRef> = new Map();
+  readonly members: Map<Step, SlotRef> = new Map();
   private jsonRef: SlotRef | undefined = undefined;
 
   constructor(

@@ -2,7 +2,7 @@ import { Tally } from './columns/buffers.ts';
 import { type Column, createColumn } from './columns.ts';
 import type { TableHeader } from './header.ts';
 import { type Changes, Fold } from './keyed/fold.ts';
-import { Operation, RowOps } from './keyed/row-ops.ts';
+import { Kept, Operation, RowOps } from './keyed/row-ops.ts';
 import type { KeyedState } from './keyed/state.ts';
 import { Rows } from './rows.ts';
 
@@ -38,14 +38,16 @@ export class Batch {
   }
 
   /** Stands in for an append: the key's previous value stays. With no previous value, it is null. */
-  keep(columnIndex: number): void {
+  keep(columnIndex: number, why: Kept = Kept.Absent): void {
     this.columns[columnIndex].appendNull();
-    this.ops.keep(this.length, columnIndex);
+    this.ops.keep(this.length, columnIndex, why);
   }
 
-  /** False where the row's null only stands in: in a delete, or for a value that is kept. */
+  /** False where the row only stands in for a value: in a delete, in another key, or for a value that is kept. */
   setsValue(row: number, columnIndex: number): boolean {
-    return this.ops.operationOf(row) !== Operation.Delete && !this.ops.isKept(row, columnIndex);
+    const operation = this.ops.operationOf(row);
+    if (operation === Operation.Delete || operation === Operation.OtherKey) return false;
+    return !this.ops.isKept(row, columnIndex);
   }
 
   /** Marks the row under way as one that changes its key, but does not create it. */
@@ -60,6 +62,14 @@ export class Batch {
   /** A delete has nulls outside its keys, except that it may carry a version. */
   endDelete(): void {
     this.ops.setOperation(this.length++, Operation.Delete);
+  }
+
+  /**
+   * Ends a row that says where the one before it moved: the new key of a delete, or the old key of an upsert,
+   * which then keeps that key's values. The row keeps every column outside its keys.
+   */
+  endOtherKey(): void {
+    this.ops.setOperation(this.length++, Operation.OtherKey);
   }
 
   /** Drops the rows from `length` on, and a row that was begun and not ended. */
@@ -83,7 +93,7 @@ export class Batch {
   /** Valid until the next `clear` or `reduce`. A keyed batch is folded in order to one operation for each key. */
   reduce(state?: KeyedState): Changes {
     if (this.header.kind !== 'keyed')
-      return { adds: this.rows, deletes: new Rows([]), rawRowOf: (row): number => row };
+      return { adds: this.rows, deletes: new Rows([]), missingValues: 0, rawRowOf: (row): number => row };
     this.fold ??= new Fold(this.header, this.rows, this.ops);
     const { bytes } = this.tally;
     const changes = this.fold.run(state);

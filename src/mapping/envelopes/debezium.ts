@@ -1,6 +1,7 @@
 import { BadMessage } from '../../core/errors.ts';
-import { type Frame, Kind, type Projection, type Slot } from '../../core/slots.ts';
-import { describeSlot, hasSpan, isSameScalar, spanEquals } from '../convert/spelling.ts';
+import type { Message } from '../../core/message.ts';
+import { type Frame, Kind, type Projection } from '../../core/slots.ts';
+import { describeSlot, isSameScalar } from '../convert/spelling.ts';
 import { Scope, type SlotRef } from '../scope.ts';
 import { ConnectEnvelope } from './connect.ts';
 import { Change, type Envelope } from './envelope.ts';
@@ -9,9 +10,11 @@ import { Change, type Envelope } from './envelope.ts';
 const Part = { After: 0, Before: 1, Flattened: 2 } as const;
 const PARTS = 3;
 
+const HEARTBEAT_TOPICS = '__debezium-heartbeat';
+
 const CHANGES: ReadonlyMap<number, Change> = new Map(
   Object.entries({
-    c: Change.Row,
+    c: Change.Create,
     r: Change.Row,
     u: Change.Update,
     d: Change.Delete,
@@ -28,6 +31,10 @@ export class DebeziumEnvelope implements Envelope {
   private readonly before: SlotRef;
   private readonly after: SlotRef;
   private readonly source: SlotRef;
+  private readonly ddl: SlotRef;
+  private readonly status: SlotRef;
+  private readonly collections: SlotRef;
+  private readonly time: SlotRef;
 
   constructor(root: Projection) {
     this.wrapper = new ConnectEnvelope(root);
@@ -37,6 +44,10 @@ export class DebeziumEnvelope implements Envelope {
     this.before = event.at('before');
     this.after = event.at('after');
     this.source = event.at('source');
+    this.ddl = event.at('ddl');
+    this.status = event.at('status');
+    this.collections = event.at('data_collections');
+    this.time = event.at('ts_ms');
     this.value = new Scope(
       event.projections.flatMap((projection) => [
         projection.child('after'),
@@ -46,13 +57,13 @@ export class DebeziumEnvelope implements Envelope {
     );
   }
 
-  open(frame: Frame): Change {
+  open(frame: Frame, message: Message): Change {
     const wrapped = this.wrapper.open(frame);
     const isEvent = this.isEvent();
     const change = isEvent ? this.readOp() : wrapped;
     const part = change === Change.Delete ? Part.Before : Part.After;
     this.value.bind(frame, this.layoutOf(isEvent ? part : Part.Flattened));
-    return change;
+    return isEvent || !this.isBookkeeping(message) ? change : Change.None;
   }
 
   /** Whether an update shows an old value for all of these places in `value`, and one of them differs. */
@@ -82,6 +93,19 @@ export class DebeziumEnvelope implements Envelope {
     return hasRow || this.source.slot.kind === Kind.Object;
   }
 
+  /** Tells schema changes, transaction records and heartbeats from flattened rows, which have no `op` either. */
+  private isBookkeeping({ topic }: Message): boolean {
+    if (this.source.slot.kind === Kind.Object && this.ddl.slot.kind !== Kind.Absent) return true;
+    const status = this.status.slot;
+    if (status.kind === Kind.Text && this.collections.slot.kind !== Kind.Absent)
+      return ['BEGIN', 'END'].includes(status.text());
+    if (this.time.slot.kind !== Kind.Integer) return false;
+    if (topic.startsWith(HEARTBEAT_TOPICS)) return true;
+    // A heartbeat has only its time, whereas a row has all of its fields, also those that are null.
+    const others = [...this.value.root.members].filter(([name]) => name !== 'ts_ms');
+    return others.length > 0 && others.every(([, { slot }]) => slot.kind === Kind.Absent);
+  }
+
   private readOp(): Change {
     const op = this.op.slot;
     const change = op.end - op.start === 1 ? CHANGES.get(op.bytes[op.start]) : undefined;
@@ -90,20 +114,4 @@ export class DebeziumEnvelope implements Envelope {
       `envelope.op is ${describeSlot(op)}, which is none of Debezium's c, r, u, d, t and m`,
     );
   }
-}
-
-const UNAVAILABLE: Buffer = Buffer.from('__debezium_unavailable_value');
-const UNAVAILABLE_BASE64: Buffer = Buffer.from(UNAVAILABLE.toString('base64'));
-
-/** Whether this stands in for a large value that did not change, and that the database therefore left out. */
-export function isUnavailable(slot: Slot): boolean {
-  if (hasSpan(slot)) return spanEquals(slot, UNAVAILABLE) || spanEquals(slot, UNAVAILABLE_BASE64);
-  const children = slot.kind >= Kind.Object ? slot.children : undefined;
-  if (children?.count === 1) return isUnavailable(children.at(0)[0]);
-  // In an array of integers, each byte of the placeholder is an element.
-  if (children?.count !== UNAVAILABLE.length) return false;
-  return UNAVAILABLE.every((byte, index) => {
-    const [element] = children.at(index);
-    return element.kind === Kind.Integer && element.number === byte;
-  });
 }

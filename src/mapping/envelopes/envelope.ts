@@ -3,7 +3,15 @@ import type { Frame, Projection } from '../../core/slots.ts';
 import { Scope } from '../scope.ts';
 
 /** What a record asks of the table. */
-export const Change = { Row: 0, Update: 1, Delete: 2, Tombstone: 3, Truncate: 4, None: 5 } as const;
+export const Change = {
+  Row: 0,
+  Create: 1,
+  Update: 2,
+  Delete: 3,
+  Tombstone: 4,
+  Truncate: 5,
+  None: 6,
+} as const;
 export type Change = (typeof Change)[keyof typeof Change];
 
 /** Finds the record within what a decoder gives. */

@@ -2,6 +2,7 @@ import { type Column, type ScalarColumn, StringColumn } from '../columns.ts';
 import type { TableHeader } from '../header.ts';
 import { Rows } from '../rows.ts';
 import { History, type Versions } from './history.ts';
+import { KeyChanges } from './key-changes.ts';
 import { keyColumns } from './key-columns.ts';
 import { KeyIndex } from './key-index.ts';
 import type { RowOps } from './row-ops.ts';
@@ -12,6 +13,8 @@ export interface Changes {
   readonly adds: Rows;
   /** Key columns only. */
   readonly deletes: Rows;
+  /** How many placeholders for an unchanged value found no earlier value, and so became null. */
+  readonly missingValues: number;
   /** The last row of the batch that went into this row of `adds`. */
   rawRowOf(addRow: number): number;
 }
@@ -50,7 +53,12 @@ export class Fold {
       ? stateKeys.map((key) => state.rowOf(key))
       : new Int32Array(firstRows.length).fill(NO_ROW);
     const history = new History(this.ops, keyOfRow.length, remembered);
-    history.apply(keyOfRow, state && this.versionsIn(state));
+    const keyChanges =
+      state?.keepsValues && (this.ops.mayCarryValues || state.awaitedDeletes.size > 0)
+        ? new KeyChanges(this.raw, this.ops, { rows: this.rawKeys, keyOfRow, stateKeys }, history, state)
+        : undefined;
+    history.apply(keyOfRow, state && this.versionsIn(state), keyChanges);
+    const missingValues = history.missingValues + (keyChanges?.missingValues ?? 0);
 
     const addRows = history.lastRows(false);
     const deleteRows = history.lastRows(true);
@@ -62,7 +70,7 @@ export class Fold {
       const addKeys = addRows.map((row) => stateKeys[keyOfRow[row]]);
       state.store(addKeys, adds);
     }
-    return { adds, deletes: this.deletes, rawRowOf: (addRow): number => addRows[addRow] };
+    return { adds, deletes: this.deletes, missingValues, rawRowOf: (addRow): number => addRows[addRow] };
   }
 
   clear(): void {

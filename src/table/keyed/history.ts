@@ -1,4 +1,5 @@
 import type { ScalarColumn } from '../columns.ts';
+import type { KeyChanges } from './key-changes.ts';
 import { Operation, type RowOps } from './row-ops.ts';
 import { NO_ROW } from './state.ts';
 
@@ -10,6 +11,8 @@ export interface Versions {
 
 /** Which rows of a batch took effect on each key, and in what order. */
 export class History {
+  /** The placeholders in rows that created their key, apart from changes of key. */
+  missingValues: number = 0;
   /** For each key, the last row that took effect. */
   private readonly latest: Int32Array;
   /** For each row that took effect, the one before it since the key was last deleted. */
@@ -25,13 +28,16 @@ export class History {
     this.previous = new Int32Array(ops.keepsValues ? rowCount : 0);
   }
 
-  apply(keyOfRow: Int32Array, versions: Versions | undefined): void {
+  apply(keyOfRow: Int32Array, versions: Versions | undefined, keyChanges: KeyChanges | undefined): void {
     const { latest, previous, ops } = this;
+    const { mayCarryValues } = ops;
     for (let row = 0; row < keyOfRow.length; row++) {
       const key = keyOfRow[row];
       const operation = ops.operationOf(row);
-      if (operation === Operation.Update && !this.exists(key)) continue;
+      if (operation === Operation.OtherKey || (operation === Operation.Update && !this.exists(key))) continue;
       if (versions && this.isStale(row, key, versions)) continue;
+      const isRenamed = keyChanges?.follow(row);
+      if (mayCarryValues && !isRenamed && !this.exists(key)) this.missingValues += ops.placeholdersIn(row);
       if (operation === Operation.Delete) this.remembered[key] = NO_ROW;
       if (previous.length > 0)
         previous[row] = latest[key] === NO_ROW || this.isDelete(latest[key]) ? NO_ROW : latest[key];
@@ -57,11 +63,22 @@ export class History {
     return row;
   }
 
+  latestWithValue(key: number, columnIndex: number): number {
+    return this.rowWithValue(this.latest[key], columnIndex);
+  }
+
+  /** Replaces the key's past with a row of the state. `row`, if there is one, keeps all of it and has it written. */
+  restart(key: number, remembered: number, row: number): void {
+    this.remembered[key] = remembered;
+    this.latest[key] = row;
+    if (row !== NO_ROW) this.previous[row] = NO_ROW;
+  }
+
   private isDelete(row: number): boolean {
     return this.ops.operationOf(row) === Operation.Delete;
   }
 
-  private exists(key: number): boolean {
+  exists(key: number): boolean {
     const row = this.latest[key];
     return row === NO_ROW ? this.remembered[key] !== NO_ROW : !this.isDelete(row);
   }
@@ -69,7 +86,7 @@ export class History {
   /** A null version is neither lower nor higher than another, and a delete forgets the key's version. */
   private isStale(row: number, key: number, { columnIndex, incoming, remembered }: Versions): boolean {
     if (incoming.isNull(row) || !this.exists(key)) return false;
-    const holder = this.rowWithValue(this.latest[key], columnIndex);
+    const holder = this.latestWithValue(key, columnIndex);
     const others = holder === NO_ROW ? remembered : incoming;
     const otherRow = holder === NO_ROW ? this.remembered[key] : holder;
     return otherRow !== NO_ROW && !others.isNull(otherRow) && incoming.isLess(row, others, otherRow);

@@ -5,8 +5,14 @@ export const Operation = {
   /** Applies only to a key that exists. */
   Update: 1,
   Delete: 2,
+  /** Changes nothing. Holds the new key of the delete just before it, or the old key of the upsert. */
+  OtherKey: 3,
 } as const;
 export type Operation = (typeof Operation)[keyof typeof Operation];
+
+/** Why a cell has no value of its own. A placeholder, unlike an absent field, says that there is an earlier one. */
+export const Kept = { Absent: 1, Placeholder: 2 } as const;
+export type Kept = (typeof Kept)[keyof typeof Kept];
 
 /** Bytes that are zero until set, and cost nothing until then. */
 class SparseBytes {
@@ -39,6 +45,8 @@ class SparseBytes {
 
 /** What a batch knows of its rows besides their values. */
 export class RowOps {
+  /** False only if no row has a placeholder or belongs to a change of key. */
+  mayCarryValues: boolean = false;
   private readonly operations: SparseBytes = new SparseBytes();
   private readonly kept: SparseBytes = new SparseBytes();
   private readonly keptColumns: Uint8Array;
@@ -55,14 +63,16 @@ export class RowOps {
 
   setOperation(row: number, operation: Operation): void {
     this.operations.set(row, operation);
+    if (operation === Operation.OtherKey) this.mayCarryValues = true;
   }
 
   operationOf(row: number): Operation {
     return this.operations.get(row) as Operation;
   }
 
-  keep(row: number, column: number): void {
-    this.kept.set(row * this.width + column, 1);
+  keep(row: number, column: number, why: Kept): void {
+    this.kept.set(row * this.width + column, why);
+    if (why === Kept.Placeholder) this.mayCarryValues = true;
     this.keptColumns[column] = 1;
   }
 
@@ -72,7 +82,14 @@ export class RowOps {
   }
 
   isKept(row: number, column: number): boolean {
-    return this.kept.get(row * this.width + column) === 1;
+    return this.kept.get(row * this.width + column) !== 0;
+  }
+
+  placeholdersIn(row: number): number {
+    let count = 0;
+    for (let column = 0; column < this.width; column++)
+      if (this.kept.get(row * this.width + column) === Kept.Placeholder) count++;
+    return count;
   }
 
   truncate(length: number): void {
@@ -84,5 +101,6 @@ export class RowOps {
     this.operations.clear();
     this.kept.clear();
     this.keptColumns.fill(0);
+    this.mayCarryValues = false;
   }
 }

@@ -1,6 +1,7 @@
 import { grown, INITIAL_CAPACITY } from '../columns/buffers.ts';
 import type { ColumnHeader, TableHeader } from '../header.ts';
 import { Rows } from '../rows.ts';
+import { DeletedRows } from './deleted-rows.ts';
 import { keyColumns } from './key-columns.ts';
 import { KeyIndex, NO_KEY } from './key-index.ts';
 
@@ -12,6 +13,13 @@ interface KeyedStateOptions {
   readonly version?: string;
   /** False if no batch keeps values, so that only keys and versions need remembering. */
   readonly keepsValues?: boolean;
+}
+
+/** A row was created under its new key before its old key was deleted. */
+export interface AwaitedDelete {
+  readonly id: string;
+  /** The batch's columns that are still to get the old key's last values. */
+  columns: readonly number[];
 }
 
 export function allRows({ length }: Rows): Int32Array {
@@ -30,6 +38,9 @@ export class KeyedState {
   values: Rows;
   /** How many keys exist. */
   size: number = 0;
+  readonly deletedRows: DeletedRows;
+  /** By the number of the new key, which exists. */
+  awaitedDeletes: Map<number, AwaitedDelete> = new Map();
   private readonly keyNames: readonly string[];
   private readonly valueNames: readonly string[];
   /** A key's number is its row here. */
@@ -48,6 +59,7 @@ export class KeyedState {
     this.valueNames = this.columns.map(({ name }) => name).filter((name) => !isKey(name) || name === version);
     const empty = new Rows(this.columns);
     this.values = new Rows(empty.select(this.valueNames).headers);
+    this.deletedRows = new DeletedRows(this.values.headers);
     this.keys = empty.select(this.keyNames);
     this.index = new KeyIndex(keyColumns(this.keys, this.keyNames));
   }
@@ -83,6 +95,12 @@ export class KeyedState {
     this.rowOfKey[key] = NO_ROW;
   }
 
+  /** Copies a row into `values` for no key, and gives its number, which is valid until the next `store`. */
+  stage(source: Rows, row: number): number {
+    this.values.appendRange(source, row, row + 1);
+    return this.valueRows++;
+  }
+
   /** Gives each of these keys the row at the same place. */
   store(keys: Int32Array, rows: Rows): void {
     this.values.appendRange(rows.select(this.valueNames));
@@ -110,7 +128,13 @@ export class KeyedState {
     this.keys = new Rows(old.headers);
     this.keys.appendRows(old, live);
     this.index = new KeyIndex(keyColumns(this.keys, this.keyNames));
-    for (let key = 0; key < live.length; key++) this.rowOfKey[this.index.add(key)] = this.rowOfKey[live[key]];
+    const awaitedDeletes = this.awaitedDeletes;
+    this.awaitedDeletes = new Map();
+    for (let key = 0; key < live.length; key++) {
+      this.rowOfKey[this.index.add(key)] = this.rowOfKey[live[key]];
+      const awaited = awaitedDeletes.get(live[key]);
+      if (awaited) this.awaitedDeletes.set(key, awaited);
+    }
   }
 
   private sweepValues(): void {
