@@ -120,7 +120,9 @@ const pipelineName = z
 export function configSchema(catalog: Catalog) {
   return section({
     deephaven: deephavenOptions.prefault({}).describe('The server to write to.'),
-    state_dir: path.prefault('./state').describe('Holds journals and dead letters. Relative to this file.'),
+    state_dir: path
+      .prefault('./state')
+      .describe('Holds journals, dead letters and positions. Relative to this file.'),
     http: section({ listen: listenAddress.describe('Host and port. A port alone listens on 127.0.0.1.') })
       .optional()
       .describe('Serves /metrics, /healthz and /readyz.'),

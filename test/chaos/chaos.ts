@@ -154,12 +154,17 @@ export async function runChaos(deephaven, options: ChaosOptions) {
   }
 }
 
-/** What the result has against the promise: nothing lost or invented, and nothing repeated from Kafka. */
-export function violations(broker: string, { verdicts, failures }) {
-  const counts = ['lost', 'invented', ...(broker === 'kafka' ? ['repeated'] : [])];
+/** A queue's window by default, where three pipelines share the memory. */
+const WINDOW = 8192;
+
+/** What the result has against the promise: nothing lost or invented, and repeats only of a queue's window. */
+export function violations(broker: string, { verdicts, failures, faults }) {
+  const allowed = { lost: 0, invented: 0, repeated: broker === 'kafka' ? 0 : faults * WINDOW };
   return [
     ...Object.entries(verdicts).flatMap(([table, verdict]) =>
-      counts.filter((count) => verdict[count] > 0).map((count) => `${table}: ${verdict[count]} ${count}`),
+      Object.keys(allowed)
+        .filter((count) => verdict[count] > allowed[count])
+        .map((count) => `${table}: ${verdict[count]} ${count}`),
     ),
     ...failures.map(({ pipeline, message }) => `${pipeline}: ${message}`),
   ];
