@@ -1,44 +1,60 @@
-import type { AssignmentSpec, LogState } from '../../src/plugin.ts';
-import type { Cluster } from './client/cluster.ts';
-import { offsetsAt } from './client/offsets.ts';
-import type { Coordinator } from './group/coordinator.ts';
+import { type AssignmentSpec, BridgeError, describeError, type LogState } from '../../src/plugin.ts';
+import type { Cluster, PinnedLog } from './client/cluster.ts';
+import { describeHistories, findDivergences } from './client/epochs.ts';
+import { highWatermarks, offsetsAt } from './client/offsets.ts';
+import { logName } from './client/wire.ts';
 import type { Generation } from './group/generation.ts';
 import type { Setup } from './setup.ts';
 
-/** What the runtime may ask about the partitions of one generation. */
+/** What the runtime may ask about some partitions of one generation. `onFailure` hints that a leader may have moved. */
 export function assignmentSpec(
   setup: Setup,
   cluster: Cluster,
-  coordinator: Coordinator,
   generation: Generation,
+  logs: readonly PinnedLog[],
+  onFailure: (problem: string) => void,
 ): AssignmentSpec {
-  const { logs, peers } = generation.share;
-  const identityOf = (topic: string): string | undefined => cluster.topic(topic)?.id;
-  const identities = logs.map(({ topic }) => identityOf(topic));
+  const { coordinator, share } = generation;
+  const newLogs = new Set(share.logs.filter(({ isNew }) => isNew).map(logName));
+  const isSameTopic = ({ topic, topicId }: PinnedLog): boolean => cluster.topic(topic)?.id === topicId;
+  const failed = (error: unknown): never => {
+    onFailure(describeError(error));
+    throw error;
+  };
+
+  async function describe(): Promise<LogState[]> {
+    const [bounds, commits] = await Promise.all([setup.bounds(cluster, logs), coordinator.committed(logs)]);
+    const watermarks = await highWatermarks(cluster, logs);
+    // These come after the offsets, to prove that those belong to the pinned epochs and topics.
+    const [histories] = await Promise.all([describeHistories(cluster, logs), cluster.refresh(logs)]);
+    if (!logs.every(isSameTopic)) {
+      throw new BridgeError('KAFKA_TOPIC_DELETED', 'A Kafka topic has been deleted', { retry: true });
+    }
+    // This comes last, to prove that no other member had the partitions while the answers were read.
+    await generation.heartbeat();
+    return logs.map((log, index) => ({
+      ...bounds[index],
+      ...(newLogs.has(logName(log)) && { start: bounds[index].earliest }),
+      highWatermark: watermarks[index],
+      leaderEpoch: histories[index],
+      committed: commits[index],
+      identity: log.topicId,
+    }));
+  }
+
   return {
     logs: logs.map(({ topic, partition }) => ({ topic, partition })),
-    peers,
-
-    async describe(): Promise<LogState[]> {
-      await cluster.refresh(logs);
-      const [bounds, commits] = await Promise.all([setup.bounds(cluster, logs), coordinator.committed(logs)]);
-      // A member that wakes after its partitions have moved must not act on the new owner's notes.
-      await generation.heartbeat();
-      return logs.map(({ topic, isNew }, index) => {
-        const { earliest, start, end } = bounds[index];
-        const identity = identityOf(topic) ?? '';
-        return { earliest, end, start: isNew ? earliest : start, committed: commits[index], identity };
-      });
-    },
-
-    positionsAt: (epochMs) => offsetsAt(cluster, logs, epochMs),
-
+    group: coordinator.groupId,
+    peers: share.peers,
+    describe: () => describe().catch(failed),
+    divergences: (leaderEpochs) => findDivergences(cluster, logs, leaderEpochs).catch(failed),
+    positionsAt: (epochMs) => offsetsAt(cluster, logs, epochMs).catch(failed),
     commit: (commits) =>
       generation.commit(
         logs.flatMap((log, index) => {
           const commit = commits[index];
           // An offset from a deleted topic would pass over the first messages of its successor.
-          return commit && identityOf(log.topic) === identities[index] ? [{ ...log, ...commit }] : [];
+          return commit && isSameTopic(log) ? [{ ...log, ...commit }] : [];
         }),
       ),
   };

@@ -11,9 +11,8 @@ export async function inspect(setup: Setup, signal: AbortSignal): Promise<Inspec
   signal.addEventListener('abort', close);
   try {
     const subscription = new Subscription(setup.options);
-    await subscription.refresh(cluster);
+    const warnings = await subscription.refresh(cluster);
     const { logs } = subscription;
-    const warnings = await subscription.newProblems(cluster);
     const commits = await new Coordinator(cluster, setup.options.group).committed(logs);
     const backlog = (await setup.bounds(cluster, logs))
       .map(({ earliest, start, end }, index) => end - Math.max(earliest, commits[index]?.next ?? start))

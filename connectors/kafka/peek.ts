@@ -1,9 +1,18 @@
 import { EventEmitter, once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { BridgeError, copyMessage, type LogStream, type Message, type Position } from '../../src/plugin.ts';
+import {
+  BridgeError,
+  copyMessage,
+  type Log,
+  type LogStream,
+  type Message,
+  type Position,
+} from '../../src/plugin.ts';
 import type { Cluster } from './client/cluster.ts';
-import { earliestOffsets, endOffsets } from './client/offsets.ts';
+import { earliestOffsets } from './client/offsets.ts';
+import { logName } from './client/wire.ts';
 import { Fetcher } from './fetch/fetcher.ts';
+import { ELECTION_POLL_MS, LeaderMonitor } from './leaders.ts';
 import type { Setup } from './setup.ts';
 import { Subscription } from './subscription.ts';
 
@@ -20,7 +29,10 @@ class Tray extends EventEmitter<{ filled: []; emptied: [] }> {
   private readonly piles: Message[][] = [];
   private bytes = 0;
 
-  constructor(private readonly maxBytes: number) {
+  constructor(
+    private readonly maxBytes: number,
+    private readonly log: Log,
+  ) {
     super();
   }
 
@@ -36,7 +48,10 @@ class Tray extends EventEmitter<{ filled: []; emptied: [] }> {
         this.emit('filled');
         return stream.advance(message.position + 1);
       },
-      reject: () => true,
+      reject: (message: Message, reason: string): boolean => {
+        this.log.warn(reason);
+        return stream.advance(message.position + 1);
+      },
       advance(next: Position): boolean {
         stream.next = next;
         return true;
@@ -64,7 +79,7 @@ export async function* peek(setup: Setup, signal: AbortSignal): AsyncGenerator<M
   if (signal.aborted) return;
   const cluster = setup.newCluster();
   const close = (): void => cluster.close();
-  const tray = new Tray(setup.fetching.bufferBytes);
+  const tray = new Tray(setup.fetching.bufferBytes, setup.fetching.log);
   const failure = new AbortController();
   const ended = AbortSignal.any([signal, failure.signal]);
   let fetcher: Fetcher | undefined;
@@ -95,13 +110,23 @@ export async function* peek(setup: Setup, signal: AbortSignal): AsyncGenerator<M
 
 async function fetchRecent(setup: Setup, cluster: Cluster, tray: Tray): Promise<Fetcher> {
   const subscription = new Subscription(setup.options);
-  await subscription.refresh(cluster);
-  const { logs } = subscription;
-  const problems = await subscription.newProblems(cluster);
-  if (logs.length === 0) throw new BridgeError('KAFKA_NO_TOPIC', problems.join(' '), { retry: false });
-  for (const problem of problems) setup.fetching.log.warn(problem);
-  const [earliest, ends] = await Promise.all([earliestOffsets(cluster, logs), endOffsets(cluster, logs)]);
+  const problems = await subscription.refresh(cluster);
+  if (subscription.logs.length === 0)
+    throw new BridgeError('KAFKA_NO_TOPIC', problems.join(' '), { retry: false });
+  const { log } = setup.fetching;
+  const monitor = new LeaderMonitor(cluster, subscription.logs);
+  for (await monitor.check(); monitor.isElecting; await monitor.check()) {
+    await sleep(ELECTION_POLL_MS);
+    await subscription.refresh(cluster);
+  }
+  const { readable: logs, ends, outage } = monitor;
+  if (outage && logs.length === 0) throw new BridgeError('KAFKA_NO_LEADER', outage, { retry: true });
+  for (const problem of outage ? [...problems, outage] : problems) log.warn(problem);
+  const earliest = await earliestOffsets(cluster, logs);
   const depth = Math.max(MIN_PER_PARTITION, Math.ceil(RECENT_MESSAGES / logs.length));
-  const streams = logs.map((_, index) => tray.streamFrom(Math.max(earliest[index], ends[index] - depth)));
-  return new Fetcher(cluster, { logs, streams, room: () => tray.room() }, setup.fetching);
+  const streams = logs.map((id, index) =>
+    tray.streamFrom(Math.max(earliest[index], (ends.get(logName(id)) ?? 0) - depth)),
+  );
+  const onFailure = (problem: string): void => log.warn(problem);
+  return new Fetcher(cluster, { logs, streams, room: () => tray.room(), onFailure }, setup.fetching);
 }

@@ -9,13 +9,15 @@ import type { KafkaOptions } from './options.ts';
 /** What follows from a source's options, for running, peeking and inspecting alike. */
 export class Setup {
   readonly options: KafkaOptions;
+  readonly singleReader: boolean;
   readonly fetching: FetchSettings;
   private readonly linking: LinkSettings;
   /** A duration ago counts from here, so that every partition begins at the same time. */
   private readonly start: 'earliest' | 'latest' | number;
 
-  constructor(options: KafkaOptions, { tableKind, bufferBytes, log }: SourceContext) {
+  constructor(options: KafkaOptions, { tableKind, singleReader, bufferBytes, log }: SourceContext) {
     this.options = options;
+    this.singleReader = singleReader;
     this.fetching = { bufferBytes, maxBatchBytes: options.max_batch_bytes, log };
     this.linking = {
       clientId: options.client_id,

@@ -31,7 +31,8 @@ export class Subscription {
     return pattern && !topics.some(({ name }) => pattern.test(name)) ? [...missing, pattern] : missing;
   }
 
-  async refresh(cluster: Cluster): Promise<void> {
+  /** Gives a line for each thing that is absent, and was not at the last call. */
+  async refresh(cluster: Cluster): Promise<string[]> {
     const { named, pattern } = this;
     const matching = pattern
       ? (await cluster.lookUp('all')).filter(({ name, isInternal }) => !isInternal && pattern.test(name))
@@ -49,10 +50,10 @@ export class Subscription {
         preexisting: first?.id === id ? first.leaders.length : 0,
       };
     }).sort((a, b) => (a.name < b.name ? -1 : 1));
+    return this.newProblems(cluster);
   }
 
-  /** One line for each thing that is absent, and was not at the last call. */
-  async newProblems(cluster: Cluster): Promise<string[]> {
+  private async newProblems(cluster: Cluster): Promise<string[]> {
     const { absent } = this;
     const news = absent.filter((wanted) => !this.reported.includes(wanted));
     const others = news.length === 0 ? [] : await cluster.lookUp('all');

@@ -1,5 +1,13 @@
 import { randomBytes } from 'node:crypto';
-import { copyFileSync, mkdirSync, writeFileSync } from 'node:fs';
+import {
+  copyFileSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  truncateSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { install, mavenDependency } from './install.ts';
 import {
@@ -69,17 +77,43 @@ export async function startKafkaCluster(options: KafkaOptions = {}) {
   };
 }
 
+/** Two brokers. The first is also the controller and has the groups, so the second may come and go. */
+export async function startKafkaPair(options: KafkaOptions = {}) {
+  const [steady, spare] = await startNodes(2, { heap: '384m', ...options }, 1);
+  return {
+    steady,
+    spare,
+    brokers: steady.brokers,
+    stop: () => Promise.all([steady.stop('SIGKILL'), spare.stop('SIGKILL')]),
+  };
+}
+
+export function partitionFolder(node: Kafka, topic: string, partition = 0): string {
+  return join(node.folder, 'data', `${topic}-${partition}`);
+}
+
+/** Cuts a stopped broker's log of one segment at a batch's first offset, as an unclean election would. */
+export function cutLog(node: Kafka, topic: string, offset: number, partition = 0): void {
+  const folder = partitionFolder(node, topic, partition);
+  const segment = join(folder, `${'0'.repeat(20)}.log`);
+  const bytes = readFileSync(segment);
+  let at = 0;
+  while (bytes.readBigInt64BE(at) !== BigInt(offset)) at += 12 + bytes.readInt32BE(at + 8);
+  truncateSync(segment, at);
+  for (const name of readdirSync(folder)) if (/index$|snapshot$/.test(name)) rmSync(join(folder, name));
+}
+
 async function javaOptions(): Promise<string[]> {
   return ['-cp', await installKafka(), '-Dorg.slf4j.simpleLogger.defaultLogLevel=warn'];
 }
 
-async function startNodes(count: number, options: KafkaOptions) {
+async function startNodes(count: number, options: KafkaOptions, controllers = count) {
   await installKafka();
   // Hexadecimal is valid base64url, and never starts with a dash.
   const clusterId = `${randomBytes(11).toString('hex').slice(1)}A`;
-  const controllerPorts = await Promise.all(Array.from({ length: count }, freePort));
+  const controllerPorts = await Promise.all(Array.from({ length: controllers }, freePort));
   return Promise.all(
-    controllerPorts.map((_, index) => startNode(index + 1, clusterId, controllerPorts, options)),
+    Array.from({ length: count }, (_, index) => startNode(index + 1, clusterId, controllerPorts, options)),
   );
 }
 
@@ -87,7 +121,8 @@ async function startNode(nodeId: number, clusterId: string, controllers: number[
   const { listeners = [], heap = '768m' } = options;
   const folder = scratchFolder('kafka');
   const port = options.port ?? (await freePort());
-  const ports = { plain: port, internal: await freePort(), controller: controllers[nodeId - 1] };
+  const controller = controllers[nodeId - 1];
+  const ports = { plain: port, internal: await freePort(), ...(controller && { controller }) };
   for (const listener of listeners) ports[listener] = await freePort();
   const forEachListener = (describe: (name: string, port: number) => string, all = ports) =>
     Object.entries(all)
@@ -97,14 +132,17 @@ async function startNode(nodeId: number, clusterId: string, controllers: number[
   const replicas = controllers.length;
 
   const properties = {
-    'process.roles': 'broker,controller',
+    'process.roles': controller ? 'broker,controller' : 'broker',
     'node.id': nodeId,
     'controller.quorum.voters': controllers.map((port, i) => `${i + 1}@${LOOPBACK}:${port}`).join(','),
     'controller.listener.names': 'CONTROLLER',
     'inter.broker.listener.name': 'INTERNAL',
     listeners: forEachListener(address),
     'advertised.listeners': forEachListener(address, { ...ports, plain: options.advertisedPort ?? port }),
-    'listener.security.protocol.map': forEachListener((name) => PROTOCOLS[name] ?? 'PLAINTEXT'),
+    'listener.security.protocol.map': forEachListener((name) => PROTOCOLS[name] ?? 'PLAINTEXT', {
+      ...ports,
+      controller,
+    }),
     'log.dirs': join(folder, 'data'),
     'auto.create.topics.enable': false,
     'default.replication.factor': replicas,
@@ -115,6 +153,7 @@ async function startNode(nodeId: number, clusterId: string, controllers: number[
     'transaction.state.log.num.partitions': 1,
     'group.initial.rebalance.delay.ms': 0,
     'group.min.session.timeout.ms': 1000,
+    'log.cleaner.backoff.ms': 250,
     'log.cleaner.dedupe.buffer.size': 16 * 2 ** 20,
     // A broker that was killed may register again only when its old session has run out.
     ...(replicas === 1 && { 'broker.heartbeat.interval.ms': 500, 'broker.session.timeout.ms': 4000 }),

@@ -33,22 +33,68 @@ export async function withAdmin<T>(kafka: Brokers, use: (admin: Admin) => Promis
   }
 }
 
-/** Gives the topic's name once every partition has a leader that answers. */
+/** Gives the topic's name once every partition has a leader that answers. `on` names each partition's only broker. */
 export function createTopic(
   kafka: Brokers,
-  { name = uniqueName('topic'), partitions = 1, config = {} as Record<string, string> } = {},
+  {
+    name = uniqueName('topic'),
+    partitions = 1,
+    config = {} as Record<string, string>,
+    on = [] as number[],
+  } = {},
 ): Promise<string> {
   const configEntries = Object.entries(config).map(([name, value]) => ({ name, value }));
   return withAdmin(kafka, async (admin) => {
-    const topics = [{ topic: name, numPartitions: partitions, configEntries }];
+    const replicaAssignment = on.map((nodeId, partition) => ({ partition, replicas: [nodeId] }));
+    const topics = [
+      {
+        topic: name,
+        configEntries,
+        ...(on.length > 0 ? { replicaAssignment } : { numPartitions: partitions }),
+      },
+    ];
     await admin.createTopics({ topics, waitForLeaders: false });
     await eventually(() => admin.fetchTopicOffsets(name));
     return name;
   });
 }
 
+/** Resolves when that broker is the partition's leader and only replica. It is a clean change of leader. */
+export function movePartition(kafka: Brokers, topic: string, nodeId: number, partition = 0): Promise<void> {
+  return withAdmin(kafka, async (admin) => {
+    await admin.alterPartitionReassignments({
+      topics: [{ topic, partitionAssignment: [{ partition, replicas: [nodeId] }] }],
+    });
+    await eventually(async () => {
+      const { topics } = await admin.fetchTopicMetadata({ topics: [topic] });
+      const { leader, replicas } = topics[0].partitions.find(({ partitionId }) => partitionId === partition);
+      return leader === nodeId && replicas.length === 1;
+    });
+  });
+}
+
+/** Does what retention would. */
+export function deleteRecords(kafka: Brokers, topic: string, before: number): Promise<void> {
+  return withAdmin(kafka, async (admin) => {
+    // kafkajs finds the leader only of a topic that it has asked about.
+    await admin.fetchTopicOffsets(topic);
+    await admin.deleteTopicRecords({ topic, partitions: [{ partition: 0, offset: String(before) }] });
+  });
+}
+
+/** Creates the topic that holds all commits, and moves it to broker 1. */
+export async function keepGroupsOnFirstBroker(kafka: Brokers): Promise<void> {
+  await committedOffsets(kafka, uniqueName(), await createTopic(kafka, { on: [1] }));
+  await movePartition(kafka, '__consumer_offsets', 1);
+}
+
 /** Resolves when the broker has confirmed them all. */
-export async function produce(kafka: Brokers, topic: string, records: TestRecord[]): Promise<void> {
+export async function produce(
+  kafka: Brokers,
+  topic: string,
+  records: TestRecord[],
+  { gzip = false } = {},
+): Promise<void> {
   const producer = kafkaClient(kafka).producer({
     createPartitioner: kafkajs.Partitioners.DefaultPartitioner,
   });
@@ -63,7 +109,7 @@ export async function produce(kafka: Brokers, topic: string, records: TestRecord
         value: bytesOrNull(record.value),
         timestamp: record.timestamp?.toString(),
       }));
-      await producer.send({ topic, messages });
+      await producer.send({ topic, messages, ...(gzip && { compression: kafkajs.CompressionTypes.GZIP }) });
     }
   } finally {
     await producer.disconnect();

@@ -119,6 +119,12 @@ export async function startProxy(targetPort: number, options: { port?: number; d
         hold('answers', true);
         done();
       }),
+    /** Holds the matching request and all later ones, and resolves. */
+    holdRequestsFrom: (trigger?: Trigger) =>
+      when(trigger, (_, done) => {
+        hold('requests', true);
+        done();
+      }),
     /** Passes the matching request on, then cuts its connection when the server next sends, and resolves. */
     cutBeforeAnswer: (trigger?: Trigger) =>
       when(trigger, (link, done) => {

@@ -1,14 +1,21 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { BridgeError, isFatal, type LogId } from '../../../src/plugin.ts';
+import { isFatal, type LogId } from '../../../src/plugin.ts';
 import { type Address, addressText } from '../options.ts';
 import { explainRefusal } from './diagnosis.ts';
 import { errorName, errorOfCode } from './kafkajs.ts';
 import { Link, type LinkSettings } from './link.ts';
-import { type Metadata, requestMetadata, type Topic } from './metadata.ts';
-import { logName } from './wire.ts';
+import { type Broker, requestMetadata, type Topic } from './metadata.ts';
 
 /** A broker answers one request at a time on a connection, so those that wait get their own. */
 type Purpose = 'seed' | 'query' | 'group' | 'fetch';
+
+/** A partition under one leader. Its offsets may mean other records once any of this changes. */
+export interface PinnedLog extends LogId {
+  readonly leader: Broker;
+  /** -1 if the broker does not tell. */
+  readonly leaderEpoch: number;
+  readonly topicId: string;
+}
 
 const FIRST_RETRY_MS = 20;
 const LONGEST_RETRY_MS = 500;
@@ -22,7 +29,7 @@ export class Cluster {
   private readonly links = new Map<string, Link>();
   private readonly closing = new AbortController();
   private readonly topics = new Map<string, Topic>();
-  private brokers: Metadata['brokers'] = [];
+  private brokers: readonly Broker[] = [];
   private contact: Link | undefined;
 
   constructor(seeds: readonly Address[], settings: LinkSettings) {
@@ -81,15 +88,18 @@ export class Cluster {
     return this.topics.get(name);
   }
 
-  /** As last heard. */
-  leaderOf({ topic, partition }: LogId): Metadata['brokers'][number] | undefined {
-    const leader = this.topics.get(topic)?.leaders[partition];
-    return this.brokers.find((broker) => broker.nodeId === leader);
+  /** As last heard. Undefined while the partition has no leader. */
+  pin({ topic, partition }: LogId): PinnedLog | undefined {
+    const known = this.topics.get(topic);
+    const leader = this.brokers.find(({ nodeId }) => nodeId === known?.leaders[partition]);
+    if (!known || !leader) return undefined;
+    return { topic, partition, leader, leaderEpoch: known.leaderEpochs[partition] ?? -1, topicId: known.id };
   }
 
-  noLeader(log: LogId): BridgeError {
-    const cause = this.topics.has(log.topic) ? 'has no leader; its brokers may be down' : 'does not exist';
-    return new BridgeError('KAFKA_NO_LEADER', `Kafka partition ${logName(log)} ${cause}`, { retry: true });
+  whyNoLeader({ topic }: LogId): string {
+    return this.topics.has(topic)
+      ? 'there is no leader; its brokers may be down'
+      : 'its topic does not exist';
   }
 
   /** Tries again for a while, which rides out a leader or a coordinator that is moving. */

@@ -1,6 +1,7 @@
-import type { LogId, Position } from '../../../src/plugin.ts';
+import { BridgeError, type LogId, type Position } from '../../../src/plugin.ts';
 import type { Cluster } from './cluster.ts';
-import { READ_COMMITTED } from './requests.ts';
+import type { Broker } from './metadata.ts';
+import { READ_COMMITTED, READ_UNCOMMITTED, type Requests } from './requests.ts';
 import { byTopic, groupBy, logName } from './wire.ts';
 
 const EARLIEST = -2;
@@ -14,6 +15,22 @@ export function earliestOffsets(cluster: Cluster, logs: readonly LogId[]): Promi
 /** An open transaction holds the end back, for its records may yet be committed. */
 export function endOffsets(cluster: Cluster, logs: readonly LogId[]): Promise<Position[]> {
   return listOffsets(cluster, logs, LATEST);
+}
+
+/** Unlike the ends, these lie past the records of open transactions. */
+export function highWatermarks(cluster: Cluster, logs: readonly LogId[]): Promise<Position[]> {
+  return listOffsets(cluster, logs, LATEST, READ_UNCOMMITTED);
+}
+
+/** Asks one broker once, and leaves each partition's error in its answer. */
+export async function askForEnds(
+  cluster: Cluster,
+  leader: Broker,
+  logs: readonly LogId[],
+): Promise<{ errorCode: number; offset: string }[]> {
+  const request = offsetsRequest(logs, LATEST, READ_COMMITTED);
+  const { responses } = await cluster.link(leader, 'query').send('ListOffsets', request, { unchecked: true });
+  return inOrderOf(logs, responses);
 }
 
 /** The first offsets at or after a time, or the ends. */
@@ -45,14 +62,34 @@ export function inOrderOf<Partition extends { partition: number }>(
   });
 }
 
-function listOffsets(cluster: Cluster, logs: readonly LogId[], timestamp: number): Promise<Position[]> {
+function offsetsRequest(
+  logs: readonly LogId[],
+  timestamp: number,
+  isolationLevel: number,
+): Requests['ListOffsets']['request'] {
+  return {
+    isolationLevel,
+    topics: byTopic(logs.map(({ topic, partition }) => ({ topic, partition, timestamp }))),
+  };
+}
+
+function listOffsets(
+  cluster: Cluster,
+  logs: readonly LogId[],
+  timestamp: number,
+  isolationLevel: number = READ_COMMITTED,
+): Promise<Position[]> {
   let attempts = 0;
   return cluster.persist(PATIENCE_MS, async () => {
     if (attempts++ > 0) await cluster.refresh(logs);
-    const requests = [...groupBy(logs, (log) => cluster.leaderOf(log))].map(async ([leader, led]) => {
-      if (!leader) throw cluster.noLeader(led[0]);
-      const topics = byTopic(led.map(({ topic, partition }) => ({ topic, partition, timestamp })));
-      return cluster.link(leader, 'query').send('ListOffsets', { isolationLevel: READ_COMMITTED, topics });
+    const requests = [...groupBy(logs, (log) => cluster.pin(log)?.leader)].map(async ([leader, led]) => {
+      if (!leader) {
+        const problem = `Kafka partition ${logName(led[0])} cannot be read: ${cluster.whyNoLeader(led[0])}`;
+        throw new BridgeError('KAFKA_NO_LEADER', problem, { retry: true });
+      }
+      return cluster
+        .link(leader, 'query')
+        .send('ListOffsets', offsetsRequest(led, timestamp, isolationLevel));
     });
     const answers = (await Promise.all(requests)).flatMap(({ responses }) => responses);
     return inOrderOf(logs, answers).map(({ offset }) => Number(offset));

@@ -60,10 +60,11 @@ export interface Requests {
   };
   ListOffsets: {
     request: { isolationLevel: number; topics: Topics<{ partition: number; timestamp: number }> };
-    response: { responses: Topics<{ partition: number; offset: string }> };
+    response: { responses: Topics<{ partition: number; errorCode: number; offset: string }> };
   };
 }
 
+export const READ_UNCOMMITTED = 0;
 export const READ_COMMITTED = 1;
 
 /** A request that is encoded here rather than by kafkajs. */

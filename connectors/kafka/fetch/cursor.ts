@@ -1,16 +1,21 @@
-import type { LogId, LogStream, Position } from '../../../src/plugin.ts';
+import type { LogStream, Position } from '../../../src/plugin.ts';
+import type { PinnedLog } from '../client/cluster.ts';
 
 /** How far one partition has been fetched, which runs ahead of how far its stream has taken it. */
 export class Cursor {
-  readonly log: LogId;
+  readonly log: PinnedLog;
   readonly stream: LogStream;
   fetchFrom: Position = -1;
   /** Grows when the runtime moves the stream, which makes all that was fetched before useless. */
   epoch = 0;
   /** Where the stream stands unless the runtime has moved it. */
   expected: Position = -1;
+  /** A fetch failed, and no other is made until the topic and its leader are known to be the same. */
+  isSuspended = false;
+  /** Set from a failed fetch until one succeeds. */
+  failure: { readonly problem: string; readonly first: number; readonly last: number } | undefined;
 
-  constructor(log: LogId, stream: LogStream) {
+  constructor(log: PinnedLog, stream: LogStream) {
     this.log = log;
     this.stream = stream;
   }

@@ -21,7 +21,7 @@ interface CursorAsk extends Ask {
   readonly epoch: number;
 }
 
-export interface Part extends Fetched, CursorAsk {
+export interface Part extends Omit<Fetched, 'log'>, CursorAsk {
   readonly isOutOfRange: boolean;
 }
 
@@ -33,8 +33,8 @@ export interface Delivery {
 
 export interface LaneEvents {
   delivered(delivery: Delivery): void;
-  /** The lane has given up some or all of its partitions. */
-  failed(error: unknown): void;
+  /** These partitions are no longer fetched. */
+  failed(error: unknown, cursors: readonly Cursor[]): void;
 }
 
 /** Fetches from one broker, again and again, as far ahead as the receive buffers allow. */
@@ -74,10 +74,10 @@ export class Lane {
         this.events.delivered({ parts, lease });
         if (this.cursors.size === 0) this.stop();
       } catch (error) {
-        const wasStopped = this.stopped;
+        const cursors = [...this.cursors];
         this.stop();
         lease.release();
-        if (!wasStopped) this.events.failed(error);
+        if (cursors.length > 0) this.events.failed(error, cursors);
       }
     }
   }
@@ -116,10 +116,10 @@ export class Lane {
     if (error) this.cursors.delete(cursor);
     else cursor.stream.reportEnd(answer.stableEnd);
     if (error && !isOutOfRange) {
-      error.message = `Kafka cannot serve ${logName(answer)}: ${error.message}`;
-      this.events.failed(explainRefusal(error, answer.topic));
+      this.events.failed(explainRefusal(error, answer.topic), [cursor]);
       return undefined;
     }
+    cursor.failure = undefined;
     if (answer.records.length === 0 && !isOutOfRange) return undefined;
     const batches = new Batches(answer.records);
     if (batches.count > 0) {

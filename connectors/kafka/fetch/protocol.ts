@@ -1,5 +1,6 @@
 // Fetch version 10: the first that carries zstd, and one that Kafka 2.1 to 4 all take.
 import type { LogId, Position } from '../../../src/plugin.ts';
+import type { PinnedLog } from '../client/cluster.ts';
 import { type RawRequest, READ_COMMITTED } from '../client/requests.ts';
 import { WireReader, WireWriter } from '../client/wire.ts';
 import type { AbortedTransaction } from '../records/transactions.ts';
@@ -7,7 +8,7 @@ import type { AbortedTransaction } from '../records/transactions.ts';
 const NONE = -1;
 
 export interface Ask {
-  readonly log: LogId;
+  readonly log: PinnedLog;
   readonly from: Position;
 }
 
@@ -35,7 +36,7 @@ export function fetchRequest(asks: readonly Ask[], maxBytes: number, waitMs: num
   for (const run of runs) {
     writer.string(run[0].log.topic).int32(run.length);
     for (const { log, from } of run)
-      writer.int32(log.partition).int32(NONE).int64(from).int64(NONE).int32(maxBytes);
+      writer.int32(log.partition).int32(log.leaderEpoch).int64(from).int64(NONE).int32(maxBytes);
   }
   writer.int32(0); // no forgotten topics
   return { apiKey: 1, apiVersion: 10, body: writer.finish() };

@@ -18,6 +18,10 @@ export interface TopicView {
 export interface Application {
   readonly badge: string;
   readonly topics: readonly TopicView[];
+  /** Its table needs all partitions to be read by one member. */
+  readonly singleReader?: boolean;
+  /** The generation that it comes from, if it had partitions in that. */
+  readonly ownedIn?: number;
 }
 
 export interface AssignedLog extends LogId {
@@ -28,6 +32,8 @@ export interface AssignedLog extends LogId {
 export interface Share {
   readonly logs: readonly AssignedLog[];
   readonly peers: readonly string[];
+  /** Topics that nobody reads, because the single reader does not name them. */
+  readonly unread?: readonly string[];
 }
 
 /** The standard fields are for Kafka's tools, and keep the broker from expiring these topics' commits. */
@@ -54,10 +60,12 @@ export function decodeShare(bytes: Buffer): Share {
   return JSON.parse(String(decoded.userData));
 }
 
-/** Gives every partition that any member knows of to the least busy member that reads its topic. */
+/** Gives every partition that any member knows of to the least busy member that reads its topic, or to the single reader. */
 export function divide(applications: readonly Application[]): Share[] {
   const peers = applications.map(({ badge }) => badge);
-  const shares = applications.map(() => ({ logs: [] as AssignedLog[], peers }));
+  const unread: string[] = [];
+  const shares = applications.map(() => ({ logs: [] as AssignedLog[], peers, unread }));
+  const onlyLogs = shares[singleReaderOf(applications)]?.logs;
   const readersByTopic = new Map<string, { view: TopicView; logs: AssignedLog[] }[]>();
   for (const [member, { topics }] of applications.entries()) {
     for (const view of topics) {
@@ -69,14 +77,28 @@ export function divide(applications: readonly Application[]): Share[] {
   }
   // Topics with few readers leave no choice, so they go first and the others even things out.
   for (const [topic, readers] of [...readersByTopic].sort(([, a], [, b]) => a.length - b.length)) {
+    const candidates = onlyLogs ? readers.filter(({ logs }) => logs === onlyLogs) : readers;
+    if (candidates.length === 0) {
+      unread.push(topic);
+      continue;
+    }
     const partitions = Math.max(...readers.map(({ view }) => view.partitions));
     const preexisting = Math.min(...readers.map(({ view }) => view.preexisting));
     for (let partition = 0; partition < partitions; partition++) {
-      const { logs } = readers.reduce((best, reader) =>
+      const { logs } = candidates.reduce((best, reader) =>
         reader.logs.length < best.logs.length ? reader : best,
       );
       logs.push({ topic, partition, isNew: partition >= preexisting });
     }
   }
   return shares;
+}
+
+/** The member with the most topics and, among those, the one that read last. -1 if all may read. */
+function singleReaderOf(applications: readonly Application[]): number {
+  if (!applications.some(({ singleReader }) => singleReader)) return -1;
+  const [best] = applications.toSorted(
+    (a, b) => b.topics.length - a.topics.length || (b.ownedIn ?? -1) - (a.ownedIn ?? -1),
+  );
+  return applications.indexOf(best);
 }

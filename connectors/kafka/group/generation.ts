@@ -26,19 +26,30 @@ export class Generation {
   readonly over: Promise<unknown>;
   /** Why it is over, if not because the group went on. */
   failure: unknown;
-  private readonly coordinator: Coordinator;
+  readonly coordinator: Coordinator;
   private readonly seat: Seat;
   private readonly sessionTimeoutMs: number;
   private readonly rebalance = new AbortController();
   private readonly life = new AbortController();
+  /** The broker keeps this member at least until then. */
+  private sessionEnds = 0;
+  private sessionTimer: NodeJS.Timeout | undefined;
 
-  constructor(coordinator: Coordinator, seat: Seat, share: Share, sessionTimeoutMs: number) {
+  /** `syncSentAt` is when the request that gave `share` was sent. */
+  constructor(
+    coordinator: Coordinator,
+    seat: Seat,
+    share: Share,
+    sessionTimeoutMs: number,
+    syncSentAt: number,
+  ) {
     this.coordinator = coordinator;
     this.seat = seat;
     this.share = share;
     this.sessionTimeoutMs = sessionTimeoutMs;
     this.rebalancing = once(this.rebalance.signal, 'abort');
     this.over = once(this.life.signal, 'abort');
+    this.extendSession(syncSentAt);
     this.keepAlive().catch((error) => {
       if (!this.isOver) this.failure = error;
       this.end();
@@ -50,18 +61,24 @@ export class Generation {
   }
 
   end(): void {
+    clearTimeout(this.sessionTimer);
     const problem = `The partitions may belong to another member of Kafka group "${this.seat.groupId}" by now`;
     this.life.abort(new BridgeError('KAFKA_STALE_GENERATION', problem, { retry: true }));
   }
 
   /** Rejects unless the partitions are still this member's. */
   async heartbeat(): Promise<void> {
+    const sentAt = performance.now();
     try {
       await this.ask((link) => link.send('Heartbeat', this.seat));
     } catch (error) {
       if (errorName(error) !== 'REBALANCE_IN_PROGRESS') throw error;
       this.rebalance.abort();
     }
+    // A process that was frozen may read an old answer before its timers run.
+    if (performance.now() >= this.sessionEnds) this.expire();
+    this.life.signal.throwIfAborted();
+    this.extendSession(sentAt);
   }
 
   async commit(commits: readonly (LogId & Commit)[]): Promise<void> {
@@ -76,6 +93,21 @@ export class Generation {
       })),
     );
     await this.ask((link) => link.send('OffsetCommit', { ...this.seat, topics }));
+  }
+
+  /** The broker counts from when a request arrives, which is no earlier than when it was sent. */
+  private extendSession(sentAt: number): void {
+    this.sessionEnds = Math.max(this.sessionEnds, sentAt + this.sessionTimeoutMs);
+    clearTimeout(this.sessionTimer);
+    this.sessionTimer = setTimeout(() => this.expire(), Math.max(0, this.sessionEnds - performance.now()));
+  }
+
+  private expire(): void {
+    if (this.isOver) return;
+    const problem = `No heartbeat to Kafka group "${this.seat.groupId}" was answered within source.session_timeout, so another member may have the partitions`;
+    this.failure = new BridgeError('KAFKA_SESSION_EXPIRED', problem, { retry: true });
+    this.end();
+    this.coordinator.hangUp();
   }
 
   private async keepAlive(): Promise<never> {
@@ -95,6 +127,7 @@ export class Generation {
         return request(link);
       }, this.sessionTimeoutMs);
     } catch (error) {
+      signal.throwIfAborted();
       if (!STALE.includes(errorName(error) ?? '')) throw error;
       this.end();
       throw signal.reason;

@@ -21,6 +21,7 @@ const JOIN_AGAIN = ['MEMBER_ID_REQUIRED', 'UNKNOWN_MEMBER_ID', 'REBALANCE_IN_PRO
 export class Member {
   private readonly sessionTimeoutMs: number;
   private id = '';
+  private ownedIn: number | undefined;
 
   constructor(sessionTimeoutMs: number) {
     this.sessionTimeoutMs = sessionTimeoutMs;
@@ -29,7 +30,7 @@ export class Member {
   async join(coordinator: Coordinator, apply: () => Application, signal: AbortSignal): Promise<Generation> {
     for (;;) {
       try {
-        return await this.tryToJoin(coordinator, apply(), signal);
+        return await this.tryToJoin(coordinator, { ...apply(), ownedIn: this.ownedIn }, signal);
       } catch (cause) {
         const name = errorName(cause) ?? '';
         if (name === 'UNKNOWN_MEMBER_ID') this.id = '';
@@ -81,11 +82,14 @@ export class Member {
     const groupAssignment = divide(
       members.map(({ memberMetadata }) => decodeApplication(memberMetadata)),
     ).map((share, index) => ({ memberId: members[index].memberId, memberAssignment: encodeShare(share) }));
+    const syncSentAt = performance.now();
     const { memberAssignment } = await coordinator.ask((link) =>
       link.send('SyncGroup', { groupId, generationId, memberId, groupAssignment }, { waitMs }),
     );
     signal.throwIfAborted();
     const seat = { groupId, memberId, groupGenerationId: generationId };
-    return new Generation(coordinator, seat, decodeShare(memberAssignment), this.sessionTimeoutMs);
+    const share = decodeShare(memberAssignment);
+    this.ownedIn = share.logs.length > 0 ? generationId : undefined;
+    return new Generation(coordinator, seat, share, this.sessionTimeoutMs, syncSentAt);
   }
 }

@@ -40,6 +40,17 @@ export class Batches {
     return this.baseOffsets[batch] + this.view.getInt32(this.starts[batch] + layout.LAST_OFFSET_DELTA) + 1;
   }
 
+  /** A copy of one batch as the broker sent it, but for its leader epoch. */
+  copyOf(batch: number): Buffer {
+    const copy = Buffer.from(this.bytes.subarray(this.starts[batch], this.starts[batch + 1]));
+    copy.writeBigInt64BE(BigInt(this.baseOffsets[batch]), layout.BASE_OFFSET);
+    copy.writeInt32BE(copy.length - layout.LEADER_EPOCH, layout.LENGTH);
+    copy.writeInt32BE(-1, layout.LEADER_EPOCH);
+    copy.writeInt8(CURRENT_MAGIC, layout.MAGIC);
+    copy.writeUInt32BE(crc32c(copy.subarray(layout.ATTRIBUTES)), layout.CHECKSUM);
+    return copy;
+  }
+
   private index(): void {
     const { view, starts, baseOffsets } = this;
     const { length } = this.bytes;

@@ -1,8 +1,10 @@
 import {
   BridgeError,
   DecompressionError,
+  describeError,
   type LogId,
   type LogStream,
+  PlainMessage,
   type Position,
 } from '../../../src/plugin.ts';
 import { int64At, logName } from '../client/wire.ts';
@@ -41,6 +43,8 @@ export class RecordReader {
   private recordsLeft = 0;
   private at = 0;
   private end = 0;
+  /** Why the rest of the current batch cannot be read. */
+  private problem: string | undefined;
 
   constructor(maxBatchBytes: number) {
     this.maxBatchBytes = maxBatchBytes;
@@ -56,6 +60,7 @@ export class RecordReader {
     this.aborted = new AbortedProducers(aborted);
     this.from = this.offsetAfter = from;
     this.batch = -1;
+    this.problem = undefined;
     this.recordsLeft = this.at = this.end = 0;
     if (batches.count === 0 && batches.flaw) throw flawError(batches.flaw, log, from);
   }
@@ -64,13 +69,17 @@ export class RecordReader {
     const { record, batches, from } = this;
     for (let bytesRead = 0; bytesRead < BYTES_PER_TURN; ) {
       if (this.recordsLeft <= 0) {
-        if (this.at !== this.end) throw this.damaged('its records do not fill it');
+        if (this.at !== this.end) this.giveUp('is damaged: its records do not fill it');
+        if (this.problem !== undefined && !this.reject(stream, this.problem)) return 'refused';
         if (this.batch + 1 === batches.count) return this.finish(stream);
         this.openNextBatch();
         continue;
       }
       const end = record.show(this.at, this.baseOffset);
-      if (end > this.end || record.position >= this.offsetAfter) throw this.damaged('a record overruns it');
+      if (end > this.end || record.position >= this.offsetAfter) {
+        this.giveUp('is damaged: a record overruns it');
+        continue;
+      }
       if (record.position >= from && !stream.offer(record)) return 'refused';
       bytesRead += end - this.at;
       this.at = end;
@@ -99,10 +108,11 @@ export class RecordReader {
     this.at = start + layout.RECORDS;
     this.end = batches.starts[batch + 1];
     const compression = attributes & layout.COMPRESSION;
-    record.readFrom(compression === 0 ? batches.bytes : this.expand(compression));
+    if (compression === 0) record.readFrom(batches.bytes);
+    else this.expand(compression);
   }
 
-  private expand(compression: number): Buffer {
+  private expand(compression: number): void {
     try {
       const bytes = expandRecords(
         compression,
@@ -111,28 +121,48 @@ export class RecordReader {
       );
       this.at = 0;
       this.end = bytes.length;
-      return bytes;
+      this.record.readFrom(bytes);
     } catch (cause) {
-      if (!(cause instanceof DecompressionError)) throw cause;
-      if (cause.problem === 'corrupt') throw this.damaged(cause.message);
-      const problem = `${this.batchName()} expands to more than ${this.maxBatchBytes} bytes; raise source.max_batch_bytes`;
-      throw new BridgeError('KAFKA_BATCH_TOO_LARGE', problem, { retry: false });
+      if (!(cause instanceof DecompressionError)) {
+        const problem = `The bridge cannot decompress Kafka's records: ${describeError(cause)}`;
+        throw new BridgeError('KAFKA_CODEC_FAILED', problem, { retry: false, cause });
+      }
+      this.giveUp(
+        cause.problem === 'corrupt'
+          ? `is damaged: ${cause.message}`
+          : `expands to more than source.max_batch_bytes, which is ${this.maxBatchBytes} bytes`,
+      );
     }
+  }
+
+  /** The checksum held, so the batch was written this way and fetching it again would not help. */
+  private giveUp(problem: string): void {
+    this.problem = problem;
+    this.recordsLeft = this.at = this.end = 0;
+  }
+
+  /** The dead letter takes the batch's last offset, so that storing it and passing the batch are one step. */
+  private reject(stream: LogStream, problem: string): boolean {
+    const { topic, partition, received } = this.record;
+    const position = this.offsetAfter - 1;
+    if (stream.next <= position) {
+      const message = new PlainMessage({
+        position,
+        topic,
+        partition,
+        received,
+        value: this.batches.copyOf(this.batch),
+      });
+      const offsets = `${Math.max(this.baseOffset, stream.next)} to ${position}`;
+      const reason = `offsets ${offsets} of Kafka partition ${logName(this.record)} were not read, because their record batch ${problem}`;
+      if (!stream.reject(message, reason)) return false;
+    }
+    this.problem = undefined;
+    return true;
   }
 
   private finish(stream: LogStream): Outcome {
     return stream.next >= this.offsetAfter || stream.advance(this.offsetAfter) ? 'done' : 'refused';
-  }
-
-  /** The checksum held, so the batch was written this way and reading it again would not help. */
-  private damaged(how: string): BridgeError {
-    return new BridgeError('KAFKA_BATCH_DAMAGED', `${this.batchName()} is damaged: ${how}; ${WAY_PAST}`, {
-      retry: false,
-    });
-  }
-
-  private batchName(): string {
-    return batchName(this.record, this.baseOffset);
   }
 }
 

@@ -35,7 +35,6 @@ beforeAll(async () => {
     properties: {
       'listener.name.sasl.oauthbearer.connections.max.reauth.ms': REAUTHENTICATION_MS,
       'auto.create.topics.enable': true,
-      'log.cleaner.backoff.ms': 100,
     },
   });
   direct = { brokers: [kafka.listeners.internal] };
@@ -172,17 +171,19 @@ describe('faults', () => {
     expect(intake.assignments).toHaveLength(1);
   });
 
-  it('has a commit refused by the broker once it was thought dead, and joins again', async () => {
+  it('gives up a commit once it may be thought dead, and joins again on its next connection', async () => {
     const sleeper = startSource(on('plain', { session_timeout: '2s' }));
     await sleeper.ready();
     const { spec, closes } = sleeper.intake.current;
     proxy.holdRequests();
-    const late = spec.commit([{ next: 1, note: 'late' }]);
+    const late = expect(spec.commit([{ next: 1, note: 'late' }])).rejects.toThrow('another member');
     const heir = startSource(on('internal', { group: sleeper.group }));
     await heir.received(records.length).finally(() => proxy.release());
-    await expect(late).rejects.toThrow('another member');
-    await sleeper.until(() => sleeper.intake.assignments.length > 1);
+    await late;
+    await expect(sleeper.done).rejects.toMatchObject({ code: 'KAFKA_SESSION_EXPIRED', retry: true });
     expect(closes).toEqual(['lost']);
+    expect(await committedOffsets(direct, sleeper.group, topic)).not.toEqual([1]);
+    await runSource(sleeper, sleeper.intake).until(() => sleeper.intake.assignments.length > 1);
   });
 
   it('passes over what compaction removed', async () => {

@@ -21,6 +21,9 @@ export function createSource(options, context = {}) {
 export class RecordingIntake {
   messages = [];
   assignments = [];
+  rejections = [];
+  /** Each change of what was reported. */
+  outages = [];
   /** How many more messages are taken before `room` blocks. */
   allowance = Number.POSITIVE_INFINITY;
   /** Makes a drain wait, as an outage of Deephaven does. */
@@ -39,6 +42,10 @@ export class RecordingIntake {
 
   memberMetadata() {
     return this.name;
+  }
+
+  reportOutage(reason) {
+    if (reason !== this.outages.at(-1)) this.outages.push(reason);
   }
 
   allow(count = Number.POSITIVE_INFINITY) {
@@ -84,6 +91,11 @@ export class RecordingIntake {
         expect(message.position).toBeGreaterThanOrEqual(stream.next);
         this.allowance--;
         this.messages.push(copyMessage(message));
+        stream.next = message.position + 1;
+        return true;
+      },
+      reject: (message, reason) => {
+        this.rejections.push({ message, reason });
         stream.next = message.position + 1;
         return true;
       },

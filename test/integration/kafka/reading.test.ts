@@ -5,7 +5,7 @@ import { requestMetadata } from '../../../connectors/kafka/client/metadata.ts';
 import type { Kafka } from '../../services/kafka.ts';
 import { sharedKafka } from '../../services/shared.ts';
 import { eventually } from '../../support/eventually.ts';
-import { committedOffsets, createTopic, produce, withAdmin } from '../../support/kafka.ts';
+import { committedOffsets, createTopic, deleteRecords, produce, withAdmin } from '../../support/kafka.ts';
 import { recordingLog } from '../../support/log.ts';
 import { uniqueName } from '../../support/names.ts';
 import { createSource, numbered, RecordingIntake, startSource, textOf, warningsOf } from './harness.ts';
@@ -60,6 +60,8 @@ describe('reading', () => {
         earliest: 0,
         start: 0,
         end: 2,
+        highWatermark: 2,
+        leaderEpoch: expect.any(String),
         committed: { next: 2, note: 'drained' },
         identity: expect.any(String),
       },
@@ -112,10 +114,7 @@ describe('reading', () => {
     intake.allow(0);
     for (let round = 1; round <= 5; round++) await produce(kafka, topic, numbered(10, 10 * round));
     await run.until(() => intake.current.streams[0].end === 60);
-    await withAdmin(kafka, async (admin) => {
-      await admin.fetchTopicOffsets(topic);
-      await admin.deleteTopicRecords({ topic, partitions: [{ partition: 0, offset: '55' }] });
-    });
+    await deleteRecords(kafka, topic, 55);
     intake.allow();
     await run.until(() => intake.values.at(-1) === 'm59');
     expect(intake.assignments[0].closes).toEqual(['drain']);
@@ -192,15 +191,18 @@ describe('topics that change', () => {
   });
 });
 
-it('gets the same metadata, less the ids, in the version that brokers before 2.8 offer', async () => {
+it('gets the same metadata, less the ids and epochs, in the versions that older brokers offer', async () => {
   const names = [await createTopic(kafka, { partitions: 3 }), 'no.such.thing.at.all'];
   const settings = { clientId: 'test', requestTimeoutMs: 30_000, log: recordingLog() };
   const link = new Link({ host: '127.0.0.1', port: kafka.port }, false, settings);
   onTestFinished(() => link.close());
   const current = await requestMetadata(link, names);
+  link.supports = ({ apiVersion }) => apiVersion < 10;
+  const withoutIds = current.topics.map((topic) => ({ ...topic, id: '' }));
+  expect((await requestMetadata(link, names)).topics).toEqual(withoutIds);
   link.supports = () => false;
   const old = await requestMetadata(link, names);
-  expect(old.topics).toEqual(current.topics.map((topic) => ({ ...topic, id: '' })));
+  expect(old.topics).toEqual(withoutIds.map((topic) => ({ ...topic, leaderEpochs: [] })));
   expect(old.brokers).toMatchObject([{ nodeId: 1, host: '127.0.0.1', port: kafka.port }]);
   expect((await requestMetadata(link, 'all')).topics.map(({ name }) => name)).toContain(names[0]);
 });

@@ -30,5 +30,22 @@ it('tells a younger member that its partition appeared while an older one was ru
     { badge: 'young', topics: [view('a', 2)] },
   ]);
   expect(older.logs).toEqual([{ topic: 'a', partition: 0, isNew: false }]);
-  expect(younger).toEqual({ logs: [{ topic: 'a', partition: 1, isNew: true }], peers: ['old', 'young'] });
+  expect(younger).toMatchObject({
+    logs: [{ topic: 'a', partition: 1, isNew: true }],
+    peers: ['old', 'young'],
+  });
+});
+
+it('gives a single reader every partition, and keeps the one that read last', () => {
+  const member = (ownedIn, names = ['a', 'b']) => ({
+    badge: '',
+    singleReader: true,
+    ownedIn,
+    topics: names.map((name) => view(name, 2)),
+  });
+  const counts = (...members) => divide(members).map(({ logs }) => logs.length);
+  expect(counts(member(), member())).toEqual([4, 0]);
+  expect(counts(member(), member(3), member(2))).toEqual([0, 4, 0]);
+  expect(counts(member(3, ['a']), member())).toEqual([0, 4]);
+  expect(divide([member(3, ['a']), member(undefined, ['b'])])[1]).toMatchObject({ logs: [], unread: ['b'] });
 });

@@ -13,6 +13,7 @@ const hexOf = (bytes) => bytes && Buffer.from(bytes).toString('hex');
 /** Refuses once before each call that `refuses` picks. */
 function read(bytes, { from = 0, aborted = [], maxBytes = 2 ** 24, refuses = (_call) => false } = {}) {
   const seen = [];
+  const rejected = [];
   let calls = 0;
   let refused = false;
   const takes = () => {
@@ -30,6 +31,12 @@ function read(bytes, { from = 0, aborted = [], maxBytes = 2 ** 24, refuses = (_c
       stream.next = position + 1;
       return true;
     },
+    reject(message, reason) {
+      if (!takes()) return false;
+      rejected.push({ position: message.position, value: message.value.bytes, reason });
+      stream.next = message.position + 1;
+      return true;
+    },
     advance(next) {
       if (!takes()) return false;
       stream.next = next;
@@ -40,7 +47,12 @@ function read(bytes, { from = 0, aborted = [], maxBytes = 2 ** 24, refuses = (_c
   const batches = new Batches(Buffer.from(bytes));
   reader.begin({ log, from, batches, aborted, received: 0 });
   while (reader.read(stream) !== 'done');
-  return { seen, next: stream.next, flaw: batches.flaw };
+  return {
+    seen,
+    next: stream.next,
+    flaw: batches.flaw,
+    rejected: rejected.length > 0 ? rejected : undefined,
+  };
 }
 
 const payload = fc.option(fc.uint8Array({ maxLength: 200, size: 'max' }));
@@ -177,7 +189,7 @@ describe('the record reader', () => {
     fc.assert(property, SEEDED);
   });
 
-  it('ends with records or a named error on wrong bytes under a right checksum', () => {
+  it('passes a batch, as records or as a dead letter, with wrong bytes under a right checksum', () => {
     const changes = fc.array(fc.tuple(fc.nat(), fc.nat(255)), { minLength: 1, maxLength: 3 });
     const compressions = fc.constantFrom('none', 'none', 'none', ...Object.keys(COMPRESSIONS));
     const records = fc.array(anyRecord, { minLength: 1, maxLength: 4 });
@@ -185,24 +197,28 @@ describe('the record reader', () => {
       const plain = records.map((record, offsetDelta) => writeRecord({ ...record, offsetDelta }));
       const body = Buffer.from(COMPRESSIONS[compression][1](Buffer.concat(plain)));
       for (const [place, byte] of changes) body[place % body.length] = byte;
-      let outcome: unknown;
-      try {
-        const count = records.length;
-        outcome = read(writeBatch({ body, compression, count, lastOffsetDelta: count - 1 })).next === count;
-      } catch (error) {
-        outcome = error.code;
-      }
-      expect([true, 'KAFKA_BATCH_DAMAGED', 'KAFKA_BATCH_TOO_LARGE']).toContain(outcome);
+      const count = records.length;
+      expect(read(writeBatch({ body, compression, count, lastOffsetDelta: count - 1 })).next).toBe(count);
     });
     fc.assert(property, { ...SEEDED, numRuns: 1000, endOnFailure: true });
   });
 
   it.each(Object.keys(COMPRESSIONS).slice(1))(
-    'refuses a %s batch that expands past the limit',
+    'sets aside a %s batch that expands past the limit, and reads on',
     (compression) => {
-      const batch = writeBatch({ baseOffset: 9, compression, records: [{ value: Buffer.alloc(100_000) }] });
-      expect(read(batch, { maxBytes: 100_100 }).seen).toHaveLength(1);
-      expect(() => read(batch, { maxBytes: 99_000 })).toThrow(/offset 9 .* raise source.max_batch_bytes/);
+      const records = [{ value: Buffer.alloc(100_000) }, { offsetDelta: 1 }];
+      const batch = writeBatch({ baseOffset: 9, compression, records });
+      const neighbour = (baseOffset) => writeBatch({ baseOffset, records: [{}] });
+      const bytes = Buffer.concat([neighbour(8), batch, neighbour(11)]);
+      expect(read(bytes, { maxBytes: 100_100 }).seen).toHaveLength(4);
+      const { seen, rejected } = read(bytes, { maxBytes: 99_000, refuses: () => true });
+      expect(seen.map(({ position }) => position)).toEqual([8, 11]);
+      const leaderEpochAt = 12;
+      batch.writeInt32BE(-1, leaderEpochAt);
+      const reason = expect.stringMatching(
+        /^offsets 9 to 10 of Kafka partition orders\/3 .* source.max_batch_bytes/,
+      );
+      expect(rejected).toEqual([{ position: 10, value: batch, reason }]);
     },
   );
 
@@ -212,8 +228,17 @@ describe('the record reader', () => {
   });
 
   it('names a count that does not match, and the formats of old', () => {
-    expect(() => read(writeBatch({ records: [{}, { offsetDelta: 1 }], count: 1 }))).toThrow('is damaged');
-    expect(() => read(writeBatch({ records: [{}], count: 2 }))).toThrow('is damaged');
+    for (const batch of [
+      writeBatch({ records: [{}, { offsetDelta: 1 }], count: 1 }),
+      writeBatch({ records: [{}], count: 2, lastOffsetDelta: 1 }),
+    ]) {
+      const reason = expect.stringMatching(/^offsets 1 to 1 .* is damaged/);
+      expect(read(batch)).toMatchObject({
+        seen: [{ position: 0 }],
+        rejected: [{ position: 1, reason }],
+        next: 2,
+      });
+    }
     expect(() => read(writeBatch({ records: [{}], magic: 1 }))).toThrow('Kafka 0.10 or older');
   });
 
