@@ -43,7 +43,7 @@ interface SlotTally {
   slots: number;
 }
 
-/** Holds the value at one wanted path until the next message. Only the fields that `kind` names are valid. */
+/** Holds the value at one projected path until the next message. Only the fields that `kind` names are valid. */
 export class Slot implements Span {
   kind: Kind = Kind.Absent;
   // Starts as a double, so that V8 never has to change the field's representation.
@@ -55,11 +55,8 @@ export class Slot implements Span {
   logicalType: LogicalType | undefined = undefined;
   /** One frame for each child, when the path is repeated and `kind` is Object or Array. */
   children: Frames | undefined = undefined;
-  private readonly tally: SlotTally | undefined;
 
-  constructor(tally?: SlotTally) {
-    this.tally = tally;
-  }
+  constructor(private readonly tally?: SlotTally) {}
 
   clear(): void {
     this.kind = Kind.Absent;
@@ -110,19 +107,17 @@ export type Frame = readonly Slot[];
 /** A reused list of frames. */
 export class Frames {
   count: number = 0;
-  private readonly root: Projection;
   private readonly frames: Frame[] = [];
-  private readonly tally: SlotTally;
 
-  constructor(root: Projection, tally: SlotTally = { slots: 0 }) {
-    this.root = root;
-    this.tally = tally;
-  }
+  constructor(
+    private readonly root: Projection,
+    private readonly tally: SlotTally = { slots: 0 },
+  ) {}
 
   /** Empties an outermost list for the next message. */
   reset(): void {
     this.count = 0;
-    // Each list keeps its greatest size, so messages that are long in different places would add up without end.
+    // Each list keeps its greatest size, so messages with long lists at different paths would use ever more memory.
     if (this.tally.slots <= MOST_KEPT_SLOTS) return;
     this.frames.length = 0;
     this.tally.slots = 0;
@@ -146,7 +141,7 @@ export class Frames {
 
 /**
  * A node in the tree of paths that a mapping uses. The tree is complete before a decoder sees it.
- * One value can be wanted in several ways at once (by name, as one of `each`, as JSON), and a decoder serves all.
+ * One value can be asked for in several ways at once (by name, as one of `each`, as JSON), and a decoder serves all.
  */
 export class Projection {
   readonly slot: number;
@@ -160,11 +155,9 @@ export class Projection {
   jsonSlot: number | undefined = undefined;
   /** On the root of a child's frame: the slot that gets the member's name. It stays absent in arrays. */
   nameSlot: number | undefined = undefined;
-  private readonly layout: { size: number };
 
   /** With no argument, the root of a new frame. */
-  constructor(layout: { size: number } = { size: 0 }) {
-    this.layout = layout;
+  constructor(private readonly layout: { size: number } = { size: 0 }) {
     this.slot = layout.size++;
   }
 
@@ -172,7 +165,7 @@ export class Projection {
     return this.layout.size;
   }
 
-  /** Wants a member by name or an element by index. */
+  /** Adds a member by name or an element by index. */
   child(step: string | number): Projection {
     const children: Map<string | number, Projection> = typeof step === 'string' ? this.fields : this.elements;
     const child = children.get(step) ?? new Projection(this.layout);
@@ -180,7 +173,7 @@ export class Projection {
     return child;
   }
 
-  /** Wants every element of an array and, if asked, every member of an object. */
+  /** Adds every element of an array and, if asked, every member of an object. */
   repeat(options: { members: boolean }): Projection {
     this.eachMember ||= options.members;
     this.each ??= new Projection();

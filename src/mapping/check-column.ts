@@ -8,7 +8,7 @@ import { describeSlot } from './convert/spelling.ts';
 import { settingsOf } from './field.ts';
 import type { ColumnOptions } from './options.ts';
 import { pathText } from './path.ts';
-import { Stage, stageOf } from './path-resolver.ts';
+import { ReadStage, stageOf } from './path-resolver.ts';
 import type { MappingSpec } from './spec.ts';
 import { Form } from './time/moment.ts';
 import { TimePattern } from './time/pattern.ts';
@@ -65,7 +65,7 @@ function checkSuitsType(column: ColumnOptions, report: Report): void {
   }
 
   const isCollection = type.name === 'array' || type.name === 'map';
-  if (isCollection && column.from.some((path) => stageOf(path) === Stage.Message)) {
+  if (isCollection && column.from.some((path) => stageOf(path) === ReadStage.Message)) {
     report(['from'], `topics, headers and metadata are single values, and this column is ${typeText(type)}`);
   }
   if (isCollection || type.name === 'union') {

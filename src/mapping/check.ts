@@ -4,7 +4,7 @@ import { type ColumnType, typeText } from '../core/types.ts';
 import { checkColumn, type Mistake, type Report } from './check-column.ts';
 import type { ConditionOptions } from './options.ts';
 import { type Path, pathText } from './path.ts';
-import { Stage, stageOf } from './path-resolver.ts';
+import { ReadStage, stageOf } from './path-resolver.ts';
 import type { MappingSpec } from './spec.ts';
 
 /** Deephaven compares these by identity, or they have no one spelling. */
@@ -87,7 +87,7 @@ function checkKeysAndVersion({ table, columns }: MappingSpec, report: Report): v
 function checkExplode(spec: MappingSpec, report: Report): void {
   for (const { name, path } of spec.explode ?? []) {
     const problem =
-      stageOf(path) === Stage.Record ? pathProblem(path, spec) : 'must be a path under value or envelope';
+      stageOf(path) === ReadStage.Record ? pathProblem(path, spec) : 'must be a path under value or envelope';
     if (problem) report(name === undefined ? [] : [name], problem);
   }
 }
@@ -101,7 +101,8 @@ function checkCondition(condition: ConditionOptions | undefined, spec: MappingSp
 
 function pathProblem(path: Path, { explode, envelope, captures }: MappingSpec): string | undefined {
   const text = pathText(path);
-  if (stageOf(path) === Stage.Item && !explode) return `${text} needs explode, as in explode: value.readings`;
+  if (stageOf(path) === ReadStage.Item && !explode)
+    return `${text} needs explode, as in explode: value.readings`;
   if (text === 'meta.branch' && explode?.[0].name === undefined) {
     return `${text} needs named branches, as in explode: { bid: value.bids, ask: value.asks }`;
   }

@@ -3,7 +3,7 @@ import { Kind, type Slot } from '../core/slots.ts';
 import { Comparand, LiteralSet } from './literals.ts';
 import type { ConditionOptions, Test } from './options.ts';
 import type { Path } from './path.ts';
-import { type PathResolver, type Stage, stageOf } from './path-resolver.ts';
+import { type PathResolver, type ReadStage, stageOf } from './path-resolver.ts';
 import { Children, type SlotRef } from './scope.ts';
 
 /** `sign` is 1 for a lower bound and -1 for an upper one. */
@@ -68,23 +68,23 @@ class Entry {
 }
 
 /** All entries must hold, so a condition with none always does. */
-export class Condition {
-  private readonly entries: readonly Entry[];
+export class MessageCondition {
+  private constructor(private readonly entries: readonly Entry[]) {}
 
-  private constructor(entries: readonly Entry[]) {
-    this.entries = entries;
-  }
-
-  static compile(options: ConditionOptions | undefined, resolver: PathResolver, limits: Limits): Condition {
-    return new Condition(
+  static compile(
+    options: ConditionOptions | undefined,
+    resolver: PathResolver,
+    limits: Limits,
+  ): MessageCondition {
+    return new MessageCondition(
       (options ?? []).map(({ path, test }) => new Entry(path, test, resolver.refOf(path), limits)),
     );
   }
 
   /** The entries that become known from one stage to another, or undefined if there are none. */
-  within(first: Stage, last: Stage = first): Condition | undefined {
+  within(first: ReadStage, last: ReadStage = first): MessageCondition | undefined {
     const entries = this.entries.filter(({ path }) => stageOf(path) >= first && stageOf(path) <= last);
-    return entries.length > 0 ? new Condition(entries) : undefined;
+    return entries.length > 0 ? new MessageCondition(entries) : undefined;
   }
 
   holds(): boolean {

@@ -1,35 +1,35 @@
 import { BadMessage } from '../core/errors.ts';
 import { Kind, type Slot } from '../core/slots.ts';
-import type { Condition } from './condition.ts';
+import type { MessageCondition } from './condition.ts';
 import { describeSlot } from './convert/spelling.ts';
-import { type Field, readsRecord } from './field.ts';
+import { type MappedField, readsRecord } from './field.ts';
 import { type Path, pathText } from './path.ts';
-import { type PathResolver, Stage } from './path-resolver.ts';
+import { type PathResolver, ReadStage } from './path-resolver.ts';
 import type { SlotRef } from './scope.ts';
 
 const SHOWN_PATHS = 3;
 
 interface Reading {
-  readonly field: Field;
+  readonly field: MappedField;
   readonly path: Path;
   readonly ref: SlotRef;
 }
 
 /** Tells whether a message is meant for this table, so that no row of nulls comes from one that is not. */
 export class EmptyRowCheck {
-  private readonly conditional: readonly Field[];
+  private readonly conditional: readonly MappedField[];
   /** For each of `conditional`, the part of its `when` that needs no value. */
-  private readonly earlyWhens: readonly (Condition | undefined)[];
+  private readonly earlyWhens: readonly (MessageCondition | undefined)[];
   private readonly readings: readonly Reading[];
-  /** Those that make a row worth writing where no `when` holds. */
+  /** If one of these is present, a row is written although no `when` holds. */
   private readonly unconditional: readonly Reading[];
   /** The record, and the item if columns read only its parts. */
   private readonly value: SlotRef;
   private readonly item: SlotRef | undefined;
 
-  constructor(fields: readonly Field[], resolver: PathResolver, version: string | undefined) {
+  constructor(fields: readonly MappedField[], resolver: PathResolver, version: string | undefined) {
     this.conditional = fields.filter((field) => field.when);
-    this.earlyWhens = this.conditional.map((field) => field.when?.within(Stage.Message, Stage.Key));
+    this.earlyWhens = this.conditional.map((field) => field.when?.within(ReadStage.Message, ReadStage.Key));
     this.readings = fields.flatMap((field) =>
       field.paths.flatMap((path, index) =>
         readsRecord(path) ? [{ field, path, ref: field.values[index].ref }] : [],
@@ -93,7 +93,7 @@ export class EmptyRowCheck {
     }
     // Protobuf and its like leave out every field that has its default.
     const fillsItself = ({ field }: Reading): boolean =>
-      field.fallback !== undefined || field.firstPresent(Stage.Item) !== undefined;
+      field.fallback !== undefined || field.firstPresent(ReadStage.Item) !== undefined;
     if (value.kind >= Kind.Object && active.every(fillsItself)) return undefined;
     const paths = active.slice(0, SHOWN_PATHS).map(({ path }) => pathText(path));
     if (active.length > SHOWN_PATHS) paths.push('…');

@@ -1,25 +1,23 @@
 import { BadMessage } from '../core/errors.ts';
 import type { Limits } from '../core/limits.ts';
 import type { Batch } from '../table/batch.ts';
-import type { Stage } from './path-resolver.ts';
+import type { ReadStage } from './path-resolver.ts';
 import type { RowWriter } from './row-writer.ts';
 
 /** With fewer rows than this, what they repeat is not worth measuring. */
 const MANY_ROWS = 64;
 
-/** Bounds the rows of one message. Each repeats what surrounds it, so a small message could ask for any amount. */
+/** Bounds the rows of one message. Each row copies the fields around its item, so a small message can fill memory. */
 export class ExpansionLimit {
-  private readonly limits: Limits;
-  private readonly rows: RowWriter;
   private startLength: number = 0;
   private startBytes: number = 0;
   /** Counted apart, because a batch stores equal strings once. */
   private repeatedBytes: number = 0;
 
-  constructor(limits: Limits, rows: RowWriter) {
-    this.limits = limits;
-    this.rows = rows;
-  }
+  constructor(
+    private readonly limits: Limits,
+    private readonly rows: RowWriter,
+  ) {}
 
   begin(batch: Batch): void {
     this.startLength = batch.length;
@@ -27,8 +25,8 @@ export class ExpansionLimit {
     this.repeatedBytes = 0;
   }
 
-  /** What to charge for each of so many rows that share all that is known by this stage. */
-  bytesPerRow(count: number, stage: Stage): number {
+  /** The bytes that each of `count` rows copies from the parts of the message up to this stage. */
+  bytesPerRow(count: number, stage: ReadStage): number {
     return count < MANY_ROWS ? 0 : this.rows.bytesKnownBy(stage);
   }
 

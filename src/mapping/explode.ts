@@ -4,7 +4,7 @@ import { describeSlot } from './convert/spelling.ts';
 import type { Placeholder } from './envelopes/debezium-placeholder.ts';
 import type { ExplodeOptions } from './options.ts';
 import { type Path, pathText } from './path.ts';
-import { looseRef, Scope, type SlotRef } from './scope.ts';
+import { looseRef, PathScope, type SlotRef } from './scope.ts';
 
 interface Branch {
   readonly path: string;
@@ -42,7 +42,7 @@ export class Explode {
         name: name === undefined ? undefined : Buffer.from(name),
       };
     });
-    this.item = new Scope(this.branches.flatMap(({ ref }) => ref.childLayouts({ members: true }))).root;
+    this.item = new PathScope(this.branches.flatMap(({ ref }) => ref.childLayouts({ members: true }))).root;
     this.branch = this.branches[0];
   }
 

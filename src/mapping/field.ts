@@ -2,7 +2,7 @@ import { BadMessage } from '../core/errors.ts';
 import { Kind } from '../core/slots.ts';
 import type { Batch } from '../table/batch.ts';
 import { Kept } from '../table/keyed/row-ops.ts';
-import { Condition } from './condition.ts';
+import { MessageCondition } from './condition.ts';
 import type { ConversionSettings } from './convert/converter.ts';
 import { constantValue, valueAt } from './convert/index.ts';
 import { describeSlot } from './convert/spelling.ts';
@@ -11,7 +11,7 @@ import { hasPlaceholders, Placeholder } from './envelopes/debezium-placeholder.t
 import { comesFromConnect } from './envelopes/index.ts';
 import type { ColumnOptions } from './options.ts';
 import { type Path, pathText } from './path.ts';
-import { type PathResolver, Stage, stageOf } from './path-resolver.ts';
+import { type PathResolver, ReadStage, stageOf } from './path-resolver.ts';
 import type { MappingSpec } from './spec.ts';
 
 export function settingsOf(column: ColumnOptions, spec: MappingSpec): ConversionSettings {
@@ -34,7 +34,7 @@ export function readsRecord({ root }: Path): boolean {
 }
 
 /** One column of the mapping. */
-export class Field {
+export class MappedField {
   readonly name: string;
   readonly index: number;
   readonly isKey: boolean;
@@ -43,10 +43,10 @@ export class Field {
   readonly values: readonly Value[];
   /** The `const` or the `default`. */
   readonly fallback: Value | undefined;
-  readonly when: Condition | undefined;
+  readonly when: MessageCondition | undefined;
   /** Whether `when` holds for the row under way. */
   isActive: boolean = true;
-  /** The first of `values`, if nothing but its conversion stands between it and the column. */
+  /** The first of `values`, if it can be converted without checking `when`, `null_if` or for a placeholder. */
   readonly direct: Value | undefined;
   readonly mayBePlaceholder: boolean;
   /** Why it must have a value, if it must. */
@@ -67,7 +67,7 @@ export class Field {
     this.pathTexts = column.from.map(pathText);
     this.values = column.from.map((path) => valueAt(resolver.refOf(path), column.type, settings));
     this.fallback = constant === undefined ? undefined : constantValue(constant, column.type, settings);
-    this.when = column.when && Condition.compile(column.when, resolver, spec.limits);
+    this.when = column.when && MessageCondition.compile(column.when, resolver, spec.limits);
     this.need = needOf(column, spec);
     this.keepsAbsent = spec.table.update === 'merge';
     const mayBeLeftOut = hasPlaceholders(spec) && !this.isKey;
@@ -86,7 +86,7 @@ export class Field {
       batch.keep(this.index, Kept.Placeholder);
       return undefined;
     }
-    const value = this.isActive ? (this.firstPresent(Stage.Item) ?? this.fallback) : undefined;
+    const value = this.isActive ? (this.firstPresent(ReadStage.Item) ?? this.fallback) : undefined;
     if (value !== undefined) return this.append(value, batch);
     if (this.isActive && this.need !== undefined) return this.missing();
     if (this.keepsAbsent) batch.keep(this.index);
@@ -103,11 +103,11 @@ export class Field {
     return false;
   }
 
-  /** Of the paths that are known by this stage. An explicit null is present. */
-  firstPresent(stage: Stage): Value | undefined {
+  /** The first value that is present, among the paths known by this stage. An explicit null is present. */
+  firstPresent(stage: ReadStage): Value | undefined {
     const { values } = this;
     for (let index = 0; index < values.length; index++) {
-      if (stage !== Stage.Item && stageOf(this.paths[index]) > stage) continue;
+      if (stage !== ReadStage.Item && stageOf(this.paths[index]) > stage) continue;
       if (values[index].ref.slot.kind !== Kind.Absent) return values[index];
     }
     return undefined;

@@ -117,7 +117,7 @@ async function keyCandidates(spec: MappingSpec, topics: readonly string[]): Prom
   return flatten(await spec.key.describe(topics), root, [], spec);
 }
 
-/** Names that are legal as they stand are kept, and the others make way. */
+/** Names that are legal as they stand are kept, and the others are changed so as not to clash. */
 function named(candidates: readonly Candidate[]): ColumnOptions[] {
   const isVerbatim = ({ name, from }: Candidate): boolean =>
     from[0].root === 'value' && from[0].steps.length === 1 && legalName(name) === name;

@@ -11,12 +11,9 @@ const EPOCH_MILLISECONDS: LogicalType = { is: 'instant', unit: 'ms' };
 
 /** Keeps a copy of a header, since the message may reuse its bytes for the next one. */
 export class HeaderReader {
-  private readonly name: string;
   private bytes: Buffer = Buffer.allocUnsafeSlow(64);
 
-  constructor(name: string) {
-    this.name = name;
-  }
+  constructor(private readonly name: string) {}
 
   read(message: Message, slot: Slot): void {
     const header = message.header(this.name);
@@ -31,13 +28,11 @@ export class HeaderReader {
   }
 }
 
-/** A fact that arrives as a string. */
+/** The topic or a capture, which arrives as a string. */
 class TextValue {
-  private readonly ref: SlotRef;
   private readonly buffer: TextBuffer = new TextBuffer();
 
-  constructor(ref: SlotRef) {
-    this.ref = ref;
+  constructor(private readonly ref: SlotRef) {
     ref.text = '';
   }
 
@@ -58,7 +53,7 @@ function setInteger(slot: Slot, value: number | undefined): void {
   else slot.setNumber(Kind.Integer, value);
 }
 
-/** Fills, for each message, only the facts that a path has asked for. */
+/** Fills, for each message, only the slots that a path has asked for. */
 export class MessageMetadata {
   private readonly refs: Map<string, SlotRef> = new Map();
   private topic: TextValue | undefined = undefined;

@@ -6,14 +6,14 @@ import { looseRef, type SlotRef } from './scope.ts';
 import type { MappingSpec } from './spec.ts';
 
 /** How far a message has to be read before a path is known. */
-export const Stage = { Message: 0, Key: 1, Record: 2, Item: 3 } as const;
-export type Stage = (typeof Stage)[keyof typeof Stage];
+export const ReadStage = { Message: 0, Key: 1, Record: 2, Item: 3 } as const;
+export type ReadStage = (typeof ReadStage)[keyof typeof ReadStage];
 
-export function stageOf({ root, steps }: Path): Stage {
+export function stageOf({ root, steps }: Path): ReadStage {
   if (root === 'item' || (root === 'meta' && (steps[0] === 'item_key' || steps[0] === 'branch')))
-    return Stage.Item;
-  if (root === 'value' || root === 'envelope') return Stage.Record;
-  return root === 'key' ? Stage.Key : Stage.Message;
+    return ReadStage.Item;
+  if (root === 'value' || root === 'envelope') return ReadStage.Record;
+  return root === 'key' ? ReadStage.Key : ReadStage.Message;
 }
 
 /** Gives each of a table's paths its slot, and so adds it to what the decoder must find. */
@@ -41,7 +41,7 @@ export class PathResolver {
     if (root === 'value') return envelope.value.root.at(...steps);
     if (root === 'envelope') return envelope.outer.root.at(...steps);
     if (root === 'key') return keyEnvelope.value.root.at(...steps);
-    if (stageOf(path) === Stage.Message) return metadata.refOf(path);
+    if (stageOf(path) === ReadStage.Message) return metadata.refOf(path);
     if (!this.explode) return looseRef();
     if (root === 'item') return this.explode.item.at(...steps);
     return steps[0] === 'branch' ? this.explode.branchName : this.explode.itemKeyRef();

@@ -6,12 +6,12 @@ const META_NAMES = ['partition', 'offset', 'timestamp', 'received', 'item_key', 
 type PathRoot = (typeof ROOTS)[number];
 export type MetaName = (typeof META_NAMES)[number];
 /** A member's name or an element's index. */
-export type Step = string | number;
+export type PathStep = string | number;
 
 /** A place in a message. Under `headers` and `meta` there is one step, and under `topic` at most one. */
 export interface Path {
   readonly root: PathRoot;
-  readonly steps: readonly Step[];
+  readonly steps: readonly PathStep[];
 }
 
 const STEP = /\.([^.[\]"]+)|\.?\[(?:(\d{1,9})|"((?:[^"\\]|\\.)*)"|'([^']*)')\]/y;
@@ -40,8 +40,8 @@ export function parsePath(written: string): Path {
   return { root, steps };
 }
 
-function parseSteps(written: string, start: number): Step[] {
-  const steps: Step[] = [];
+function parseSteps(written: string, start: number): PathStep[] {
+  const steps: PathStep[] = [];
   for (let at = start; at < written.length; at = STEP.lastIndex) {
     STEP.lastIndex = at;
     const match = STEP.exec(written);
@@ -62,7 +62,7 @@ export function pathText(path: Path): string {
   return path.root + path.steps.map(stepText).join('');
 }
 
-function stepText(step: Step): string {
+function stepText(step: PathStep): string {
   if (typeof step === 'number') return `[${step}]`;
   return /^[^.[\]"\s]+$/.test(step) ? `.${step}` : `["${step.replace(/["\\]/g, '\\$&')}"]`;
 }

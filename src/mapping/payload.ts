@@ -23,13 +23,10 @@ const OTHER_COMPRESSIONS: ReadonlySet<string> = new Set(['br', 'bzip2', 'compres
 
 /** Checks a value's size, and undoes the compression that its `content-encoding` header names. */
 export class Payloads {
-  private readonly limits: Limits;
   private lastEncoding: Buffer = Buffer.alloc(0);
   private lastCodec: Codec | undefined = undefined;
 
-  constructor(limits: Limits) {
-    this.limits = limits;
-  }
+  constructor(private readonly limits: Limits) {}
 
   open(value: Span, message: Message): Span {
     checkSize(message, this.limits);

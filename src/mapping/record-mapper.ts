@@ -1,13 +1,13 @@
 import { BadMessage } from '../core/errors.ts';
 import type { Batch } from '../table/batch.ts';
-import { Condition } from './condition.ts';
+import { MessageCondition } from './condition.ts';
 import { DebeziumEnvelope } from './envelopes/debezium.ts';
 import { KeyHeader } from './envelopes/debezium-key-header.ts';
 import { Change } from './envelopes/envelope.ts';
 import { ExpansionLimit } from './expansion-limit.ts';
 import type { Explode } from './explode.ts';
 import type { MessageDecoder } from './message-decoder.ts';
-import { type PathResolver, Stage } from './path-resolver.ts';
+import { type PathResolver, ReadStage } from './path-resolver.ts';
 import type { RowWriter } from './row-writer.ts';
 import type { MappingSpec } from './spec.ts';
 import { tombstoneDeletes } from './tombstones.ts';
@@ -24,10 +24,10 @@ export class RecordMapper {
   private readonly decoder: MessageDecoder;
   private readonly explode: Explode | undefined;
   private readonly rows: RowWriter;
-  private readonly whereRecord: Condition | undefined;
-  private readonly whereItem: Condition | undefined;
-  private readonly deleteWhen: Condition | undefined;
-  private readonly earlyDeleteWhen: Condition | undefined;
+  private readonly whereRecord: MessageCondition | undefined;
+  private readonly whereItem: MessageCondition | undefined;
+  private readonly deleteWhen: MessageCondition | undefined;
+  private readonly earlyDeleteWhen: MessageCondition | undefined;
   private readonly deleteReadsValue: boolean;
   /** Whether a delete has to look at each item. If not, it needs no array. */
   private readonly deletesByItem: boolean;
@@ -35,7 +35,7 @@ export class RecordMapper {
   /** Only where a change of key can have values to carry over. */
   private readonly keyHeader: KeyHeader | undefined;
 
-  constructor(spec: MappingSpec, resolver: PathResolver, rows: RowWriter, where: Condition) {
+  constructor(spec: MappingSpec, resolver: PathResolver, rows: RowWriter, where: MessageCondition) {
     this.isKeyed = spec.table.kind === 'keyed';
     this.takesTombstones =
       this.isKeyed && (spec.tombstones ? spec.tombstones === 'delete' : spec.envelope !== 'debezium');
@@ -43,12 +43,12 @@ export class RecordMapper {
     this.decoder = resolver.decoder;
     this.explode = resolver.explode;
     this.rows = rows;
-    this.whereRecord = where.within(Stage.Record);
-    this.whereItem = where.within(Stage.Item);
-    this.deleteWhen = spec.deleteWhen && Condition.compile(spec.deleteWhen, resolver, spec.limits);
-    this.earlyDeleteWhen = this.deleteWhen?.within(Stage.Message, Stage.Key);
-    this.deleteReadsValue = this.deleteWhen?.within(Stage.Record, Stage.Item) !== undefined;
-    this.deletesByItem = rows.hasItemKeys || this.deleteWhen?.within(Stage.Item) !== undefined;
+    this.whereRecord = where.within(ReadStage.Record);
+    this.whereItem = where.within(ReadStage.Item);
+    this.deleteWhen = spec.deleteWhen && MessageCondition.compile(spec.deleteWhen, resolver, spec.limits);
+    this.earlyDeleteWhen = this.deleteWhen?.within(ReadStage.Message, ReadStage.Key);
+    this.deleteReadsValue = this.deleteWhen?.within(ReadStage.Record, ReadStage.Item) !== undefined;
+    this.deletesByItem = rows.hasItemKeys || this.deleteWhen?.within(ReadStage.Item) !== undefined;
     const carriesValues = !this.explode && rows.fields.some((field) => field.mayBePlaceholder);
     this.keyHeader = carriesValues ? new KeyHeader(spec) : undefined;
     this.expansion = new ExpansionLimit(spec.limits, rows);
@@ -67,7 +67,7 @@ export class RecordMapper {
     const { expansion } = this;
     expansion.begin(batch);
     if (records.count === 1) return this.mapRecord(0, batch);
-    const bytesPerRow = expansion.bytesPerRow(records.count, Stage.Key);
+    const bytesPerRow = expansion.bytesPerRow(records.count, ReadStage.Key);
     for (let index = 0; index < records.count; index++) {
       const refusal = this.mapRecord(index, batch) ?? expansion.charge(batch, bytesPerRow);
       if (refusal !== undefined) return within(`record ${index + 1}`, refusal);
@@ -106,7 +106,7 @@ export class RecordMapper {
   private mapRow(batch: Batch): BadMessage | undefined {
     if (this.whereRecord !== undefined && !this.whereRecord.holds()) return undefined;
     if (!this.deletesByItem && this.deleteWhen?.holds())
-      return this.rows.writeDelete(batch, Stage.Record, true);
+      return this.rows.writeDelete(batch, ReadStage.Record, true);
     return this.explode === undefined ? this.rows.writeRow(batch) : this.mapItems(this.explode, false, batch);
   }
 
@@ -114,7 +114,7 @@ export class RecordMapper {
   private mapDelete(batch: Batch): BadMessage | undefined {
     if (this.whereRecord?.mayHoldForDeleted() === false) return undefined;
     if (this.explode !== undefined && this.rows.hasItemKeys) return this.mapItems(this.explode, true, batch);
-    return this.rows.writeDelete(batch, Stage.Record, false);
+    return this.rows.writeDelete(batch, ReadStage.Record, false);
   }
 
   /** Debezium sends a delete when the primary key changes, but the table may be keyed by other columns. */
@@ -154,13 +154,13 @@ export class RecordMapper {
     if (misfit !== undefined) return misfit;
     for (const branch of explode.branches) {
       const count = explode.enter(branch);
-      const bytesPerRow = this.expansion.bytesPerRow(count, Stage.Record);
+      const bytesPerRow = this.expansion.bytesPerRow(count, ReadStage.Record);
       for (let index = 0; index < count; index++) {
         explode.select(index);
         if (this.whereItem !== undefined && !this.whereItem.holds()) continue;
         const deletes = deletesAll || (this.deletesByItem && this.deleteWhen?.holds() === true);
         const refusal = deletes
-          ? this.rows.writeDelete(batch, Stage.Item, !deletesAll)
+          ? this.rows.writeDelete(batch, ReadStage.Item, !deletesAll)
           : this.rows.writeRow(batch);
         if (refusal !== undefined) return within(explode.describe(), refusal);
         const excess = this.expansion.charge(batch, bytesPerRow);

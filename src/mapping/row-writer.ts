@@ -3,31 +3,31 @@ import { Kind } from '../core/slots.ts';
 import type { Batch } from '../table/batch.ts';
 import { EmptyRowCheck } from './empty-row-check.ts';
 import type { KeyHeader } from './envelopes/debezium-key-header.ts';
-import { Field, readsRecord } from './field.ts';
+import { MappedField, readsRecord } from './field.ts';
 import { pathText } from './path.ts';
-import { type PathResolver, Stage, stageOf } from './path-resolver.ts';
+import { type PathResolver, ReadStage, stageOf } from './path-resolver.ts';
 import type { SlotRef } from './scope.ts';
 import type { MappingSpec } from './spec.ts';
 
-/** Appends one operation to a batch, from the places as they are bound. A refusal leaves half a row there. */
+/** Appends one operation to a batch, from the slots that the paths are bound to. A refusal leaves half a row there. */
 export class RowWriter {
   readonly emptyRows: EmptyRowCheck;
-  /** The places in `value` that keys come from. */
+  /** The paths in `value` that keys come from. */
   readonly keysInValue: readonly SlotRef[];
   /** Whether each item has a key of its own. */
   readonly hasItemKeys: boolean;
-  readonly fields: readonly Field[];
-  private readonly version: Field | undefined;
+  readonly fields: readonly MappedField[];
+  private readonly version: MappedField | undefined;
   private readonly merges: boolean;
 
   constructor(spec: MappingSpec, resolver: PathResolver) {
-    this.fields = spec.columns.map((column, index) => new Field(column, index, resolver, spec));
+    this.fields = spec.columns.map((column, index) => new MappedField(column, index, resolver, spec));
     this.version = this.fields.find(({ name }) => name === spec.table.version);
     this.merges = spec.table.update === 'merge';
     this.emptyRows = new EmptyRowCheck(this.fields, resolver, spec.table.version);
     const keyPaths = this.fields.flatMap((field) => (field.isKey ? field.paths : []));
     this.keysInValue = keyPaths.filter(({ root }) => root === 'value').map((path) => resolver.refOf(path));
-    this.hasItemKeys = keyPaths.some((path) => stageOf(path) === Stage.Item);
+    this.hasItemKeys = keyPaths.some((path) => stageOf(path) === ReadStage.Item);
   }
 
   writeRow(batch: Batch): BadMessage | undefined {
@@ -38,7 +38,7 @@ export class RowWriter {
   }
 
   /** How many bytes a row takes from what is known by this stage, and so repeats from the row before. */
-  bytesKnownBy(stage: Stage): number {
+  bytesKnownBy(stage: ReadStage): number {
     return this.fields.reduce((sum, field) => sum + (field.firstPresent(stage)?.ref.byteLength() ?? 0), 0);
   }
 
@@ -59,8 +59,8 @@ export class RowWriter {
     return undefined;
   }
 
-  /** `stage` is how far the message was read. The version counts only if `versionInRecord` or from elsewhere. */
-  writeDelete(batch: Batch, stage: Stage, versionInRecord: boolean): BadMessage | undefined {
+  /** `stage` is how far the message was read. A version from the record is used only if `versionInRecord`. */
+  writeDelete(batch: Batch, stage: ReadStage, versionInRecord: boolean): BadMessage | undefined {
     for (const field of this.fields) {
       if (field.isKey) {
         const refusal = this.writeKey(field, batch, stage);
@@ -76,14 +76,14 @@ export class RowWriter {
   /** A message with no value clears, in a merge, the columns whose `when` names it. Otherwise it may delete. */
   writeTombstone(batch: Batch, deletes: boolean): BadMessage | undefined {
     if (!this.merges || !this.emptyRows.activateEarly())
-      return deletes ? this.writeDelete(batch, Stage.Key, false) : undefined;
+      return deletes ? this.writeDelete(batch, ReadStage.Key, false) : undefined;
     for (const field of this.fields) {
       if (field.isKey) {
-        const refusal = this.writeKey(field, batch, Stage.Key);
+        const refusal = this.writeKey(field, batch, ReadStage.Key);
         if (refusal !== undefined) return refusal;
       } else if (field.when !== undefined && field.isActive) {
         batch.columns[field.index].appendNull();
-      } else if (field !== this.version || !this.writeVersion(field, batch, Stage.Key, false)) {
+      } else if (field !== this.version || !this.writeVersion(field, batch, ReadStage.Key, false)) {
         batch.keep(field.index);
       }
     }
@@ -93,7 +93,7 @@ export class RowWriter {
   }
 
   /**
-   * Follows a delete or a row whose key changed with its other key, from the header or else as the paths are bound.
+   * Appends the other key of the delete or upsert just written: from the header, or else from the bound paths.
    * A key that does not fit its columns has no row in the table, so nothing is written for it.
    */
   writeOtherKey(batch: Batch, header?: KeyHeader): void {
@@ -103,7 +103,7 @@ export class RowWriter {
         continue;
       }
       const value = header?.valueFor(field);
-      if (value ? field.append(value, batch) : this.writeKey(field, batch, Stage.Record)) {
+      if (value ? field.append(value, batch) : this.writeKey(field, batch, ReadStage.Record)) {
         batch.truncate(batch.length);
         return;
       }
@@ -111,7 +111,7 @@ export class RowWriter {
     batch.endOtherKey();
   }
 
-  private writeKey(field: Field, batch: Batch, stage: Stage): BadMessage | undefined {
+  private writeKey(field: MappedField, batch: Batch, stage: ReadStage): BadMessage | undefined {
     const value = field.firstPresent(stage);
     if (value !== undefined) return field.append(value, batch);
     const unread = field.paths.find((path) => stageOf(path) > stage);
@@ -123,7 +123,12 @@ export class RowWriter {
   }
 
   /** A delete needs only its keys, so it goes ahead without a version. */
-  private writeVersion(field: Field, batch: Batch, stage: Stage, versionInRecord: boolean): boolean {
+  private writeVersion(
+    field: MappedField,
+    batch: Batch,
+    stage: ReadStage,
+    versionInRecord: boolean,
+  ): boolean {
     const value = field.firstPresent(stage);
     if (value === undefined || (!versionInRecord && readsRecord(field.paths[field.values.indexOf(value)])))
       return false;

@@ -1,11 +1,11 @@
 import { type Frame, Frames, Kind, Projection, Slot } from '../core/slots.ts';
-import type { Step } from './path.ts';
+import type { PathStep } from './path.ts';
 
 /**
- * What a path's root stands for just now. That can be any of several nodes of the tree of wanted paths, its
+ * The paths under one root, such as `value`. The root can lie at any of several nodes of the projection, called its
  * layouts: a Debezium `value` is `after` or `before`, and an `item` belongs to one of the branches.
  */
-export class Scope {
+export class PathScope {
   readonly root: SlotRef;
   layout: number = -1;
   private frame: Frame = [];
@@ -19,7 +19,7 @@ export class Scope {
     this.refs.push(ref);
   }
 
-  /** Points every place at its slot. Frames are reused, so there is mostly nothing to do. */
+  /** Points every ref at its slot. Frames are reused, so there is mostly nothing to do. */
   bind(frame: Frame, layout: number): void {
     if (frame === this.frame && layout === this.layout) return;
     this.frame = frame;
@@ -34,35 +34,31 @@ export class Scope {
     this.bind(this.frame, layout);
   }
 
-  /** A place's slot under another layout of the same frame. */
+  /** A ref's slot under another layout of the same frame. */
   peek(ref: SlotRef, layout: number): Slot {
     return this.frame[ref.slotIndexes[layout]];
   }
 }
 
-/** A path within a scope. All places are made before the first message is read. */
+/** Points at the slot that a path has in the current record. All refs are made before the first message is read. */
 export class SlotRef {
   slot: Slot = new Slot();
   /** The slot's text as a string, where its source has one: topics, captures and constants. */
   text: string | undefined = undefined;
-  readonly scope: Scope;
-  readonly projections: readonly Projection[];
   readonly slotIndexes: readonly number[];
-  readonly members: Map<Step, SlotRef> = new Map();
+  readonly members: Map<PathStep, SlotRef> = new Map();
   private jsonRef: SlotRef | undefined = undefined;
 
   constructor(
-    scope: Scope,
-    projections: readonly Projection[],
+    readonly scope: PathScope,
+    readonly projections: readonly Projection[],
     slotOf: (projection: Projection) => number = (projection) => projection.slot,
   ) {
-    this.scope = scope;
-    this.projections = projections;
     this.slotIndexes = projections.map(slotOf);
     scope.add(this);
   }
 
-  at(...[step, ...rest]: readonly Step[]): SlotRef {
+  at(...[step, ...rest]: readonly PathStep[]): SlotRef {
     if (step === undefined) return this;
     const projections = this.projections.map((projection) => projection.child(step));
     const member = this.members.get(step) ?? new SlotRef(this.scope, projections);
@@ -84,12 +80,12 @@ export class SlotRef {
     return name;
   }
 
-  /** About how large the value is, as far as it is wanted. */
+  /** About how large the value is, counting only its projected parts. */
   byteLength(): number {
     return Math.max(bytesIn(this.slot), this.jsonRef ? bytesIn(this.jsonRef.slot) : 0);
   }
 
-  /** The layouts of this value's children, in the order of its own. */
+  /** The layouts of this value's children, one for each of its own layouts. */
   childLayouts(options: { members: boolean }): Projection[] {
     return this.projections.map((projection) => projection.repeat(options));
   }
@@ -112,7 +108,7 @@ export class Children {
 
   constructor(parent: SlotRef, options: { members: boolean }) {
     this.parent = parent;
-    this.current = new Scope(parent.childLayouts(options)).root;
+    this.current = new PathScope(parent.childLayouts(options)).root;
   }
 
   /** Valid only while the parent is an array or an object. */
@@ -131,12 +127,12 @@ export class Children {
   }
 }
 
-/** A place for a value that no decoder supplies. */
+/** A ref for a value that no decoder supplies. */
 export function looseRef(): SlotRef {
-  return new Scope([new Projection()]).root;
+  return new PathScope([new Projection()]).root;
 }
 
-/** Gives a loose place, and all that is wanted below it, a frame of absent slots. */
+/** Gives a loose ref, and the paths below it, a frame of absent slots. */
 export function frameFor(ref: SlotRef): Frame {
   const frame = new Frames(ref.projections[0]).add();
   ref.scope.bind(frame, 0);

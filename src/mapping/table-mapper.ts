@@ -1,28 +1,28 @@
 import { BadMessage } from '../core/errors.ts';
 import type { Batch } from '../table/batch.ts';
-import { Condition } from './condition.ts';
+import { MessageCondition } from './condition.ts';
 import type { MessageDecoder } from './message-decoder.ts';
-import { PathResolver, Stage } from './path-resolver.ts';
+import { PathResolver, ReadStage } from './path-resolver.ts';
 import { RecordMapper } from './record-mapper.ts';
 import { RowWriter } from './row-writer.ts';
 import type { MappingSpec } from './spec.ts';
 
-/** Turns messages into one table's rows. It has no more of a message decoded than it needs to skip it. */
+/** Turns messages into one table's rows. It skips a message before decoding its key or value where it can. */
 export class TableMapper {
   readonly readsKey: boolean;
   private readonly records: RecordMapper;
-  private readonly whereMessage: Condition | undefined;
-  private readonly whereKey: Condition | undefined;
+  private readonly whereMessage: MessageCondition | undefined;
+  private readonly whereKey: MessageCondition | undefined;
 
   constructor(
     spec: MappingSpec,
     private readonly decoder: MessageDecoder,
   ) {
     const resolver = new PathResolver(spec, decoder);
-    const where = Condition.compile(spec.where, resolver, spec.limits);
+    const where = MessageCondition.compile(spec.where, resolver, spec.limits);
     this.records = new RecordMapper(spec, resolver, new RowWriter(spec, resolver), where);
-    this.whereMessage = where.within(Stage.Message);
-    this.whereKey = where.within(Stage.Key);
+    this.whereMessage = where.within(ReadStage.Message);
+    this.whereKey = where.within(ReadStage.Key);
     this.readsKey = resolver.readsKey;
   }
 

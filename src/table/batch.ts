@@ -10,7 +10,6 @@ export type { Changes };
 
 /** Collects rows for one write. Append a value to each of `columns`, then call `endRow` or `endDelete`. */
 export class Batch {
-  readonly header: TableHeader;
   readonly columns: readonly Column[];
   /** The rows as they were appended, deletes included. */
   readonly rows: Rows;
@@ -20,8 +19,7 @@ export class Batch {
   private readonly rowBytes: number;
   private fold: Fold | undefined = undefined;
 
-  constructor(header: TableHeader) {
-    this.header = header;
+  constructor(readonly header: TableHeader) {
     this.columns = header.columns.map(({ type }) => createColumn(type, this.tally));
     this.rows = new Rows(header.columns, this.columns);
     this.ops = new RowOps(this.columns.length);
@@ -50,7 +48,7 @@ export class Batch {
     return !this.ops.isKept(row, columnIndex);
   }
 
-  /** Marks the row under way as one that changes its key, but does not create it. */
+  /** Marks the row under way as one that applies only if its key exists. */
   clearOnly(): void {
     this.ops.setOperation(this.length, Operation.Update);
   }

@@ -1,8 +1,8 @@
 import type { Limits } from '../../core/limits.ts';
+import { nearestDouble } from '../../core/nearest-double.ts';
 import { Kind, type Slot } from '../../core/slots.ts';
 import { numberTooLong } from '../limits.ts';
 import type { Input } from './input.ts';
-import { nearestDouble } from './nearest-double.ts';
 import { readWord } from './words.ts';
 
 const ZERO = 0x30;

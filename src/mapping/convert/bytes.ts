@@ -1,6 +1,6 @@
 import { Kind, Slot } from '../../core/slots.ts';
 import type { BytesColumn, Column } from '../../table/columns.ts';
-import type { Converter, Problem } from './converter.ts';
+import type { ConversionProblem, Converter } from './converter.ts';
 
 const BASE64 = /^([\w+/-]*)={0,2}$/;
 
@@ -14,7 +14,7 @@ export function decodeBase64(text: Slot, target: Slot): boolean {
 }
 
 export class BytesConverter implements Converter<BytesColumn> {
-  append(slot: Slot, column: BytesColumn): Problem {
+  append(slot: Slot, column: BytesColumn): ConversionProblem {
     if (slot.kind !== Kind.Bytes && slot.kind !== Kind.Text)
       return 'is neither bytes nor text; use type: json';
     column.append(slot.bytes, slot.start, slot.end);
@@ -24,14 +24,11 @@ export class BytesConverter implements Converter<BytesColumn> {
 
 /** `format: base64`. Bytes from a binary format pass as they are. */
 export class Base64Converter implements Converter {
-  private readonly inner: Converter;
   private readonly decoded: Slot = new Slot();
 
-  constructor(inner: Converter) {
-    this.inner = inner;
-  }
+  constructor(private readonly inner: Converter) {}
 
-  append(slot: Slot, column: Column): Problem {
+  append(slot: Slot, column: Column): ConversionProblem {
     if (slot.kind !== Kind.Text) return this.inner.append(slot, column);
     if (!decodeBase64(slot, this.decoded)) return 'is not base64; remove format, or list it in null_if';
     return this.inner.append(this.decoded, column);

@@ -7,12 +7,12 @@ import type { ColumnOptions } from '../options.ts';
  * Why a value is refused, as a phrase that follows "which", or undefined if it is not.
  * Problems are returned and not thrown, since one throw costs as much as mapping ten messages.
  */
-export type Problem = string | undefined;
+export type ConversionProblem = string | undefined;
 
 /** The one conversion to a type. */
 export interface Converter<Target extends Column = Column> {
   /** The slot is neither absent nor null. After a problem, the column may hold half a list. */
-  append(slot: Slot, column: Target): Problem;
+  append(slot: Slot, column: Target): ConversionProblem;
 }
 
 /** What a column's converters need to know, at every depth of its type. */

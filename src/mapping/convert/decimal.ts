@@ -2,7 +2,7 @@ import { Kind, type LogicalType, Slot } from '../../core/slots.ts';
 import type { Column, DecimalColumn } from '../../table/columns.ts';
 import type { SlotRef } from '../scope.ts';
 import { decodeBase64 } from './bytes.ts';
-import type { ConversionSettings, Converter, Problem } from './converter.ts';
+import type { ConversionProblem, ConversionSettings, Converter } from './converter.ts';
 import { ExactNumber, NOT_A_NUMBER, SAFE_DIGITS } from './exact-number.ts';
 import { withNumberHint } from './numbers.ts';
 
@@ -10,17 +10,15 @@ const DIGITS_PER_BYTE: number = Math.log10(256);
 const BASE64_HINT = `${NOT_A_NUMBER}; if it is a decimal in base64, set format: base64 and its scale`;
 
 export class DecimalConverter implements Converter<DecimalColumn> {
-  private readonly settings: ConversionSettings;
   private readonly exact: ExactNumber;
   private readonly unscaled: Slot = new Slot();
 
-  constructor(settings: ConversionSettings) {
-    this.settings = settings;
+  constructor(private readonly settings: ConversionSettings) {
     this.exact = new ExactNumber(settings.limits.numberLength);
     if (settings.scale !== undefined) this.unscaled.logicalType = { is: 'decimal', scale: settings.scale };
   }
 
-  append(given: Slot, column: DecimalColumn): Problem {
+  append(given: Slot, column: DecimalColumn): ConversionProblem {
     const { exact, settings } = this;
     let slot = given;
     if (slot.kind === Kind.Bytes && slot.logicalType === undefined) {
@@ -79,7 +77,7 @@ export class VariableScaleConverter implements Converter {
     this.decimal.logicalType = this.logicalType;
   }
 
-  append(slot: Slot, column: Column): Problem {
+  append(slot: Slot, column: Column): ConversionProblem {
     return this.inner.append(slot.kind === Kind.Object && this.readRecord() ? this.decimal : slot, column);
   }
 

@@ -1,8 +1,8 @@
 import type { Span } from '../../core/message.ts';
+import { nearestDouble } from '../../core/nearest-double.ts';
 import { Kind, type Slot } from '../../core/slots.ts';
 import { bigIntOf } from '../../core/unscaled.ts';
-import { nearestDouble } from '../../formats/json/nearest-double.ts';
-import type { Problem } from './converter.ts';
+import type { ConversionProblem } from './converter.ts';
 import { TextBuffer, textOf } from './spelling.ts';
 
 export const NOT_A_NUMBER = 'is not a number';
@@ -25,7 +25,7 @@ const BITS_PER_DIGIT: number = Math.log2(10);
 const spelled: TextBuffer = new TextBuffer();
 const wide = { bytes: Buffer.alloc(32), start: 0, end: 0 };
 
-/** Such a float counts in full. Any other stands for its shortest spelling, as 0.1 does. */
+/** A whole float in a long's range is read exactly. Any other is read as its shortest spelling, such as 0.1. */
 function isLongSized(value: number): boolean {
   return Number.isInteger(value) && value !== 0 && Math.abs(value) <= 2 ** 64;
 }
@@ -37,11 +37,9 @@ export class ExactNumber {
   count: number = 0;
   exponent: number = 0;
   private digits: Uint8Array = new Uint8Array(24);
-  private readonly maxLength: number;
   private readonly tooLong: string;
 
-  constructor(maxLength: number) {
-    this.maxLength = maxLength;
+  constructor(private readonly maxLength: number) {
     this.tooLong = `has more than ${maxLength} digits when written out (limits.number_length)`;
   }
 
@@ -51,7 +49,7 @@ export class ExactNumber {
   }
 
   /** Reads numbers, text that spells one, and decimals from a schema. */
-  read(slot: Slot): Problem {
+  read(slot: Slot): ConversionProblem {
     const problem = this.readUnscaled(slot);
     if (problem !== undefined) return problem;
     if (slot.logicalType?.is === 'decimal') this.exponent -= slot.logicalType.scale;
@@ -138,7 +136,7 @@ export class ExactNumber {
     return index < this.count ? this.digits[index] : 0;
   }
 
-  private readUnscaled(slot: Slot): Problem {
+  private readUnscaled(slot: Slot): ConversionProblem {
     switch (slot.kind) {
       case Kind.Text:
       case Kind.Digits:
@@ -156,7 +154,7 @@ export class ExactNumber {
     }
   }
 
-  private readTwosComplement(slot: Slot): Problem {
+  private readTwosComplement(slot: Slot): ConversionProblem {
     const size = slot.end - slot.start;
     if (size === 0) return NOT_A_NUMBER;
     if (size <= SAFE_BYTES) return this.setInteger(slot.bytes.readIntBE(slot.start, size));
@@ -178,7 +176,7 @@ export class ExactNumber {
     }
   }
 
-  private scan({ bytes, start, end }: Slot): Problem {
+  private scan({ bytes, start, end }: Slot): ConversionProblem {
     if (end - start > this.maxLength) return this.tooLong;
     if (end - start > this.digits.length) this.digits = new Uint8Array(end - start);
     // Devices pad numbers to a fixed width.
@@ -206,7 +204,7 @@ export class ExactNumber {
     return at === end ? undefined : this.scanExponent(bytes, at, end);
   }
 
-  private scanExponent(bytes: Buffer, at: number, end: number): Problem {
+  private scanExponent(bytes: Buffer, at: number, end: number): ConversionProblem {
     if ((bytes[at++] | 0x20) !== LETTER_E || at === end) return NOT_A_NUMBER;
     const isNegative = bytes[at] === MINUS;
     if (isNegative || bytes[at] === PLUS) at++;

@@ -19,7 +19,7 @@ import { Value } from './value.ts';
 
 export const BASE64_TYPES: readonly ColumnType['name'][] = ['bytes', 'string', 'decimal'];
 
-/** Wants all that the type needs below the place. */
+/** Adds to the projection whatever the type needs below `ref`. */
 export function valueAt(ref: SlotRef, type: ColumnType, settings: ConversionSettings): Value {
   const nullIf = settings.null_if && new LiteralSet(settings.null_if, settings.limits);
   return new Value(ref, converterFor(ref, type, settings), nullIf);

@@ -2,7 +2,7 @@ import { Kind, type Slot } from '../../core/slots.ts';
 import { type ColumnType, typeText } from '../../core/types.ts';
 import type { ListColumn, MapColumn, UnionColumn } from '../../table/columns.ts';
 import { Children, type SlotRef } from '../scope.ts';
-import type { Converter, Problem } from './converter.ts';
+import type { ConversionProblem, Converter } from './converter.ts';
 import { describeSlot, spanEquals } from './spelling.ts';
 import type { Value } from './value.ts';
 
@@ -15,7 +15,7 @@ export class ListConverter implements Converter<ListColumn> {
     this.element = valueAt(this.children.current);
   }
 
-  append(slot: Slot, column: ListColumn): Problem {
+  append(slot: Slot, column: ListColumn): ConversionProblem {
     if (slot.kind !== Kind.Array) return 'is not an array; use type: json, or a union';
     const count = this.children.count;
     for (let index = 0; index < count; index++) {
@@ -43,7 +43,7 @@ export class MapConverter implements Converter<MapColumn> {
     this.value = valueAt(this.children.current);
   }
 
-  append(slot: Slot, column: MapColumn): Problem {
+  append(slot: Slot, column: MapColumn): ConversionProblem {
     if (slot.kind !== Kind.Object) return 'is not an object; use type: json, or a union';
     const { children, names } = this;
     const count = children.count;
@@ -120,7 +120,7 @@ export class UnionConverter implements Converter<UnionColumn> {
     this.refusal = `is none of ${types.map(typeText).join(', ')}; add a type to the union, or use type: json`;
   }
 
-  append(slot: Slot, column: UnionColumn): Problem {
+  append(slot: Slot, column: UnionColumn): ConversionProblem {
     for (const index of this.orderFor(slot)) {
       const member = column.members[index];
       if (this.members[index].append(slot, member) === undefined) {

@@ -1,7 +1,7 @@
 import { Kind, type Slot } from '../../core/slots.ts';
 import { typedJson } from '../../formats/typed-value.ts';
 import type { LongColumn, NumberColumn } from '../../table/columns.ts';
-import type { ConversionSettings, Converter, Problem } from './converter.ts';
+import type { ConversionProblem, ConversionSettings, Converter } from './converter.ts';
 import { ExactNumber, NOT_A_NUMBER } from './exact-number.ts';
 import { isNumeric, TextBuffer, Words } from './spelling.ts';
 
@@ -47,7 +47,7 @@ function isPlainInteger(slot: Slot): boolean {
   return slot.kind === Kind.Integer && (slot.logicalType === undefined || slot.logicalType.is !== 'decimal');
 }
 
-function readWhole(slot: Slot, exact: ExactNumber): Problem {
+function readWhole(slot: Slot, exact: ExactNumber): ConversionProblem {
   const problem = exact.read(slot);
   if (problem !== undefined) return withNumberHint(problem, slot);
   return exact.fractionDigits() > 0 ? NOT_WHOLE : undefined;
@@ -70,7 +70,7 @@ export class IntegerConverter implements Converter<NumberColumn> {
     this.exact = new ExactNumber(settings.limits.numberLength);
   }
 
-  append(slot: Slot, column: NumberColumn): Problem {
+  append(slot: Slot, column: NumberColumn): ConversionProblem {
     let value = slot.number;
     if (!isPlainInteger(slot)) {
       const problem = readWhole(slot, this.exact);
@@ -96,13 +96,13 @@ export class LongConverter implements Converter<LongColumn> {
     this.exact = new ExactNumber(settings.limits.numberLength);
   }
 
-  append(slot: Slot, column: LongColumn): Problem {
+  append(slot: Slot, column: LongColumn): ConversionProblem {
     if (!isPlainInteger(slot)) return this.appendWide(slot, column);
     column.append(slot.number);
     return undefined;
   }
 
-  private appendWide(slot: Slot, column: LongColumn): Problem {
+  private appendWide(slot: Slot, column: LongColumn): ConversionProblem {
     if (slot.kind === Kind.BigInteger && slot.logicalType?.is !== 'decimal') {
       if (slot.big > LONG_MAX || slot.big < -LONG_MAX) return this.refuse(slot.big);
       column.appendBig(slot.big);
@@ -147,7 +147,7 @@ export class FloatingConverter implements Converter<NumberColumn> {
     this.exact = new ExactNumber(settings.limits.numberLength);
   }
 
-  append(slot: Slot, column: NumberColumn): Problem {
+  append(slot: Slot, column: NumberColumn): ConversionProblem {
     let value = slot.number;
     if (!isNumeric(slot) || slot.kind === Kind.BigInteger || slot.logicalType?.is === 'decimal') {
       const problem = this.exact.read(slot);
@@ -163,7 +163,7 @@ export class FloatingConverter implements Converter<NumberColumn> {
     return undefined;
   }
 
-  private appendWord(slot: Slot, column: NumberColumn, problem: string): Problem {
+  private appendWord(slot: Slot, column: NumberColumn, problem: string): ConversionProblem {
     const value =
       slot.kind === Kind.Text ? NON_FINITE_WORDS.find(slot.bytes, slot.start, slot.end) : undefined;
     if (value === undefined) return withNumberHint(problem, slot);
@@ -171,7 +171,7 @@ export class FloatingConverter implements Converter<NumberColumn> {
     return undefined;
   }
 
-  private checkExtreme(value: number, slot: Slot): Problem {
+  private checkExtreme(value: number, slot: Slot): ConversionProblem {
     const { exact, type } = this;
     const isBinary = slot.kind === Kind.Double;
     if ((isBinary || slot.kind === Kind.Integer) && (value === 0 || !Number.isFinite(value)))

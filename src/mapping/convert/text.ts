@@ -2,7 +2,7 @@ import { Kind, type Slot } from '../../core/slots.ts';
 import { isUtf8Span } from '../../formats/utf8.ts';
 import type { BooleanColumn, CharColumn, StringColumn } from '../../table/columns.ts';
 import type { SlotRef } from '../scope.ts';
-import type { ConversionSettings, Converter, Problem } from './converter.ts';
+import type { ConversionProblem, ConversionSettings, Converter } from './converter.ts';
 import { ExactNumber } from './exact-number.ts';
 import { isNumeric, TextBuffer, textOf, Words } from './spelling.ts';
 
@@ -15,13 +15,13 @@ export class StringConverter implements Converter<StringColumn> {
     this.exact = new ExactNumber(settings.limits.numberLength);
   }
 
-  append(slot: Slot, column: StringColumn): Problem {
+  append(slot: Slot, column: StringColumn): ConversionProblem {
     if (slot.kind !== Kind.Text) return this.appendSpelled(slot, column);
     column.append(slot.bytes, slot.start, slot.end);
     return undefined;
   }
 
-  private appendSpelled(slot: Slot, column: StringColumn): Problem {
+  private appendSpelled(slot: Slot, column: StringColumn): ConversionProblem {
     if (slot.kind >= Kind.Object) return 'is not text; use type: json, or a path to one of its parts';
     // Reading a decimal checks that it is short enough to spell.
     const problem = slot.logicalType?.is === 'decimal' ? this.exact.read(slot) : undefined;
@@ -35,15 +35,11 @@ export class StringConverter implements Converter<StringColumn> {
   }
 }
 
-/** For a string that mostly repeats, which the column then knows without reading it. */
+/** For topics and constants. They are strings already and mostly repeat, so the column need not hash their bytes. */
 export class KnownTextConverter implements Converter<StringColumn> {
-  private readonly ref: SlotRef;
+  constructor(private readonly ref: SlotRef) {}
 
-  constructor(ref: SlotRef) {
-    this.ref = ref;
-  }
-
-  append(_slot: Slot, column: StringColumn): Problem {
+  append(_slot: Slot, column: StringColumn): ConversionProblem {
     column.appendText(this.ref.text as string);
     return undefined;
   }
@@ -56,8 +52,8 @@ export class JsonConverter implements Converter<StringColumn> {
     this.json = ref.json();
   }
 
-  append(slot: Slot, column: StringColumn): Problem {
-    // No decoder spells topics, headers and metadata.
+  append(slot: Slot, column: StringColumn): ConversionProblem {
+    // Topics, headers and metadata pass through no decoder, so they have no JSON text yet.
     const { bytes, start, end } = this.json.slot.kind === Kind.Absent ? spellAsJson(slot) : this.json.slot;
     column.append(bytes, start, end);
     return undefined;
@@ -75,7 +71,7 @@ const MAX_CHAR_BYTES = 3;
 const NOT_A_CHAR = 'is not one character of 16 bits; use type: string';
 
 export class CharConverter implements Converter<CharColumn> {
-  append(slot: Slot, column: CharColumn): Problem {
+  append(slot: Slot, column: CharColumn): ConversionProblem {
     const isShortText = slot.kind === Kind.Text && slot.end - slot.start <= MAX_CHAR_BYTES;
     if (!isShortText && (slot.kind !== Kind.Integer || slot.logicalType)) return NOT_A_CHAR;
     let code = slot.bytes[slot.start];
@@ -108,7 +104,7 @@ export class BooleanConverter implements Converter<BooleanColumn> {
     this.exact = new ExactNumber(settings.limits.numberLength);
   }
 
-  append(slot: Slot, column: BooleanColumn): Problem {
+  append(slot: Slot, column: BooleanColumn): ConversionProblem {
     const truth = truthOf(slot, this.exact);
     if (truth === undefined)
       return 'is not true/false, on/off, yes/no or 1/0; list it in null_if, or use type: string';

@@ -11,7 +11,7 @@ import {
   UNREADABLE,
 } from '../time/reader.ts';
 import { type Zone, zoneNamed } from '../time/zone.ts';
-import type { ConversionSettings, Converter, Problem } from './converter.ts';
+import type { ConversionProblem, ConversionSettings, Converter } from './converter.ts';
 import { ExactNumber } from './exact-number.ts';
 import { fitsLong } from './numbers.ts';
 
@@ -73,7 +73,7 @@ export class InstantConverter implements Converter<LongColumn> {
     this.fromConnect = settings.fromConnect;
   }
 
-  append(slot: Slot, column: LongColumn): Problem {
+  append(slot: Slot, column: LongColumn): ConversionProblem {
     const { reader } = this.input;
     const { moment } = reader;
     const problem = reader.read(slot) ?? (moment.form > Form.Zoned ? this.findOffset(slot) : undefined);
@@ -84,7 +84,7 @@ export class InstantConverter implements Converter<LongColumn> {
     return undefined;
   }
 
-  private findOffset(slot: Slot): Problem {
+  private findOffset(slot: Slot): ConversionProblem {
     const { moment } = this.input.reader;
     if (moment.form !== Form.Local && moment.form !== Form.Date) return WHAT_IT_IS[moment.form];
     if (Math.abs(moment.seconds) > FAR_SECONDS) return OUT_OF_RANGE;
@@ -122,7 +122,7 @@ export class DateConverter implements Converter<IntColumn> {
     this.input = new TimeInput(settings);
   }
 
-  append(slot: Slot, column: IntColumn): Problem {
+  append(slot: Slot, column: IntColumn): ConversionProblem {
     const { reader } = this.input;
     const problem = reader.read(slot);
     if (problem === UNREADABLE) {
@@ -153,7 +153,7 @@ export class TimeConverter implements Converter<LongColumn> {
     this.input = new TimeInput(settings);
   }
 
-  append(slot: Slot, column: LongColumn): Problem {
+  append(slot: Slot, column: LongColumn): ConversionProblem {
     const { reader } = this.input;
     const problem = reader.read(slot);
     if (problem === UNREADABLE) return this.input.unreadable(slot, '14:30:00', UNIT_HINT);
@@ -177,7 +177,7 @@ export class DurationConverter implements Converter<LongColumn> {
     this.input = new TimeInput(settings);
   }
 
-  append(slot: Slot, column: LongColumn): Problem {
+  append(slot: Slot, column: LongColumn): ConversionProblem {
     const { reader } = this.input;
     const { moment } = reader;
     const isSpelled = slot.kind === Kind.Text && this.durations.read(slot, moment);

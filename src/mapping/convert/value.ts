@@ -2,19 +2,19 @@ import { Kind } from '../../core/slots.ts';
 import type { Column } from '../../table/columns.ts';
 import type { LiteralSet } from '../literals.ts';
 import type { SlotRef } from '../scope.ts';
-import type { Converter, Problem } from './converter.ts';
+import type { ConversionProblem, Converter } from './converter.ts';
 
-/** A place, read as a type. */
+/** A path's slot, with the conversion to a column's type. */
 export class Value {
-  readonly ref: SlotRef;
   /** Bound once, since finding the method among so many classes would cost more than most conversions. */
   readonly convert: Converter['append'];
-  private readonly nullIf: LiteralSet | undefined;
 
-  constructor(ref: SlotRef, converter: Converter, nullIf: LiteralSet | undefined) {
-    this.ref = ref;
+  constructor(
+    readonly ref: SlotRef,
+    converter: Converter,
+    private readonly nullIf: LiteralSet | undefined,
+  ) {
     this.convert = converter.append.bind(converter);
-    this.nullIf = nullIf;
   }
 
   isNull(): boolean {
@@ -22,7 +22,7 @@ export class Value {
     return slot.kind <= Kind.Null || this.nullIf?.has(slot) === true;
   }
 
-  appendTo(column: Column): Problem {
+  appendTo(column: Column): ConversionProblem {
     if (!this.isNull()) return this.convert(this.ref.slot, column);
     column.appendNull();
     return undefined;

@@ -4,7 +4,7 @@ import type { Message, Span } from '../../core/message.ts';
 import { type Frame, Frames, Kind, Projection, Slot } from '../../core/slots.ts';
 import { decodeBase64 } from '../convert/bytes.ts';
 import { HeaderReader } from '../metadata.ts';
-import { Scope, type SlotRef } from '../scope.ts';
+import { PathScope, type SlotRef } from '../scope.ts';
 import { Change, type Envelope } from './envelope.ts';
 
 /** How attributes are named in headers: on Kafka, on AMQP (two ways), from HTTP gateways and on MQTT 5. */
@@ -20,8 +20,8 @@ interface Spelling {
 
 /** A CloudEvent is a JSON envelope around `data` (structured), or the data with attributes in headers (binary). */
 export class CloudEventsEnvelope implements Envelope {
-  readonly value: Scope;
-  readonly outer: Scope;
+  readonly value: PathScope;
+  readonly outer: PathScope;
   private readonly format: Format;
   private readonly specversion: Projection;
   private readonly base64: Projection;
@@ -38,8 +38,8 @@ export class CloudEventsEnvelope implements Envelope {
     this.format = format;
     this.specversion = root.child('specversion');
     this.base64 = root.child('data_base64');
-    this.outer = new Scope([root, this.fromHeaders]);
-    this.value = new Scope([root.child('data'), root, this.fromBase64]);
+    this.outer = new PathScope([root, this.fromHeaders]);
+    this.value = new PathScope([root.child('data'), root, this.fromBase64]);
     this.contentType = this.outer.root.at('datacontenttype');
   }
 

@@ -18,12 +18,9 @@ type Mark = (frame: Frame) => void;
 
 /** Remembers recent schemas by their bytes, so that each is parsed once. */
 export class ConnectSchemas {
-  private readonly payload: Projection;
   private readonly known: { readonly text: Buffer; readonly marks: readonly Mark[] }[] = [];
 
-  constructor(payload: Projection) {
-    this.payload = payload;
-  }
+  constructor(private readonly payload: Projection) {}
 
   apply(schemaJson: Slot, frame: Frame): void {
     for (const mark of this.marksOf(schemaJson)) mark(frame);

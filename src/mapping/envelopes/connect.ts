@@ -1,5 +1,5 @@
 import { type Frame, Kind, type Projection } from '../../core/slots.ts';
-import { Scope, type SlotRef } from '../scope.ts';
+import { PathScope, type SlotRef } from '../scope.ts';
 import { ConnectSchemas } from './connect-schema.ts';
 import { Change, type Envelope } from './envelope.ts';
 
@@ -8,16 +8,16 @@ const WRAPPED = 1;
 
 /** Kafka Connect's JSON, which is `{schema, payload}` or, with schemas turned off, the payload alone. */
 export class ConnectEnvelope implements Envelope {
-  readonly value: Scope;
-  readonly outer: Scope;
+  readonly value: PathScope;
+  readonly outer: PathScope;
   private readonly schema: SlotRef;
   private readonly schemaJson: SlotRef;
   private readonly payload: SlotRef;
   private readonly schemas: ConnectSchemas;
 
   constructor(root: Projection) {
-    this.outer = new Scope([root]);
-    this.value = new Scope([root, root.child('payload')]);
+    this.outer = new PathScope([root]);
+    this.value = new PathScope([root, root.child('payload')]);
     this.schema = this.outer.root.at('schema');
     this.schemaJson = this.schema.json();
     this.payload = this.outer.root.at('payload');

@@ -5,8 +5,8 @@ import { Frames, Kind, Projection } from '../../core/slots.ts';
 import { jsonDecoder } from '../../formats/json/index.ts';
 import { valueAt } from '../convert/index.ts';
 import type { Value } from '../convert/value.ts';
-import { type Field, settingsOf } from '../field.ts';
-import { Stage } from '../path-resolver.ts';
+import { type MappedField, settingsOf } from '../field.ts';
+import { ReadStage } from '../path-resolver.ts';
 import type { MappingSpec } from '../spec.ts';
 import { ConnectEnvelope } from './connect.ts';
 import { stepsInRow } from './debezium-placeholder.ts';
@@ -53,8 +53,8 @@ export class KeyHeader {
   }
 
   /** Undefined for a key column that is no part of the primary key. */
-  valueFor(field: Field): Value | undefined {
-    const own = field.firstPresent(Stage.Record);
+  valueFor(field: MappedField): Value | undefined {
+    const own = field.firstPresent(ReadStage.Record);
     const other = own && this.values[field.index][field.values.indexOf(own)];
     if (!own || !other || other.ref.slot.kind === Kind.Absent) return undefined;
     // Without a schema, the header does not tell the unit of a time.

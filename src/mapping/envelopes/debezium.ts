@@ -2,7 +2,7 @@ import { BadMessage } from '../../core/errors.ts';
 import type { Message } from '../../core/message.ts';
 import { type Frame, Kind, type Projection } from '../../core/slots.ts';
 import { describeSlot, isSameScalar } from '../convert/spelling.ts';
-import { Scope, type SlotRef } from '../scope.ts';
+import { PathScope, type SlotRef } from '../scope.ts';
 import { ConnectEnvelope } from './connect.ts';
 import { Change, type Envelope } from './envelope.ts';
 
@@ -24,8 +24,8 @@ const CHANGES: ReadonlyMap<number, Change> = new Map(
 );
 
 export class DebeziumEnvelope implements Envelope {
-  readonly value: Scope;
-  readonly outer: Scope;
+  readonly value: PathScope;
+  readonly outer: PathScope;
   private readonly wrapper: ConnectEnvelope;
   private readonly op: SlotRef;
   private readonly before: SlotRef;
@@ -48,7 +48,7 @@ export class DebeziumEnvelope implements Envelope {
     this.status = event.at('status');
     this.collections = event.at('data_collections');
     this.time = event.at('ts_ms');
-    this.value = new Scope(
+    this.value = new PathScope(
       event.projections.flatMap((projection) => [
         projection.child('after'),
         projection.child('before'),
@@ -66,7 +66,7 @@ export class DebeziumEnvelope implements Envelope {
     return isEvent || !this.isBookkeeping(message) ? change : Change.None;
   }
 
-  /** Whether an update shows an old value for all of these places in `value`, and one of them differs. */
+  /** Whether an update shows an old value for all of these paths in `value`, and one of them differs. */
   hasChanged(refs: readonly SlotRef[]): boolean {
     if (this.before.slot.kind !== Kind.Object) return false;
     let differs = false;

@@ -1,6 +1,6 @@
 import type { Message } from '../../core/message.ts';
 import type { Frame, Projection } from '../../core/slots.ts';
-import { Scope } from '../scope.ts';
+import { PathScope } from '../scope.ts';
 
 /** What a record asks of the table. */
 export const Change = {
@@ -17,19 +17,19 @@ export type Change = (typeof Change)[keyof typeof Change];
 /** Finds the record within what a decoder gives. */
 export interface Envelope {
   /** What paths call `value`. */
-  readonly value: Scope;
+  readonly value: PathScope;
   /** What paths call `envelope`. */
-  readonly outer: Scope;
+  readonly outer: PathScope;
   /** Binds both scopes. May throw BadMessage. */
   open(frame: Frame, message: Message): Change;
 }
 
 export class NoEnvelope implements Envelope {
-  readonly value: Scope;
-  readonly outer: Scope;
+  readonly value: PathScope;
+  readonly outer: PathScope;
 
   constructor(root: Projection) {
-    this.value = new Scope([root]);
+    this.value = new PathScope([root]);
     this.outer = this.value;
   }
 

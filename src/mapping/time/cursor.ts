@@ -13,7 +13,7 @@ const NANOS_BY_LENGTH: Int32Array = Int32Array.from({ length: 10 }, (_, length) 
 const UTC_NAMES: Words = new Words({ z: 0, ut: 0, utc: 0, gmt: 0 });
 
 /** Reads the parts of a written time from bytes. Each reader gives NONE where its part is not next. */
-export class Cursor {
+export class TimeCursor {
   bytes: Buffer = Buffer.alloc(0);
   at: number = 0;
   end: number = 0;

@@ -1,7 +1,7 @@
 import type { Span } from '../../core/message.ts';
 import { SAFE_DIGITS } from '../convert/exact-number.ts';
 import { lowerCase } from '../convert/spelling.ts';
-import { Cursor, NONE } from './cursor.ts';
+import { NONE, TimeCursor } from './cursor.ts';
 import { Form, type Moment, SECONDS_PER_DAY } from './moment.ts';
 
 const PLUS = 0x2b;
@@ -12,7 +12,7 @@ const COLON = 0x3a;
 const LETTER_P = 0x70;
 const LETTER_T = 0x74;
 
-/** Lasts `seconds / parts` seconds. Months and years have no fixed length, so only none of them can be read. */
+/** Lasts `seconds / parts` seconds. Months and years have no fixed length, so only an amount of zero is accepted. */
 interface Unit {
   readonly letters: Buffer;
   readonly seconds: number;
@@ -43,7 +43,7 @@ const SHORT_UNITS: readonly Unit[] = [
 
 /** Reads PT1H30M, 01:30:00 or 1h30m. */
 export class DurationReader {
-  private readonly cursor: Cursor = new Cursor();
+  private readonly cursor: TimeCursor = new TimeCursor();
   private seconds: number = Number.NaN;
   private nanos: number = Number.NaN;
 

@@ -1,5 +1,5 @@
 import type { Span } from '../../core/message.ts';
-import { Cursor, NONE } from './cursor.ts';
+import { NONE, TimeCursor } from './cursor.ts';
 import { epochDay, Form, type Moment, SECONDS_PER_DAY, secondOfDay } from './moment.ts';
 
 const DASH = 0x2d;
@@ -16,7 +16,7 @@ const DIGITS: Int16Array = Int16Array.from({ length: 256 }, (_, byte) =>
   byte >= 0x30 && byte <= 0x39 ? byte - 0x30 : -100,
 );
 
-const cursor: Cursor = new Cursor();
+const cursor: TimeCursor = new TimeCursor();
 
 function pair(bytes: Buffer, at: number): number {
   return DIGITS[bytes[at]] * 10 + DIGITS[bytes[at + 1]];

@@ -2,7 +2,7 @@ export const SECONDS_PER_DAY = 86_400;
 
 /** What a time value says. */
 export const Form = {
-  /** A number with a unit, which the column's type gives a sense. */
+  /** A number with a unit, which is an instant, a time or a duration as the column's type says. */
   Count: 0,
   /** A date and a time with an offset. */
   Zoned: 1,

@@ -1,6 +1,6 @@
 import type { Span } from '../../core/message.ts';
 import { Words } from '../convert/spelling.ts';
-import { Cursor, NONE } from './cursor.ts';
+import { NONE, TimeCursor } from './cursor.ts';
 import { epochDay, Form, type Moment, SECONDS_PER_DAY, secondOfDay } from './moment.ts';
 
 /** Where each step puts what it has read. `HalfDay` is 0 before noon and 12 after it. */
@@ -19,7 +19,7 @@ const Part = {
 } as const;
 
 /** Gives NONE where the text does not match. */
-type Read = (cursor: Cursor) => number;
+type Read = (cursor: TimeCursor) => number;
 
 interface Step {
   readonly part: number;
@@ -113,7 +113,7 @@ export class TimePattern {
   /** What the values that match it say. */
   readonly form: Form;
   private readonly steps: readonly Step[];
-  private readonly cursor: Cursor = new Cursor();
+  private readonly cursor: TimeCursor = new TimeCursor();
   private readonly parts: Int32Array = new Int32Array(Part.Nothing + 1);
 
   /** Throws a SyntaxError that says what would be right. */

@@ -1,5 +1,5 @@
 import { Kind, type LogicalType, type Slot, type TimeUnit } from '../../core/slots.ts';
-import type { Problem } from '../convert/converter.ts';
+import type { ConversionProblem } from '../convert/converter.ts';
 import { type ExactNumber, POWERS_OF_TEN, SAFE_DIGITS } from '../convert/exact-number.ts';
 import { isNumeric, TextBuffer, textOf } from '../convert/spelling.ts';
 import { readIso } from './iso.ts';
@@ -51,7 +51,7 @@ export class TimeReader {
     this.exact = exact;
   }
 
-  read(slot: Slot): Problem {
+  read(slot: Slot): ConversionProblem {
     const { logicalType, kind } = slot;
     if (logicalType !== undefined && logicalType.is !== 'decimal' && logicalType.is !== 'float32') {
       if (logicalType.is === 'date') return this.readDays(slot);
@@ -63,14 +63,14 @@ export class TimeReader {
         ? undefined
         : UNREADABLE;
     }
-    let problem: Problem = UNREADABLE;
+    let problem: ConversionProblem = UNREADABLE;
     if (this.epochDigits !== undefined) problem = this.readCount(slot, this.epochDigits, Form.Count);
     else if (this.countsDays) problem = this.readDays(slot);
     // ISO 8601 cannot be mistaken for a count, so it is read whatever the unit.
     return problem === UNREADABLE && kind === Kind.Text && readIso(slot, this.moment) ? undefined : problem;
   }
 
-  private readCount(slot: Slot, digits: number, form: Form): Problem {
+  private readCount(slot: Slot, digits: number, form: Form): ConversionProblem {
     if (slot.kind !== Kind.Integer || slot.logicalType?.is === 'decimal')
       return this.readWideCount(slot, digits, form);
     const perSecond = POWERS_OF_TEN[digits];
@@ -80,7 +80,7 @@ export class TimeReader {
     return undefined;
   }
 
-  private readWideCount(slot: Slot, digits: number, form: Form): Problem {
+  private readWideCount(slot: Slot, digits: number, form: Form): ConversionProblem {
     const { exact, moment } = this;
     if (slot.kind === Kind.BigInteger && digits === 9 && slot.logicalType?.is !== 'decimal') {
       moment.set(form, Number(slot.big / BILLION), Number(slot.big % BILLION));
@@ -93,7 +93,7 @@ export class TimeReader {
     return undefined;
   }
 
-  private readDays(slot: Slot): Problem {
+  private readDays(slot: Slot): ConversionProblem {
     const problem = this.readCount(slot, 0, Form.Date);
     if (problem !== undefined) return problem;
     this.moment.seconds *= SECONDS_PER_DAY;

@@ -1,6 +1,6 @@
 import { spanOf } from '../../core/message.ts';
 import { didYouMean } from '../../core/suggest.ts';
-import { Cursor, NONE } from './cursor.ts';
+import { NONE, TimeCursor } from './cursor.ts';
 import { SECONDS_PER_DAY } from './moment.ts';
 
 const MAX_CACHED_DAYS = 50_000;
@@ -32,12 +32,10 @@ export function zoneNamed(name: string): Zone {
 
 /** Asking the platform takes microseconds, so it is asked once for each day. */
 class Region implements Zone {
-  readonly name: string;
   private readonly offsetAt: (utcSeconds: number) => number;
   private readonly days: Map<number, Clocks> = new Map();
 
-  constructor(name: string) {
-    this.name = name;
+  constructor(readonly name: string) {
     this.offsetAt = platformOffsets(name);
   }
 
@@ -68,7 +66,7 @@ class Region implements Zone {
 }
 
 function parseOffset(text: string): number | undefined {
-  const cursor = new Cursor();
+  const cursor = new TimeCursor();
   cursor.reset(spanOf(Buffer.from(text)));
   const offset = cursor.offset();
   return cursor.peek() === NONE ? offset : undefined;

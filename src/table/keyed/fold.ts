@@ -27,17 +27,17 @@ interface Keys {
 
 /** Folds the rows of a keyed batch, in order, to one operation for each key. */
 export class Fold {
-  private readonly raw: Rows;
-  private readonly ops: RowOps;
   private readonly rawKeys: Rows;
   private readonly index: KeyIndex;
   private readonly adds: Rows;
   private readonly deletes: Rows;
   private isClear: boolean = true;
 
-  constructor(header: TableHeader, raw: Rows, ops: RowOps) {
-    this.raw = raw;
-    this.ops = ops;
+  constructor(
+    header: TableHeader,
+    private readonly raw: Rows,
+    private readonly ops: RowOps,
+  ) {
     this.rawKeys = raw.select(header.keys);
     this.index = new KeyIndex(keyColumns(raw, header.keys));
     this.adds = new Rows(raw.headers);

@@ -17,13 +17,13 @@ export class History {
   private readonly latest: Int32Array;
   /** For each row that took effect, the one before it since the key was last deleted. */
   private readonly previous: Int32Array;
-  /** For each key, its row in the memory, unless the batch has deleted it. */
-  readonly remembered: Int32Array;
-  private readonly ops: RowOps;
 
-  constructor(ops: RowOps, rowCount: number, remembered: Int32Array) {
-    this.ops = ops;
-    this.remembered = remembered;
+  constructor(
+    private readonly ops: RowOps,
+    rowCount: number,
+    /** For each key, its row in the keyed state, unless the batch has deleted it. */
+    readonly remembered: Int32Array,
+  ) {
     this.latest = new Int32Array(remembered.length).fill(NO_ROW);
     this.previous = new Int32Array(ops.keepsValues ? rowCount : 0);
   }
@@ -67,7 +67,7 @@ export class History {
     return this.rowWithValue(this.latest[key], columnIndex);
   }
 
-  /** Replaces the key's past with a row of the state. `row`, if there is one, keeps all of it and has it written. */
+  /** Gives the key the values of a row of the state. To have them written, pass a `row` that keeps every column. */
   restart(key: number, remembered: number, row: number): void {
     this.remembered[key] = remembered;
     this.latest[key] = row;

@@ -38,7 +38,7 @@ export class KeyChanges {
     return [...this.unfilled.values()].reduce((sum, count) => sum + count, 0);
   }
 
-  /** Called just before a row takes effect. True if it creates a key that had another name before. */
+  /** Called just before a row takes effect. True if it is the create of a change of key. */
   follow(row: number): boolean {
     const { ops, history, state } = this;
     const key = this.keys.keyOfRow[row];

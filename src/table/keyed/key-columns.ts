@@ -9,11 +9,7 @@ export interface KeyColumn {
 
 /** Deephaven drops a decimal's trailing zeros when it is read back, so keys are matched by value. */
 class DecimalKeys implements KeyColumn {
-  private readonly column: DecimalColumn;
-
-  constructor(column: DecimalColumn) {
-    this.column = column;
-  }
+  constructor(private readonly column: DecimalColumn) {}
 
   hash(row: number): number {
     return this.column.isNull(row) ? 0 : this.column.hashOfValue(row);

@@ -19,13 +19,10 @@ export class KeyIndex {
   count: number = 0;
   /** For each key, the row that added it. */
   rows: Int32Array = new Int32Array(INITIAL_CAPACITY);
-  private readonly columns: readonly KeyColumn[];
   /** Open addressing, in pairs: a key's hash, and its number plus one. */
   private slots: Int32Array = new Int32Array(INITIAL_CAPACITY);
 
-  constructor(columns: readonly KeyColumn[]) {
-    this.columns = columns;
-  }
+  constructor(private readonly columns: readonly KeyColumn[]) {}
 
   /** The number of this row's key, which is `count` if the key is new. */
   add(row: number): number {

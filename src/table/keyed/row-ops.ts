@@ -50,10 +50,8 @@ export class RowOps {
   private readonly operations: SparseBytes = new SparseBytes();
   private readonly kept: SparseBytes = new SparseBytes();
   private readonly keptColumns: Uint8Array;
-  private readonly width: number;
 
-  constructor(width: number) {
-    this.width = width;
+  constructor(private readonly width: number) {
     this.keptColumns = new Uint8Array(width);
   }
 
