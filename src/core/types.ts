@@ -41,6 +41,14 @@ export function typeText(type: ColumnType): string {
   }
 }
 
+/** Whether the type, or a part of it at any depth, is the named one. */
+export function holdsType(type: ColumnType, name: ColumnType['name']): boolean {
+  if (type.name === name) return true;
+  if (type.name === 'union') return type.members.some((member) => holdsType(member, name));
+  if (type.name === 'array') return holdsType(type.element, name);
+  return type.name === 'map' && holdsType(type.value, name);
+}
+
 /** A number that is kept as decimal text, because a double would change it: `1.10`, `9007199254740993`. */
 export class Numeral {
   readonly text: string;

@@ -67,8 +67,8 @@ export interface DeephavenClient {
   /** Runs a table's `setup`. A script that fails, or a server with no console, is a fatal error. */
   runSetup(table: string, script: string, signal: AbortSignal): Promise<void>;
 
-  /** The rows must stay as they are until this settles. */
-  upload(rows: Rows): Promise<Upload>;
+  /** `table` is any variable that holds the table that the rows are for. They must stay as they are until this settles. */
+  upload(rows: Rows, table: string): Promise<Upload>;
   /** Throws Refusal or Fenced if nothing was applied. After any other error the write may still land. */
   add(variable: string, rows: Rows | Upload): Promise<void>;
   /** Takes the key columns only. Throws as `add` does. */

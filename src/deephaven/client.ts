@@ -1,13 +1,16 @@
 import { status } from '@grpc/grpc-js';
 import { BridgeError } from '../core/errors.ts';
 import type { Log } from '../core/log.ts';
+import { holdsType } from '../core/types.ts';
 import type { ColumnHeader, TableHeader } from '../table/header.ts';
+import { mayHaveNullMaps, withEmptyMaps } from '../table/null-maps.ts';
 import { type PlainRow, Rows, rowsFromObjects, rowsToObjects } from '../table/rows.ts';
 import type { DeephavenClient, OffsetSummary, SharedToken, Upload } from './api.ts';
 import { ScriptConsole } from './console.ts';
-import { createTable } from './create.ts';
+import { createTable, publishExactView } from './create.ts';
 import { Fenced, hasStatus } from './errors.ts';
 import { doGet } from './flight.ts';
+import { arrowMapColumns, misstatesMaps, sendsMapsAsText } from './maps.ts';
 import { aggregateOffsets, readOffsets, readSummary } from './offsets.ts';
 import type { DeephavenOptions } from './options.ts';
 import { scopeTicket } from './protocol.ts';
@@ -29,6 +32,8 @@ export class Deephaven implements DeephavenClient {
   readonly console: ScriptConsole;
   readonly scope: Scope;
   encodings: Encodings = { dictionary: false, runEnd: false };
+  /** Found out when first needed, since most tables have no maps. */
+  private hasMapFault: boolean | undefined;
 
   constructor(
     options: DeephavenOptions,
@@ -44,6 +49,7 @@ export class Deephaven implements DeephavenClient {
   async connect(): Promise<void> {
     await this.sessions.open();
     this.console.forget();
+    this.hasMapFault = undefined;
     this.encodings = await this.sessions.use(probeEncodings);
   }
 
@@ -64,8 +70,9 @@ export class Deephaven implements DeephavenClient {
     return typeof found === 'string' || found.isStatic ? undefined : found.size;
   }
 
-  createTable(header: TableHeader, variable: string = header.name): Promise<void> {
-    return createTable(this.scope, this.console, this.log, header, variable);
+  async createTable(header: TableHeader, variable: string = header.name): Promise<void> {
+    const mapsAsText = hasMaps(header.columns) && (await this.misstatesMaps());
+    return createTable(this.scope, this.console, this.log, header, variable, mapsAsText);
   }
 
   bind(variable: string, source: string): Promise<void> {
@@ -97,8 +104,11 @@ export class Deephaven implements DeephavenClient {
     return this.console.runSetup(table, script, signal);
   }
 
-  async upload(rows: Rows): Promise<UploadedRows> {
-    return upload(this.sessions.session(), rows, this.encodings, this.log);
+  async upload(rows: Rows, table: string): Promise<UploadedRows> {
+    // The table decides and not the config, since it keeps the export that it was created with.
+    const mustEmpty = rows.columns.some(mayHaveNullMaps) && (await this.misstatesMaps());
+    const sent = mustEmpty ? withEmptyMaps(rows, arrowMapColumns(await this.scope.find(table))) : rows;
+    return upload(this.sessions.session(), sent, this.encodings, this.log);
   }
 
   add(variable: string, rows: Rows | Upload): Promise<void> {
@@ -110,10 +120,23 @@ export class Deephaven implements DeephavenClient {
   }
 
   async *read(variable: string, columns: readonly ColumnHeader[]): AsyncIterable<Rows> {
+    let view: string | undefined;
     try {
-      yield* doGet(this.sessions.session(), scopeTicket(variable), columns);
+      const table = hasMaps(columns) ? await this.scope.find(variable) : undefined;
+      if (table && sendsMapsAsText(table, columns)) {
+        const present = columns.filter(({ name }) => table.columns.some((column) => column.name === name));
+        view = await publishExactView(this.console, variable, present);
+      }
+      yield* doGet(this.sessions.session(), scopeTicket(view ?? variable), columns);
     } catch (error) {
+      if (view && hasStatus(error, status.INVALID_ARGUMENT)) {
+        const message = `The maps of ${variable} hold other types than the config has (${error.details}); change the config to match, or rebuild the table with dh-bridge reset`;
+        throw new BridgeError('COLUMN_UNREADABLE', message, { retry: false, cause: error });
+      }
       throw await this.fencedIfGone(variable, error);
+    } finally {
+      // After an outage this fails too, and must not hide the first error.
+      if (view) await this.scope.unbind([view]).catch(() => {});
     }
   }
 
@@ -160,8 +183,17 @@ export class Deephaven implements DeephavenClient {
     return this.using(table, (session) => readOffsets(session, table, prefix, firstRow));
   }
 
+  private async misstatesMaps(): Promise<boolean> {
+    this.hasMapFault ??= await this.sessions.use(misstatesMaps);
+    return this.hasMapFault;
+  }
+
   private async write(method: WriteMethod, variable: string, rows: Rows | Upload): Promise<void> {
-    await write(method, variable, rows instanceof Rows ? await this.upload(rows) : (rows as UploadedRows));
+    await write(
+      method,
+      variable,
+      rows instanceof Rows ? await this.upload(rows, variable) : (rows as UploadedRows),
+    );
   }
 
   /** Runs work that needs the variable to hold a table. */
@@ -182,4 +214,8 @@ export class Deephaven implements DeephavenClient {
     const isGone = hasStatus(error, status.NOT_FOUND) || (!isOutage && !(await this.scope.find(variable)));
     return isGone ? new Fenced(variable, error) : error;
   }
+}
+
+function hasMaps(columns: readonly ColumnHeader[]): boolean {
+  return columns.some(({ type }) => holdsType(type, 'map'));
 }

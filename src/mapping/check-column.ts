@@ -1,6 +1,6 @@
 // The options of one column that do not suit its type or its table.
 import { BadMessage } from '../core/errors.ts';
-import { type ColumnType, type ScalarName, typeText } from '../core/types.ts';
+import { type ColumnType, holdsType, type ScalarName, typeText } from '../core/types.ts';
 import { createColumn } from '../table/columns.ts';
 import { legalName, nameProblem } from '../table/names.ts';
 import { BASE64_TYPES, constantValue } from './convert/index.ts';
@@ -71,7 +71,10 @@ function checkSuitsType(column: ColumnOptions, report: Report): void {
   if (isCollection || type.name === 'union') {
     const problem = `is only for columns of single values, and this one is ${typeText(type)}`;
     if (column.encoding && !['auto', 'plain'].includes(column.encoding.name)) report(['encoding'], problem);
-    if (column.export) report(['export'], problem);
+    if (column.export && column.export !== 'map') report(['export'], problem);
+  }
+  if (column.export === 'map' && !holdsType(type, 'map')) {
+    report(['export'], `map is for columns that hold maps, and this one is ${typeText(type)}`);
   }
 }
 

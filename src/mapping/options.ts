@@ -188,7 +188,7 @@ const columnBlock = section({
     .transform((word) => ENCODINGS.get(word))
     .optional()
     .describe('How the column travels in uploads. A number is the width of the indices in bits.'),
-  export: oneOf(['dictionary', 'run_end']).optional().describe('How subscribers receive the column.'),
+  export: oneOf(['dictionary', 'run_end', 'map']).optional().describe('How subscribers receive the column.'),
 }).refine((block) => block.const === undefined || !block.from, {
   path: ['const'],
   error: 'cannot be given together with from; for a fallback, use default',

@@ -112,7 +112,7 @@ export class WriteLoop {
 
   private startUploads(batch: PendingBatch, state: KeyedState | undefined, { table }: Target): InFlightBatch {
     const upload = (rows: Rows): Promise<Upload> | undefined => {
-      const uploading = rows.length > 0 ? table.client.upload(rows) : undefined;
+      const uploading = rows.length > 0 ? table.client.upload(rows, table.anchor) : undefined;
       uploading?.catch(() => {});
       return uploading;
     };

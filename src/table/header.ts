@@ -13,7 +13,7 @@ export interface ColumnHeader {
   /** Absent means `auto`. */
   readonly encoding?: Encoding;
   /** How subscribers receive the column. */
-  readonly export?: 'dictionary' | 'run_end';
+  readonly export?: 'dictionary' | 'run_end' | 'map';
 }
 
 export interface TableHeader {

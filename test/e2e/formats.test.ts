@@ -46,7 +46,10 @@ test.each(['kafka', 'mqtt'] as const)(
     const feed = await pipelineOn(broker);
     const members = CELLS.map(({ name, sent }) => `"${name}":${sent}`);
     await feed.publish([`{"n":1,${members}}`, { n: 1, ...byName(() => null) }, { n: 1 }]);
-    const columns = { ...byName(({ type }) => type), n: { type: 'int', export: 'run_end' } };
+    const columns = {
+      ...byName(({ type }) => (type.startsWith('map') ? { type, export: 'map' } : type)),
+      n: { type: 'int', export: 'run_end' },
+    };
     await feed.start({ columns: { ...columns, c0: { type: 'string', export: 'dictionary' } } });
 
     const empty = { n: 1, ...byName(({ read }) => (read instanceof Map ? new Map() : null)) };

@@ -2,7 +2,7 @@ import { DictionaryBatch } from 'apache-arrow/fb/dictionary-batch';
 import { MessageHeader } from 'apache-arrow/fb/message-header';
 import { RecordBatch } from 'apache-arrow/fb/record-batch';
 import { BridgeError } from '../../core/errors.ts';
-import { typeText } from '../../core/types.ts';
+import { holdsType, typeText } from '../../core/types.ts';
 import type { ColumnHeader } from '../header.ts';
 import { Rows } from '../rows.ts';
 import { BodyReader } from './body-reader.ts';
@@ -15,6 +15,15 @@ interface Source {
   readonly field: WireField;
   /** Absent for a field that no column wants. */
   readonly target?: { readonly index: number; readonly read: ReadColumn };
+}
+
+/** What a record batch states about the entries of its first column, a map. Undefined for any other message. */
+export function mapEntriesIn(header: Uint8Array): { length: number; nullCount: number } | undefined {
+  const message = header.length > 0 ? openMessage(header) : undefined;
+  if (message?.headerType() !== MessageHeader.RecordBatch) return undefined;
+  const batch: RecordBatch = message.header(new RecordBatch());
+  const node = batch.nodesLength() > 1 ? batch.nodes(1) : null;
+  return node ? { length: Number(node.length()), nullCount: Number(node.nullCount()) } : undefined;
 }
 
 /** Reads Arrow messages into rows, matching columns by name. A column that the stream lacks is null. */
@@ -62,12 +71,12 @@ export class RowsDecoder {
       const { name, type } = this.headers[index];
       const read = this.readers.compile(field, type);
       if (read) return { field, target: { index, read } };
-      const isNested = /map|union/.test(typeText(type));
+      const isNested = holdsType(type, 'map') || holdsType(type, 'union');
       throw new BridgeError(
         'COLUMN_UNREADABLE',
         `Column ${name} is ${typeText(type)}, but Deephaven sends it as ${describeField(field)}` +
           (isNested
-            ? '; maps and unions can be read back only from a table with a BarrageSchema attribute, which needs a script console'
+            ? '; maps and unions can be read back only through a BarrageSchema attribute, which needs a Python console'
             : ''),
         { retry: false },
       );

@@ -75,6 +75,13 @@ export function plainField(name: string, type: ColumnType): WireField {
   }
 }
 
+/** As the server sends a map or a union when the table has no Barrage schema: each value as Java prints it. */
+export function textField(name: string, type: ColumnType): WireField {
+  const plain = plainField(name, type);
+  if (type.name === 'array') return { ...plain, children: [textField('item', type.element)] };
+  return { name, metadata: plain.metadata, type: Type.Utf8 };
+}
+
 export function dictionaryField(plain: WireField, id: number, bits: number): WireField {
   return { ...plain, dictionary: { id, bits } };
 }

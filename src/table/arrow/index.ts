@@ -1,4 +1,4 @@
-export { RowsDecoder } from './decode.ts';
+export { mapEntriesIn, RowsDecoder } from './decode.ts';
 export { type EncodeOptions, encodeRows } from './encode.ts';
 export { javaTypeOf } from './fields.ts';
 export { type IpcMessage, joinStream, type ReceivedMessage, splitStream } from './message.ts';

@@ -17,8 +17,9 @@ import { Type } from 'apache-arrow/fb/type';
 import { Union } from 'apache-arrow/fb/union';
 import { UnionMode } from 'apache-arrow/fb/union-mode';
 import { Builder } from 'flatbuffers';
+import { holdsType } from '../../core/types.ts';
 import type { ColumnHeader } from '../header.ts';
-import { dictionaryField, plainField, runEndField, type WireField } from './fields.ts';
+import { dictionaryField, plainField, runEndField, textField, type WireField } from './fields.ts';
 import { finishMessage, frame } from './message.ts';
 
 const EXPORT_BITS: number = 32;
@@ -99,19 +100,25 @@ export function encodeTableSchema(headers: readonly ColumnHeader[]): Uint8Array 
   return frame(writeSchema(headers.map(({ name, type }) => plainField(name, type))));
 }
 
-function isExportedAsText(field: WireField): boolean {
-  return (
-    field.type === Type.Map || field.type === Type.Union || (field.children ?? []).some(isExportedAsText)
-  );
+function hasMapOrUnion(field: WireField): boolean {
+  return field.type === Type.Map || field.type === Type.Union || (field.children ?? []).some(hasMapOrUnion);
 }
 
-/** The framed schema for the table's BarrageSchema attribute, unless the server's own choice serves every column. */
-export function encodeExportSchema(headers: readonly ColumnHeader[]): Uint8Array | undefined {
+/**
+ * The framed schema for the table's BarrageSchema attribute, unless the server's own choice serves every column.
+ * With `mapsAsText`, only columns with `export: map` get Arrow maps.
+ */
+export function encodeExportSchema(
+  headers: readonly ColumnHeader[],
+  mapsAsText: boolean = false,
+): Uint8Array | undefined {
   const fields = headers.map((header, index) => {
+    if (mapsAsText && !header.export && holdsType(header.type, 'map'))
+      return textField(header.name, header.type);
     const plain = plainField(header.name, header.type);
     if (header.export === 'dictionary') return dictionaryField(plain, index, EXPORT_BITS);
     return header.export === 'run_end' ? runEndField(plain, EXPORT_BITS) : plain;
   });
-  const isNeeded = headers.some((header) => header.export) || fields.some(isExportedAsText);
+  const isNeeded = headers.some((header) => header.export) || fields.some(hasMapOrUnion);
   return isNeeded ? frame(writeSchema(fields)) : undefined;
 }

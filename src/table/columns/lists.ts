@@ -45,6 +45,11 @@ export abstract class RepeatedColumn extends Column {
     return this.nulls[row] === 1;
   }
 
+  makeNullsEmpty(): void {
+    this.nulls.fill(0);
+    this.mayHaveNulls = false;
+  }
+
   truncate(length: number): void {
     this.length = Math.min(this.length, length);
     for (const child of this.children) child.truncate(this.offsets[this.length]);
@@ -99,11 +104,6 @@ export class MapColumn extends RepeatedColumn {
     super([keys, values], tally);
     this.keys = keys;
     this.values = values;
-  }
-
-  /** Deephaven sends a null map in a form that makes pyarrow refuse the whole table, so it is stored empty. */
-  override appendNull(): void {
-    this.end();
   }
 
   protected appendPlain(map: unknown): void {

@@ -33,7 +33,7 @@ export class UnionColumn extends Column {
     this.memberTypes = memberTypes;
     this.members = members;
     this.endedRows = new Int32Array(members.length);
-    // A map holds no nulls.
+    // A null in a map member would be sent as an empty map where the server misstates maps.
     this.nullMember = Math.max(
       memberTypes.findIndex(({ name }) => name !== 'map'),
       0,

@@ -80,18 +80,19 @@ describe('every type', () => {
       `map<string, ${type}>`,
       [...values, null].map((value) => new Map([['k', value]])),
     ]);
-    const { objects, rows } = sampleTable(Object.fromEntries(maps), { nulls: false });
+    const { objects, rows } = sampleTable(Object.fromEntries(maps), { nulls: false, export: 'map' });
     await expectTheirs(await filledTable(rows), objects);
   });
 
-  test('is read back without a Barrage schema, except maps and unions, which give an error', async () => {
+  test('is read back without a Barrage schema, except unions, which give an error', async () => {
     const { headers, rows } = sampleTable(ALL_SAMPLES);
     const header = appendTable(headers);
     await client.scope.publish(header.name, (session) => createInputTable(session, header));
     await addTo(header.name, rows);
     const simple = headers.filter(({ name }) => !/map|union/.test(name));
     await expectOurs(header.name, simple, rowsToObjects(rows.select(simple.map(({ name }) => name))));
-    await expect(readBack(header.name, headers)).rejects.toThrow(/only from a table with a BarrageSchema/);
+    const unions = headers.filter(({ name }) => !/map/.test(name));
+    await expect(readBack(header.name, unions)).rejects.toThrow(/only through a BarrageSchema/);
   });
 });
 

@@ -211,10 +211,10 @@ describe('payloads', () =>
       })),
       rows: [0, 1, 2, 3].map((number) => ({ v: number })),
     },
-    'a null or absent map is empty, and a union that can hold one stays null': {
+    'a null or absent map is null, and so is a union that can hold one': {
       config: { columns: { m: 'map<string, map<string, int>>', u: 'union<map<string, int>, string>' } },
       messages: ['{"m":null}', '{"u":null}', '{"m":{"a":null}}'],
-      rows: [new Map(), new Map(), new Map([['a', new Map()]])].map((m) => ({ m, u: null })),
+      rows: [null, null, new Map([['a', null]])].map((m) => ({ m, u: null })),
     },
     'one bad record sets all of them aside': {
       config: { format: 'ndjson', columns: v },

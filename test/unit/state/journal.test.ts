@@ -217,7 +217,7 @@ describe('changed columns', () => {
     ['union<int, string>', 'a', 'union<string, boolean, long>', 'a'],
   ])('%s %o widens to %s', async (from, value, to, widened) => {
     const { rows } = await restoredAs(tableOf({ A: from }), [{ A: value }, {}], tableOf({ A: to }));
-    expect(await rows).toEqual([{ A: widened }, { A: to.startsWith('map') ? new Map() : null }]);
+    expect(await rows).toEqual([{ A: widened }, { A: null }]);
   });
 
   test.each([

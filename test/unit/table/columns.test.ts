@@ -25,7 +25,7 @@ test.each(Object.entries(ALL_SAMPLES))(
       for (const { append, truncate } of steps) {
         if (truncate === undefined) {
           column.appendValue(append);
-          model.push(append ?? (/^map<.*>$/.test(type) ? new Map() : null));
+          model.push(append ?? null);
         } else {
           column.truncate(truncate);
           model.splice(truncate);

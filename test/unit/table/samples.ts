@@ -69,12 +69,12 @@ export function headersOf(types, extra = {}) {
   return Object.entries<string>(types).map(([name, type]) => ({ name, type: parseType(type), ...extra }));
 }
 
-/** One column for each type, whose rows go round its samples, in runs of `run`, with nulls among all but maps. */
+/** One column for each type, whose rows go round its samples, in runs of `run`, with nulls among them. */
 export function sampleTable(samples, { length = 20, run = 1, nulls = true, ...extra } = {}) {
   const named = Object.entries<unknown[]>(samples).map(([type, values]) => ({
     name: `C_${type.replaceAll('[]', 's').replace(/\W+/g, '_')}`,
     type,
-    values: nulls && !/^map<.*>$/.test(type) ? [...values, null] : values,
+    values: nulls ? [...values, null] : values,
   }));
   const headers = headersOf(Object.fromEntries(named.map(({ name, type }) => [name, type])), extra);
   const objects = Array.from({ length }, (_, row) =>
