@@ -8,11 +8,11 @@ import { noteGarbage } from './runtime.ts';
 export type Codec = 'gzip' | 'deflate' | 'zlib' | 'snappy' | 'lz4' | 'zstd';
 
 export class DecompressionError extends Error {
-  readonly problem: 'too large' | 'corrupt';
-
-  constructor(problem: 'too large' | 'corrupt', message: string) {
+  constructor(
+    readonly problem: 'too large' | 'corrupt',
+    message: string,
+  ) {
     super(message);
-    this.problem = problem;
   }
 }
 

@@ -28,7 +28,7 @@ export interface Format {
 
 export interface Decoder {
   /**
-   * Adds a frame to `records` for each record in the payload: one, except in `ndjson` and containers.
+   * Adds a frame to `records` for each record in the payload: one, unless the format can hold several.
    * Spans stay valid until the next call. Whatever a message holds, it causes only BadMessage or NotReady.
    * Any other exception is a fault of the bridge or its machine, and stops the pipeline.
    */

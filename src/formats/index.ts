@@ -6,7 +6,8 @@ import type { Projection } from '../core/slots.ts';
 import { avroFormat } from './avro/index.ts';
 import { jsonDecoder, jsonOrTextDecoder, ndjsonDecoder } from './json/index.ts';
 import { protobufFormat } from './protobuf/index.ts';
-import { registryOptions, unframeJson } from './registry/index.ts';
+import { unframeJson } from './registry/framing.ts';
+import { registryOptions } from './registry/options.ts';
 import { bytesDecoder, textDecoder } from './text.ts';
 
 export { fromValueFormat } from './plugin-format.ts';

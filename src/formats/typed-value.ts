@@ -3,13 +3,10 @@ import { bigIntOf, withPoint } from '../core/unscaled.ts';
 
 /** A plain value, with what its schema says that it stands for. */
 export class TypedValue {
-  readonly value: unknown;
-  readonly logicalType: LogicalType;
-
-  constructor(value: unknown, logicalType: LogicalType) {
-    this.value = value;
-    this.logicalType = logicalType;
-  }
+  constructor(
+    readonly value: unknown,
+    readonly logicalType: LogicalType,
+  ) {}
 }
 
 const FRACTION_DIGITS: Readonly<Record<TimeUnit, number>> = { s: 0, ms: 3, us: 6, ns: 9 };

@@ -1,4 +1,4 @@
-// Plain values, as Protobuf and plug-in formats return them.
+// Plain values, such as a plug-in's results and a schema's defaults: into slots, out of slots, and as JSON text.
 import { BadMessage } from '../core/errors.ts';
 import { DEFAULT_LIMITS, type Limits } from '../core/limits.ts';
 import { type Frame, Kind, type Projection, type Slot } from '../core/slots.ts';
@@ -17,11 +17,9 @@ export function fillSlots(value: unknown, projection: Projection, frame: Frame, 
 }
 
 class ValueWalk {
-  private readonly limits: Limits;
   private readonly budget: FrameBudget;
 
-  constructor(limits: Limits) {
-    this.limits = limits;
+  constructor(private readonly limits: Limits) {
     this.budget = new FrameBudget(limits);
   }
 
@@ -170,4 +168,50 @@ function validDate(date: Date): Date {
 
 function notData(value: unknown): BadMessage {
   return new BadMessage(`the format returned a ${typeof value}, which is not data`);
+}
+
+/** Sees each slot first, names too. It may give a value in place of the usual one. */
+type VisitSlot = (slot: Slot) => unknown;
+
+/** The value in a frame whose projection has `each` and names at every depth. */
+export function plainValue(frame: Frame, projection: Projection, visit: VisitSlot): unknown {
+  const slot = frame[projection.slot];
+  const value = visit(slot) ?? bareValue(slot, projection.each, visit);
+  return slot.logicalType ? new TypedValue(value, slot.logicalType) : value;
+}
+
+function bareValue(slot: Slot, each: Projection | undefined, visit: VisitSlot): unknown {
+  switch (slot.kind) {
+    case Kind.Absent:
+      return undefined;
+    case Kind.Null:
+      return null;
+    case Kind.Boolean:
+      return slot.number === 1;
+    case Kind.BigInteger:
+      return slot.big;
+    case Kind.Text:
+      return slot.text();
+    case Kind.Bytes:
+      return slot.bytes.subarray(slot.start, slot.end);
+    case Kind.Array:
+      return each ? mapChildren(slot, (child) => plainValue(child, each, visit)) : [];
+    case Kind.Object:
+      return new Map(
+        each &&
+          mapChildren(slot, (child) => {
+            const name = child[each.name()];
+            visit(name);
+            return [name.text(), plainValue(child, each, visit)] as const;
+          }),
+      );
+    default:
+      return slot.number;
+  }
+}
+
+function mapChildren<Result>({ children }: Slot, convert: (child: Frame) => Result): Result[] {
+  const results: Result[] = [];
+  for (let index = 0; children && index < children.count; index++) results.push(convert(children.at(index)));
+  return results;
 }

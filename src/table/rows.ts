@@ -5,16 +5,10 @@ export type PlainRow = Record<string, unknown>;
 
 /** Named columns of equal length. */
 export class Rows {
-  readonly headers: readonly ColumnHeader[];
-  readonly columns: readonly Column[];
-
   constructor(
-    headers: readonly ColumnHeader[],
-    columns: readonly Column[] = headers.map((header) => createColumn(header.type)),
-  ) {
-    this.headers = headers;
-    this.columns = columns;
-  }
+    readonly headers: readonly ColumnHeader[],
+    readonly columns: readonly Column[] = headers.map((header) => createColumn(header.type)),
+  ) {}
 
   get length(): number {
     return this.columns[0]?.length ?? 0;

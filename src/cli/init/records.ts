@@ -3,9 +3,9 @@ import { BadMessage } from '../../core/errors.ts';
 import type { Format } from '../../core/format.ts';
 import { DEFAULT_LIMITS } from '../../core/limits.ts';
 import { bytesOf, type Message, type Span } from '../../core/message.ts';
-import { type Frame, Frames, Kind, Projection } from '../../core/slots.ts';
+import { Frames, Kind, Projection, type Slot } from '../../core/slots.ts';
 import { Numeral } from '../../core/types.ts';
-import { TypedValue } from '../../formats/values.ts';
+import { plainValue } from '../../formats/values.ts';
 import { Payloads } from '../../mapping/payload.ts';
 
 export type Fields = ReadonlyMap<string, unknown>;
@@ -40,7 +40,12 @@ export function readRecords(
     try {
       frames.count = 0;
       decoder.decode(part === 'value' ? payloads.open(payload, message) : payload, frames, message);
-      return [framesOf(frames).map((frame) => plainValue(root, frame))];
+      return [
+        Array.from(
+          { length: frames.count },
+          (_, index) => plainValue(frames.at(index), root, sampleOf) ?? null,
+        ),
+      ];
     } catch (error) {
       if (error instanceof BadMessage) return [];
       throw error;
@@ -48,38 +53,13 @@ export function readRecords(
   });
 }
 
-function framesOf(frames: Frames | undefined): Frame[] {
-  return frames ? Array.from({ length: frames.count }, (_, index) => frames.at(index)) : [];
-}
-
-function plainValue({ slot: index, each }: Projection, frame: Frame): unknown {
-  const slot = frame[index];
-  if (slot.logicalType) return new TypedValue(slot.number, slot.logicalType);
-  const children = each ? framesOf(slot.children) : [];
-  switch (slot.kind) {
-    case Kind.Boolean:
-      return slot.number === 1;
-    case Kind.Integer:
-      return BigInt(slot.number);
-    case Kind.BigInteger:
-      return slot.big;
-    case Kind.Double:
-      return new Numeral(String(slot.number));
-    case Kind.Digits:
-      return /^-?\d+$/.test(slot.text()) ? BigInt(slot.text()) : new Numeral(slot.text());
-    case Kind.Text:
-      return slot.text();
-    case Kind.Bytes:
-      return Buffer.from(bytesOf(slot));
-    case Kind.Array:
-      return children.map((child) => each && plainValue(each, child));
-    case Kind.Object:
-      return new Map(
-        children.map((child) => [each && child[each.name()].text(), each && plainValue(each, child)]),
-      );
-    default:
-      return null;
-  }
+/** Tells whole numbers from fractions, and copies bytes, which the decoder reuses. */
+function sampleOf(slot: Slot): unknown {
+  if (slot.kind === Kind.Integer) return BigInt(slot.number);
+  if (slot.kind === Kind.Double) return new Numeral(String(slot.number));
+  if (slot.kind === Kind.Bytes) return Buffer.from(bytesOf(slot));
+  if (slot.kind !== Kind.Digits) return undefined;
+  return /^-?\d+$/.test(slot.text()) ? BigInt(slot.text()) : new Numeral(slot.text());
 }
 
 export function hasRegistryFrame(payload: Span): boolean {

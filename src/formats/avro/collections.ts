@@ -1,14 +1,14 @@
 // Arrays and maps, which are written as blocks of items.
 import { Kind, type Projection, Slot } from '../../core/slots.ts';
-import type { Cursor, Read } from '../binary/cursor.ts';
+import type { ByteCursor, Read } from '../binary/cursor.ts';
 import { readCount, readInt } from './primitives.ts';
-import { run, type Step } from './steps.ts';
+import { type ReadStep, run } from './steps.ts';
 
-/** The steps that read an item as `want` asks, or skip it. */
-type ItemSteps = (projection: Projection | undefined) => readonly Step[];
+/** The steps that read an item as `projection` asks, or skip it. */
+type ItemSteps = (projection: Projection | undefined) => readonly ReadStep[];
 
 /** Gives the number of items in the next block, or 0 after the last. */
-function readBlockCount(cursor: Cursor, itemsTakeBytes: boolean): number {
+function readBlockCount(cursor: ByteCursor, itemsTakeBytes: boolean): number {
   const signed = readInt(cursor);
   // A negative count is followed by the block's size.
   if (signed < 0) cursor.skipVarint();

@@ -8,8 +8,8 @@ import { arrayReader, mapReader } from './collections.ts';
 import { NO_SUCH_BRANCH, readIndex } from './primitives.ts';
 import { SkipCode } from './skip.ts';
 import { specialReader } from './specials.ts';
-import { Op, run, Step } from './steps.ts';
-import type { AvroType, Field, RecordType } from './types.ts';
+import { Op, ReadStep, run } from './steps.ts';
+import type { AvroField, AvroType, RecordType } from './types.ts';
 
 const READ_OPS = {
   null: Op.Null,
@@ -31,25 +31,22 @@ const WIDTHS: Partial<Record<AvroType['kind'], number>> = {
 const UNWANTED: object = {};
 
 /** Turns types into the steps that fill the wanted slots and skip the rest. */
-export class Compiler {
-  private readonly limits: Limits;
-  private readonly programs: PairMemo<AvroType, object, Step[]> = new PairMemo();
+export class AvroCompiler {
+  private readonly programs: PairMemo<AvroType, object, ReadStep[]> = new PairMemo();
   private readonly widths: WeakMap<RecordType, number | undefined> = new WeakMap();
 
-  constructor(limits: Limits) {
-    this.limits = limits;
-  }
+  constructor(private readonly limits: Limits) {}
 
   /** For a recursive type the list is still being filled, so keep it and do not copy it. */
-  program(type: AvroType, projection: Projection | undefined): readonly Step[] {
-    const fill = (steps: Step[]): void => {
+  program(type: AvroType, projection: Projection | undefined): readonly ReadStep[] {
+    const fill = (steps: ReadStep[]): void => {
       const isSkippedRecord = !projection && type.kind === 'record';
       append(steps, isSkippedRecord ? this.skipFields(type.fields) : this.steps(type, projection));
     };
     return this.programs.get(type, projection ?? UNWANTED, () => [], fill);
   }
 
-  private steps(type: AvroType, projection: Projection | undefined): Step[] {
+  private steps(type: AvroType, projection: Projection | undefined): ReadStep[] {
     if (!projection) return this.skip(type);
     if (projection.jsonSlot === undefined) return this.read(type, projection);
     const json = new JsonSlot(projection.jsonSlot);
@@ -61,7 +58,7 @@ export class Compiler {
     return [peek(readJson), ...this.read(type, projection)];
   }
 
-  private read(type: AvroType, projection: Projection): Step[] {
+  private read(type: AvroType, projection: Projection): ReadStep[] {
     const special = specialReader(type, projection);
     if (special) return [call(special)];
     const parts = { slot: projection.slot, logicalType: type.logicalType };
@@ -73,17 +70,19 @@ export class Compiler {
       case 'map':
         return this.composite(type, projection);
       case 'enum':
-        return [new Step(Op.Enum, { ...parts, symbols: type.symbols.map((symbol) => Buffer.from(symbol)) })];
+        return [
+          new ReadStep(Op.Enum, { ...parts, symbols: type.symbols.map((symbol) => Buffer.from(symbol)) }),
+        ];
       case 'fixed':
-        return [new Step(Op.Fixed, { ...parts, size: type.size })];
+        return [new ReadStep(Op.Fixed, { ...parts, size: type.size })];
       case 'constant':
         return [call(constantReader(type.value, projection, this.limits))];
       default:
-        return [new Step(READ_OPS[type.kind], parts)];
+        return [new ReadStep(READ_OPS[type.kind], parts)];
     }
   }
 
-  private skip(type: AvroType): Step[] {
+  private skip(type: AvroType): ReadStep[] {
     const codes = this.skipCodes(type);
     if (codes) return skipping(codes);
     if (type.kind === 'union' || type.kind === 'array' || type.kind === 'map')
@@ -92,8 +91,8 @@ export class Compiler {
   }
 
   /** Neighbouring scalars share one step. */
-  private skipFields(fields: readonly Field[]): Step[] {
-    const steps: Step[] = [];
+  private skipFields(fields: readonly AvroField[]): ReadStep[] {
+    const steps: ReadStep[] = [];
     const pending: number[] = [];
     for (const { type } of fields) {
       const codes = this.skipCodes(type);
@@ -118,13 +117,13 @@ export class Compiler {
   private composite(
     type: AvroType & { kind: 'union' | 'array' | 'map' },
     projection: Projection | undefined,
-  ): Step[] {
+  ): ReadStep[] {
     if (type.kind === 'union') return this.union(type.branches, projection);
     if (type.kind === 'map') return [call(mapReader(projection, (item) => this.program(type.values, item)))];
     return [call(arrayReader(projection, (item) => this.program(type.items, item), this.width(type.items)))];
   }
 
-  private union(branches: readonly AvroType[], projection: Projection | undefined): Step[] {
+  private union(branches: readonly AvroType[], projection: Projection | undefined): ReadStep[] {
     const nullIndex = branches.findIndex((branch) => branch.kind === 'null');
     if (branches.length === 2 && nullIndex >= 0) {
       const other = branches[1 - nullIndex];
@@ -138,11 +137,11 @@ export class Compiler {
     ];
   }
 
-  private record(type: RecordType, projection: Projection): Step[] {
-    const steps = [new Step(Op.Object, { slot: projection.slot })];
+  private record(type: RecordType, projection: Projection): ReadStep[] {
+    const steps = [new ReadStep(Op.Object, { slot: projection.slot })];
     const { each } = projection;
     if (each) steps.push(call((_, frame) => frame[projection.slot].resetChildren(each)));
-    const unwanted: Field[] = [];
+    const unwanted: AvroField[] = [];
     for (const field of type.fields) {
       const projections = [field.name, field.formerName].flatMap(
         (name) => (name && projection.fields.get(name)) || [],
@@ -155,14 +154,14 @@ export class Compiler {
         continue;
       }
       append(steps, this.skipFields(unwanted.splice(0)));
-      // Every way but the last leaves the cursor where it was.
+      // A field that is wanted several times is read that often, and only the last read moves the cursor on.
       append(steps, [...ways.map((way) => peek((cursor, frame) => run(way, cursor, frame))), ...last]);
     }
     return [...steps, ...this.skipFields(unwanted)];
   }
 
   /** Reads a field as one child of its record. */
-  private member(field: Field, recordSlot: number, each: Projection): Read {
+  private member(field: AvroField, recordSlot: number, each: Projection): Read {
     const name = Buffer.from(field.name);
     const read = nested(this.program(field.type, each));
     return (cursor, frame): void => {
@@ -178,7 +177,7 @@ export class Compiler {
   private width(type: AvroType): number | undefined {
     if (type.kind !== 'record') return type.kind === 'fixed' ? type.size : WIDTHS[type.kind];
     if (!this.widths.has(type)) {
-      // A record that holds itself finds this.
+      // Set first, so that a record that holds itself counts as having no fixed width.
       this.widths.set(type, undefined);
       const total = type.fields.reduce((sum, field) => sum + (this.width(field.type) ?? Number.NaN), 0);
       if (Number.isFinite(total)) this.widths.set(type, total);
@@ -187,15 +186,15 @@ export class Compiler {
   }
 }
 
-function call(read: Read): Step {
-  return new Step(Op.Call, { call: read });
+function call(read: Read): ReadStep {
+  return new ReadStep(Op.Call, { call: read });
 }
 
-function skipping(codes: readonly number[]): Step[] {
-  return codes.length === 0 ? [] : [new Step(Op.Skip, { codes })];
+function skipping(codes: readonly number[]): ReadStep[] {
+  return codes.length === 0 ? [] : [new ReadStep(Op.Skip, { codes })];
 }
 
-function peek(read: Read): Step {
+function peek(read: Read): ReadStep {
   return call((cursor, frame) => {
     const start = cursor.at;
     read(cursor, frame);
@@ -203,7 +202,7 @@ function peek(read: Read): Step {
   });
 }
 
-function nested(steps: readonly Step[]): Read {
+function nested(steps: readonly ReadStep[]): Read {
   return (cursor, frame) => {
     cursor.descend();
     run(steps, cursor, frame);
@@ -212,14 +211,18 @@ function nested(steps: readonly Step[]): Read {
 }
 
 /** The first step reads the union's branch too, and leaves the others out for a null. */
-function nullable(steps: readonly Step[], nullIndex: number, projection: Projection | undefined): Step[] {
-  const [first = new Step(Op.Skip), ...followers] = steps;
-  const guard = new Step(first.op, { ...first, slot: projection?.slot });
+function nullable(
+  steps: readonly ReadStep[],
+  nullIndex: number,
+  projection: Projection | undefined,
+): ReadStep[] {
+  const [first = new ReadStep(Op.Skip), ...followers] = steps;
+  const guard = new ReadStep(first.op, { ...first, slot: projection?.slot });
   guard.nullByte = nullIndex * 2;
   guard.followers = followers.length;
   return [guard, ...followers];
 }
 
-function append(steps: Step[], more: readonly Step[]): void {
+function append(steps: ReadStep[], more: readonly ReadStep[]): void {
   for (const step of more) steps.push(step);
 }

@@ -6,12 +6,12 @@ import type { Decoder } from '../../core/format.ts';
 import { inputProblem, loadLibrary } from '../../core/library.ts';
 import type { Span } from '../../core/message.ts';
 import { Frames, Kind, Projection } from '../../core/slots.ts';
-import { Cursor, Malformed } from '../binary/cursor.ts';
+import { ByteCursor, Malformed } from '../binary/cursor.ts';
 import { remember } from '../registry/cache.ts';
-import { Compiler } from './compile.ts';
+import { AvroCompiler } from './compile.ts';
 import { SchemaParser } from './parse.ts';
 import { readCount } from './primitives.ts';
-import type { Program, RecordReader } from './records.ts';
+import type { AvroReader, Program } from './records.ts';
 import { run } from './steps.ts';
 import type { AvroType } from './types.ts';
 
@@ -31,20 +31,22 @@ export function isContainer({ bytes, start, end }: Span): boolean {
 }
 
 export class ContainerDecoder implements Decoder {
-  private readonly records: RecordReader;
-  private readonly reader: AvroType | undefined;
-  private readonly file: Cursor;
+  private readonly file: ByteCursor;
   private readonly metadata: Frames = new Frames(METADATA);
   private readonly readMetadata: Program;
   private readonly programs: Map<string, Program> = new Map();
   private checksums: typeof import('@node-rs/crc32') | undefined = undefined;
 
-  constructor(records: RecordReader, reader: AvroType | undefined) {
+  constructor(
+    private readonly records: AvroReader,
+    private readonly reader: AvroType | undefined,
+  ) {
     const { limits } = records.cursor;
-    this.records = records;
-    this.reader = reader;
-    this.file = new Cursor(limits);
-    this.readMetadata = new Compiler(limits).program({ kind: 'map', values: { kind: 'bytes' } }, METADATA);
+    this.file = new ByteCursor(limits);
+    this.readMetadata = new AvroCompiler(limits).program(
+      { kind: 'map', values: { kind: 'bytes' } },
+      METADATA,
+    );
   }
 
   decode(payload: Span, records: Frames): void {

@@ -1,12 +1,12 @@
 import { uuidText } from '../registry/framing.ts';
 import { TypedValue } from '../values.ts';
-import type { AvroType, Field } from './types.ts';
+import type { AvroField, AvroType } from './types.ts';
 
 /** Defaults of records can hold further defaults, which multiply. */
 const MOST_VALUES = 100_000;
 
 /** The field's default as a plain value, or undefined when it has none that fits its type. */
-export function defaultOf(field: Field): unknown {
+export function defaultOf(field: AvroField): unknown {
   return plainValue(field.type, field.default, { values: 0 });
 }
 
@@ -54,7 +54,7 @@ function bareValue(type: AvroType, json: unknown, count: { values: number }): un
       );
     case 'record': {
       if (!object) return undefined;
-      const memberOf = (field: Field): unknown =>
+      const memberOf = (field: AvroField): unknown =>
         plainValue(field.type, object.has(field.name) ? object.get(field.name) : field.default, count);
       return new Map(type.fields.map((field) => [field.name, memberOf(field)]));
     }

@@ -7,13 +7,13 @@ import { hasConfluentPrefix, idHeader, looksLikeJson } from '../registry/framing
 import { isContainer } from './container.ts';
 import { fingerprint } from './fingerprint.ts';
 import type { Framing } from './options.ts';
-import type { RecordReader } from './records.ts';
+import type { AvroReader } from './records.ts';
 import type { AvroType } from './types.ts';
 
 const MARKER_BYTES = 2;
 const SINGLE_OBJECT_PREFIX = 10;
 
-export function rawDecoder(reader: RecordReader, schema: AvroType): Decoder {
+export function rawDecoder(reader: AvroReader, schema: AvroType): Decoder {
   const program = reader.program(schema);
   return { decode: ({ bytes, start, end }, records) => reader.read(program, 1, bytes, start, end, records) };
 }
@@ -23,7 +23,7 @@ function isSingleObject({ bytes, start, end }: Span): boolean {
 }
 
 /** Any of the schemas may have written a message, and the last is the reader's. */
-export function singleObjectDecoder(reader: RecordReader, schemas: readonly AvroType[]): Decoder {
+export function singleObjectDecoder(reader: AvroReader, schemas: readonly AvroType[]): Decoder {
   const writers = schemas.toReversed().map((writer) => {
     const print = fingerprint(writer);
     return {

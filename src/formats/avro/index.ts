@@ -12,8 +12,8 @@ import { describeSchema } from './describe.ts';
 import { explain, rawDecoder, singleObjectDecoder } from './framings.ts';
 import { type AvroOptions, avroOptions, type Framing, framingOf } from './options.ts';
 import { SchemaParser } from './parse.ts';
-import { RecordReader } from './records.ts';
-import { AVRO, RegistryDecoder } from './registered.ts';
+import { AvroReader } from './records.ts';
+import { AVRO, AvroRegistryDecoder } from './registered.ts';
 import type { AvroType } from './types.ts';
 
 export const avroFormat: FormatType<AvroOptions> = {
@@ -23,14 +23,15 @@ export const avroFormat: FormatType<AvroOptions> = {
 };
 
 class AvroFormat implements Format {
-  private readonly context: FormatContext;
   private readonly framing: Framing;
   private readonly subject: string | undefined;
   private readonly client: RegistryClient | undefined;
   private readonly files: readonly AvroType[];
 
-  constructor(options: AvroOptions, context: FormatContext) {
-    this.context = context;
+  constructor(
+    options: AvroOptions,
+    private readonly context: FormatContext,
+  ) {
     this.framing = framingOf(options);
     this.subject = options.subject;
     this.client = options.registry && new RegistryClient(options.registry);
@@ -39,7 +40,7 @@ class AvroFormat implements Format {
 
   decoder(projection: Projection): Decoder {
     const { framing, context } = this;
-    const reader = new RecordReader(projection, context.limits);
+    const reader = new AvroReader(projection, context.limits);
     const framed = this.framedDecoder(reader);
     return {
       decode(payload, records, message): void {
@@ -68,12 +69,12 @@ class AvroFormat implements Format {
     return mergeFields(schemas.flatMap(describeSchema));
   }
 
-  private framedDecoder(records: RecordReader): Decoder {
+  private framedDecoder(records: AvroReader): Decoder {
     const { client, framing, subject, context } = this;
     const reader = this.files.at(-1);
     if (client) {
       const style = framing === 'apicurio' ? 'apicurio' : 'confluent';
-      return new RegistryDecoder(records, { client, style, subject, reader, context });
+      return new AvroRegistryDecoder(records, { client, style, subject, reader, context });
     }
     if (framing === 'container' || !reader) return new ContainerDecoder(records, reader);
     return framing === 'raw' ? rawDecoder(records, reader) : singleObjectDecoder(records, this.files);

@@ -3,7 +3,7 @@
 import type { ForSchemaOptions, Schema, Type, types } from 'avsc';
 import { loadLibrary } from '../../core/library.ts';
 import { type AnnotatedJson, annotationsOf } from './annotations.ts';
-import type { AvroType, Field, Named, PrimitiveKind, RecordType } from './types.ts';
+import type { AvroField, AvroType, Named, PrimitiveKind, RecordType } from './types.ts';
 
 interface SchemaJson extends AnnotatedJson {
   readonly type: unknown;
@@ -128,7 +128,7 @@ function namesOf(type: Type, json: SchemaJson): Named {
   return { name: unescapeName(type.name ?? ''), aliases: aliasesOf(json) };
 }
 
-function fieldOf(json: SchemaJson | undefined, escapedName: string, type: AvroType): Field {
+function fieldOf(json: SchemaJson | undefined, escapedName: string, type: AvroType): AvroField {
   return { name: json?.name ?? escapedName, aliases: aliasesOf(json), type, default: json?.default };
 }
 
@@ -136,7 +136,7 @@ function aliasesOf(json: SchemaJson | undefined): string[] {
   return Array.isArray(json?.aliases) ? json.aliases.map(String) : [];
 }
 
-/** Java allows any letter in a name, and long allowed anything in a namespace. */
+/** Java allows any letter in a name, and for years allowed anything in a namespace. */
 function escapeName(name: string): string {
   return name.replace(/[^\w.]|(?<=^|\.)\d/g, (character) => `_u${character.charCodeAt(0)}_`);
 }

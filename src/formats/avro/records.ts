@@ -2,30 +2,31 @@ import { BadMessage } from '../../core/errors.ts';
 import { inputProblem } from '../../core/library.ts';
 import type { Limits } from '../../core/limits.ts';
 import type { Frames, Projection } from '../../core/slots.ts';
-import { Cursor, Malformed } from '../binary/cursor.ts';
+import { ByteCursor, Malformed } from '../binary/cursor.ts';
 import { PairMemo } from '../binary/memo.ts';
-import { Compiler } from './compile.ts';
+import { AvroCompiler } from './compile.ts';
 import { resolve } from './resolve.ts';
-import { run, type Step } from './steps.ts';
+import { type ReadStep, run } from './steps.ts';
 import type { AvroType } from './types.ts';
 
-export type Program = readonly Step[];
+export type Program = readonly ReadStep[];
 
 /** Reads records into the wanted slots, whatever their framing. */
-export class RecordReader {
-  readonly cursor: Cursor;
-  private readonly projection: Projection;
+export class AvroReader {
+  readonly cursor: ByteCursor;
   private readonly programs: PairMemo<AvroType, AvroType, Program> = new PairMemo();
 
-  constructor(projection: Projection, limits: Limits) {
-    this.projection = projection;
-    this.cursor = new Cursor(limits);
+  constructor(
+    private readonly projection: Projection,
+    limits: Limits,
+  ) {
+    this.cursor = new ByteCursor(limits);
   }
 
   program(writer: AvroType, reader: AvroType = writer): Program {
     return this.programs.get(writer, reader, () => {
       try {
-        return new Compiler(this.cursor.limits).program(resolve(writer, reader), this.projection);
+        return new AvroCompiler(this.cursor.limits).program(resolve(writer, reader), this.projection);
       } catch (error) {
         if (error instanceof BadMessage) throw error;
         throw new BadMessage(`the Avro schema cannot be used: ${inputProblem(error, 'compiling a schema')}`);

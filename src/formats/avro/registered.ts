@@ -8,7 +8,7 @@ import { inContext, type RegistryClient, type SchemaId } from '../registry/clien
 import { IdReader } from '../registry/framing.ts';
 import { parseRegistered, type SchemaLanguage, WriterSchemas } from '../registry/schemas.ts';
 import { SchemaParser } from './parse.ts';
-import type { Program, RecordReader } from './records.ts';
+import type { AvroReader, Program } from './records.ts';
 import { sameName } from './resolve.ts';
 import type { AvroType } from './types.ts';
 
@@ -36,14 +36,14 @@ interface Writer {
   readonly subject: string;
 }
 
-export class RegistryDecoder implements Decoder {
+export class AvroRegistryDecoder implements Decoder {
   private readonly ids: IdReader;
   private readonly writers: WriterSchemas<Writer>;
   private readonly newest: SchemaCache<AvroType | null> = new SchemaCache();
   private readonly programs: Map<Writer, Program> = new Map();
 
   constructor(
-    private readonly records: RecordReader,
+    private readonly records: AvroReader,
     private readonly setup: RegistrySetup,
   ) {
     const { role } = setup.context;

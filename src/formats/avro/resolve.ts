@@ -1,6 +1,6 @@
 import { PairMemo } from '../binary/memo.ts';
 import { defaultOf } from './defaults.ts';
-import type { AvroType, EnumType, Field, Named, RecordType } from './types.ts';
+import type { AvroField, AvroType, EnumType, Named, RecordType } from './types.ts';
 
 const PROMOTIONS: Readonly<Record<string, readonly AvroType['kind'][]>> = {
   int: ['long', 'float', 'double'],
@@ -88,7 +88,7 @@ function resolveRecord(writer: RecordType, reader: RecordType, records: Resolved
   return records.get(writer, reader, () => ({ ...writer, fields: [] }), addFields);
 }
 
-function resolveField(writer: Field, reader: Field, records: Resolved): Field {
+function resolveField(writer: AvroField, reader: AvroField, records: Resolved): AvroField {
   const formerName = writer.name === reader.name ? undefined : writer.name;
   return { ...reader, type: resolve(writer.type, reader.type, records), formerName };
 }

@@ -1,5 +1,5 @@
 // Unwanted scalars come in long runs, which one loop passes with its position in a register.
-import type { Cursor } from '../binary/cursor.ts';
+import type { ByteCursor } from '../binary/cursor.ts';
 import { NO_SUCH_BRANCH, readCount } from './primitives.ts';
 
 // A code of zero or more is the size of a value.
@@ -16,7 +16,7 @@ export const SkipCode = {
   NullSecond: NULL_SECOND,
 } as const;
 
-export function skipRun(cursor: Cursor, codes: readonly number[]): void {
+export function skipRun(cursor: ByteCursor, codes: readonly number[]): void {
   const { bytes, end } = cursor;
   let at = cursor.at;
   for (let index = 0; index < codes.length; index++) {

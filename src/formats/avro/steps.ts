@@ -1,6 +1,6 @@
 // A schema is compiled to a flat list of steps, which one loop runs: no call for each field, and no generated code.
 import { type Frame, Kind, type LogicalType } from '../../core/slots.ts';
-import type { Cursor, Read } from '../binary/cursor.ts';
+import type { ByteCursor, Read } from '../binary/cursor.ts';
 import { NO_SUCH_BRANCH, readBoolean, readCount, readIndex, readInt } from './primitives.ts';
 import { skipRun } from './skip.ts';
 
@@ -24,8 +24,7 @@ export type Op = (typeof Op)[keyof typeof Op];
 
 const NONE = -1;
 
-export class Step {
-  readonly op: Op;
+export class ReadStep {
   readonly slot: number;
   readonly logicalType: LogicalType | undefined;
   readonly size: number;
@@ -38,10 +37,9 @@ export class Step {
   followers: number = 0;
 
   constructor(
-    op: Op,
-    parts: Partial<Pick<Step, 'slot' | 'logicalType' | 'size' | 'symbols' | 'codes' | 'call'>> = {},
+    readonly op: Op,
+    parts: Partial<Pick<ReadStep, 'slot' | 'logicalType' | 'size' | 'symbols' | 'codes' | 'call'>> = {},
   ) {
-    this.op = op;
     this.slot = parts.slot ?? NONE;
     this.logicalType = parts.logicalType;
     this.size = parts.size ?? 0;
@@ -51,7 +49,7 @@ export class Step {
   }
 }
 
-export function run(steps: readonly Step[], cursor: Cursor, frame: Frame): void {
+export function run(steps: readonly ReadStep[], cursor: ByteCursor, frame: Frame): void {
   for (let index = 0; index < steps.length; index++) {
     const step = steps[index];
     if (step.nullByte !== NONE) {

@@ -12,7 +12,7 @@ export interface Named {
   readonly aliases: readonly string[];
 }
 
-export interface Field {
+export interface AvroField {
   readonly name: string;
   readonly aliases: readonly string[];
   readonly type: AvroType;
@@ -24,7 +24,7 @@ export interface Field {
 
 export interface RecordType extends Named, Annotations {
   readonly kind: 'record';
-  readonly fields: Field[];
+  readonly fields: AvroField[];
 }
 
 export interface EnumType extends Named, Annotations {

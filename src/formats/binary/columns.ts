@@ -48,13 +48,10 @@ const MOST_RECORDS = 10_000;
 
 /** The records around a field. It counts all that are entered, since types that share types multiply. */
 export class Nesting<Type> {
-  private readonly outer: readonly Type[];
-  private readonly entered: { count: number };
-
-  constructor(outer: readonly Type[] = [], entered: { count: number } = { count: 0 }) {
-    this.outer = outer;
-    this.entered = entered;
-  }
+  constructor(
+    private readonly outer: readonly Type[] = [],
+    private readonly entered: { count: number } = { count: 0 },
+  ) {}
 
   includes(record: Type): boolean {
     return this.outer.includes(record);

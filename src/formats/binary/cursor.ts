@@ -8,7 +8,7 @@ import { isUtf8Span } from '../utf8.ts';
 export class Malformed extends BadMessage {}
 
 /** Fills slots from the value at the cursor. */
-export type Read<From extends Cursor = Cursor> = (cursor: From, frame: Frame) => void;
+export type Read<From extends ByteCursor = ByteCursor> = (cursor: From, frame: Frame) => void;
 
 const HALVES: Int32Array = new Int32Array(2);
 const SIGNED: BigInt64Array = new BigInt64Array(HALVES.buffer);
@@ -32,8 +32,7 @@ export function setInteger(slot: Slot, low: number, high: number, signed: boolea
  * Reads what Avro and Protobuf have in common. A one-byte read may pass `end` unchecked,
  * so whoever owns a range compares `at` with `end` afterwards.
  */
-export class Cursor {
-  readonly limits: Limits;
+export class ByteCursor {
   readonly budget: FrameBudget;
   bytes: Buffer = Buffer.alloc(0);
   view: DataView = new DataView(this.bytes.buffer);
@@ -43,8 +42,7 @@ export class Cursor {
   high: number = 0;
   depth: number = 0;
 
-  constructor(limits: Limits) {
-    this.limits = limits;
+  constructor(readonly limits: Limits) {
     this.budget = new FrameBudget(limits);
   }
 

@@ -35,11 +35,13 @@ export function jsonOrTextDecoder(projection: Projection, limits: Limits): Decod
 
 class JsonDecoder implements Decoder {
   private readonly reader: JsonReader;
-  private readonly manyRecords: boolean;
 
-  constructor(projection: Projection, limits: Limits, manyRecords: boolean) {
+  constructor(
+    projection: Projection,
+    limits: Limits,
+    private readonly manyRecords: boolean,
+  ) {
     this.reader = new JsonReader(projection, limits);
-    this.manyRecords = manyRecords;
   }
 
   decode(payload: Span, records: Frames): void {

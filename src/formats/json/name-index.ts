@@ -1,4 +1,5 @@
 import { randomInt } from 'node:crypto';
+import { hashBytes, mixHash, sameBytes } from '../../core/byte-view.ts';
 
 const NONE = -1;
 const FIRST_BUCKETS = 16;
@@ -24,7 +25,7 @@ export class NameIndex {
       const entry = buckets[bucket];
       if (entry === NONE) return NONE;
       if (this.hashes[entry] !== hash || offsets[entry + 1] - offsets[entry] !== end - start) continue;
-      if (sameBytes(view, start, this.names, offsets[entry], end - start)) return entry;
+      if (sameBytes(view, start, end - start, this.names, offsets[entry])) return entry;
     }
   }
 
@@ -62,26 +63,7 @@ export class NameIndex {
   }
 }
 
+/** Mixes once more, because buckets are chosen by the low bits. */
 function hashOf(view: DataView, start: number, end: number): number {
-  let hash = SEED + end - start;
-  if (end - start < 4) {
-    for (let at = start; at < end; at++) hash = mix(hash, view.getUint8(at));
-    return hash;
-  }
-  for (let at = start; at < end - 4; at += 4) hash = mix(hash, view.getInt32(at, true));
-  return mix(mix(hash, view.getInt32(end - 4, true)), SEED);
-}
-
-function mix(hash: number, word: number): number {
-  const product = Math.imul(hash ^ word, 0x9e3779b1 | 0);
-  return product ^ (product >>> 15);
-}
-
-function sameBytes(a: DataView, aStart: number, b: DataView, bStart: number, length: number): boolean {
-  let index = 0;
-  for (; index + 4 <= length; index += 4) {
-    if (a.getInt32(aStart + index, true) !== b.getInt32(bStart + index, true)) return false;
-  }
-  for (; index < length; index++) if (a.getUint8(aStart + index) !== b.getUint8(bStart + index)) return false;
-  return true;
+  return mixHash(hashBytes(view, start, end - start, SEED), SEED);
 }

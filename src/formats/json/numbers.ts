@@ -21,17 +21,15 @@ const TEN_TO_HIGH_BIT = 0x76767676;
 const SCALES = Int32Array.of(1, 10, 100, 1000, 10_000);
 
 export class NumberReader {
-  private readonly input: Input;
-  private readonly limits: Limits;
   /** The digits so far as one integer, which is rounded past 2^53. It starts as a double, so that it stays one. */
   private digits: number = Number.NaN;
   /** The lowest 32 bits of that integer, which are always exact. */
   private lowBits: number = 0;
 
-  constructor(input: Input, limits: Limits) {
-    this.input = input;
-    this.limits = limits;
-  }
+  constructor(
+    private readonly input: Input,
+    private readonly limits: Limits,
+  ) {}
 
   /** Gives the position after the number. With no slot, it only checks the number. */
   read(start: number, slot: Slot | undefined): number {

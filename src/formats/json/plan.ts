@@ -10,20 +10,19 @@ const NO_LABEL = 2 ** 30;
  * A name in an object, and how it was last written. Its label is all that stands between the comma
  * and the value, such as `\n  "price": `, so one comparison passes indentation, name and colon.
  */
-export class Member {
-  /** Undefined when the value is not wanted. */
-  readonly plan: Plan | undefined;
+export class JsonMember {
   /** The member that came after this one last time. */
-  next: Member = this;
+  next: JsonMember = this;
   labelLength: number = NO_LABEL;
   // The label as words. The last may overlap the others.
   private firstWord: number = 0;
   private lastWord: number = 0;
   private readonly middleWords: number[] = [];
 
-  constructor(plan: Plan | undefined) {
-    this.plan = plan;
-  }
+  constructor(
+    /** Undefined when the value is not wanted. */
+    readonly plan: JsonPlan | undefined,
+  ) {}
 
   isAt(view: DataView, start: number, end: number): boolean {
     const last = start + this.labelLength - 4;
@@ -47,28 +46,28 @@ export class Member {
 }
 
 /** A wanted path, laid out for the JSON reader, with what it has learnt about the objects there. */
-export class Plan {
+export class JsonPlan {
   readonly slot: number;
   readonly jsonSlot: number | undefined;
   readonly hasFields: boolean;
-  readonly elements: ReadonlyMap<number, Plan>;
+  readonly elements: ReadonlyMap<number, JsonPlan>;
   readonly each: Repeat | undefined;
-  /** Stands before the first member. */
-  readonly opening: Member = new Member(undefined);
+  /** A dummy member, whose `next` predicts the first one. */
+  readonly opening: JsonMember = new JsonMember(undefined);
   /** This path's slots, and those of the paths under it. */
   private readonly slots: readonly number[];
   private readonly names: NameIndex | undefined;
-  private readonly members: Member[] = [];
+  private readonly members: JsonMember[] = [];
   private readonly maxMembers: number;
   /** Stands for every name that is not remembered. */
-  private readonly stranger: Member = new Member(undefined);
+  private readonly stranger: JsonMember = new JsonMember(undefined);
 
   constructor(projection: Projection) {
     this.slot = projection.slot;
     this.jsonSlot = projection.jsonSlot;
     this.hasFields = projection.fields.size > 0;
     this.elements = new Map(
-      Array.from(projection.elements, ([index, element]) => [index, new Plan(element)]),
+      Array.from(projection.elements, ([index, element]) => [index, new JsonPlan(element)]),
     );
     this.each = projection.each && new Repeat(projection.each, projection.eachMember);
     this.slots = slotsUnder(projection);
@@ -77,17 +76,17 @@ export class Plan {
     for (const [name, field] of projection.fields) {
       const bytes = new TextEncoder().encode(name);
       this.names?.add(new DataView(bytes.buffer), 0, bytes.length);
-      this.members.push(new Member(new Plan(field)));
+      this.members.push(new JsonMember(new JsonPlan(field)));
     }
   }
 
-  memberNamed(view: DataView, start: number, end: number): Member {
+  memberNamed(view: DataView, start: number, end: number): JsonMember {
     const { names } = this;
     if (names === undefined) return this.stranger;
     const index = names.find(view, start, end);
     if (index >= 0) return this.members[index];
     if (names.size === this.maxMembers || end - start > MAX_LABEL_BYTES) return this.stranger;
-    const member = new Member(undefined);
+    const member = new JsonMember(undefined);
     names.add(view, start, end);
     this.members.push(member);
     return member;
@@ -100,17 +99,16 @@ export class Plan {
 
 /** What is wanted of each child of a repeated path. */
 export class Repeat {
-  readonly projection: Projection;
-  readonly plan: Plan;
-  /** False when only arrays repeat. */
-  readonly members: boolean;
+  readonly plan: JsonPlan;
   /** The names so far in the object being read. */
   readonly names: NameIndex = new NameIndex();
 
-  constructor(projection: Projection, members: boolean) {
-    this.projection = projection;
-    this.plan = new Plan(projection);
-    this.members = members;
+  constructor(
+    readonly projection: Projection,
+    /** False when only arrays repeat. */
+    readonly members: boolean,
+  ) {
+    this.plan = new JsonPlan(projection);
   }
 }
 

@@ -5,7 +5,7 @@ import { FrameBudget, tooDeep } from '../limits.ts';
 import { Input } from './input.ts';
 import type { NameIndex } from './name-index.ts';
 import { NumberReader } from './numbers.ts';
-import { type Member, Plan, type Repeat } from './plan.ts';
+import { type JsonMember, JsonPlan, type Repeat } from './plan.ts';
 import { StringReader } from './strings.ts';
 import { readWord } from './words.ts';
 
@@ -25,16 +25,17 @@ export class JsonReader {
   private readonly strings: StringReader = new StringReader(this.input);
   private readonly numbers: NumberReader;
   private readonly name: Slot = new Slot();
-  private readonly root: Plan;
-  private readonly limits: Limits;
+  private readonly root: JsonPlan;
   private readonly budget: FrameBudget;
   /** Where the value of the member that `findMember` gave begins. */
   private valueStart: number = 0;
 
-  constructor(projection: Projection, limits: Limits) {
-    this.root = new Plan(projection);
+  constructor(
+    projection: Projection,
+    private readonly limits: Limits,
+  ) {
+    this.root = new JsonPlan(projection);
     this.numbers = new NumberReader(this.input, limits);
-    this.limits = limits;
     this.budget = new FrameBudget(limits);
   }
 
@@ -48,7 +49,7 @@ export class JsonReader {
     return this.readValue(at, this.root, this.budget.addTo(records), 0);
   }
 
-  private readValue(from: number, plan: Plan, frame: Frame, depth: number): number {
+  private readValue(from: number, plan: JsonPlan, frame: Frame, depth: number): number {
     const { input } = this;
     const slot = frame[plan.slot];
     // A name has come twice, and nothing of its earlier value may remain.
@@ -68,7 +69,7 @@ export class JsonReader {
     return end;
   }
 
-  private readObject(brace: number, plan: Plan, frame: Frame, depth: number): number {
+  private readObject(brace: number, plan: JsonPlan, frame: Frame, depth: number): number {
     if (depth > this.limits.nesting) throw tooDeep(this.limits);
     const slot = frame[plan.slot];
     slot.kind = Kind.Object;
@@ -80,7 +81,7 @@ export class JsonReader {
     return plan.hasFields ? this.readFields(brace, plan, frame, depth) : this.skipObject(brace, depth);
   }
 
-  private readFields(brace: number, plan: Plan, frame: Frame, depth: number): number {
+  private readFields(brace: number, plan: JsonPlan, frame: Frame, depth: number): number {
     const { input } = this;
     const { view, end } = input;
     let previous = plan.opening;
@@ -105,7 +106,7 @@ export class JsonReader {
     return this.close(at, CLOSE_BRACE);
   }
 
-  private findMember(labelStart: number, plan: Plan): Member {
+  private findMember(labelStart: number, plan: JsonPlan): JsonMember {
     const { input, name } = this;
     const quote = input.skipSpace(labelStart);
     const afterName = this.skipName(quote);
@@ -140,7 +141,7 @@ export class JsonReader {
     return this.budget.addTo(children);
   }
 
-  private readArray(bracket: number, plan: Plan, frame: Frame, depth: number): number {
+  private readArray(bracket: number, plan: JsonPlan, frame: Frame, depth: number): number {
     if (depth > this.limits.nesting) throw tooDeep(this.limits);
     const { input } = this;
     const { each, elements } = plan;

@@ -25,7 +25,6 @@ const HEX_DIGITS = Int8Array.from({ length: 256 }, (_, byte) => {
 
 /** Each method takes the position of the opening quote, and gives the one after the closing quote. */
 export class StringReader {
-  private readonly input: Input;
   /** Holds this message's strings that had escapes. */
   private unescaped: Buffer = Buffer.alloc(0);
   private unescapedView: DataView = new DataView(new ArrayBuffer(0));
@@ -34,9 +33,7 @@ export class StringReader {
   private hasEscapes: boolean = false;
   private maybeNotAscii: boolean = false;
 
-  constructor(input: Input) {
-    this.input = input;
-  }
+  constructor(private readonly input: Input) {}
 
   reset(): void {
     this.used = 0;

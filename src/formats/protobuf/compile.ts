@@ -28,13 +28,10 @@ interface Use {
 type Reader<Where> = (cursor: WireCursor, frame: Frame, where: Where) => void;
 
 /** Turns message types into functions that fill the wanted slots. */
-export class Compiler {
-  private readonly limits: Limits;
+export class ProtobufCompiler {
   private readonly bodies: PairMemo<Type, Projection, { read?: ReadBody }> = new PairMemo();
 
-  constructor(limits: Limits) {
-    this.limits = limits;
-  }
+  constructor(private readonly limits: Limits) {}
 
   message(type: Type, projection: Projection): ReadBody {
     return this.withJson<void>(projection, (way) => this.body(type, way));
@@ -156,10 +153,10 @@ function bodyReader(type: Type, uses: readonly Use[]): ReadBody {
   const layout = layoutOf(type, placeOf);
   const steps = uses.map(({ field, read }) => ({ number: field.id, place: placeOf(field), read }));
   return (cursor, frame): void => {
-    const founds = layout.scan(cursor);
+    const occurrences = layout.scan(cursor);
     for (let index = 0; index < steps.length; index++) {
       const { number, place, read } = steps[index];
-      read(cursor, frame, founds[place].number === number ? founds[place] : undefined);
+      read(cursor, frame, occurrences[place].number === number ? occurrences[place] : undefined);
     }
   };
 }

@@ -1,12 +1,12 @@
 // The four ways in which a field holds values: one scalar, one message, a list and a map.
 import { type Frame, Kind, type Projection, Slot } from '../../core/slots.ts';
 import type { Read } from '../binary/cursor.ts';
-import { type Found, Layout } from './layout.ts';
+import { MessageLayout, type Occurrence } from './layout.ts';
 import type { Scalar } from './scalars.ts';
 import { Wire, type WireCursor } from './wire.ts';
 
 /** `found` is undefined when the field does not occur. */
-export type ReadField = (cursor: WireCursor, frame: Frame, found: Found | undefined) => void;
+export type ReadField = (cursor: WireCursor, frame: Frame, found: Occurrence | undefined) => void;
 /** Reads a message's content, from the cursor to its end. */
 export type ReadBody = Read<WireCursor>;
 /** Reads the value that follows `tag`, and leaves the cursor after it. */
@@ -102,7 +102,7 @@ export function mapField(
   valueWire: number,
   valueReader: (projection: Projection) => ReadField,
 ): ReadField {
-  const entry = new Layout([
+  const entry = new MessageLayout([
     { name: 'key', number: 1, wire: key.wire, repeated: false, place: 0 },
     { name: 'value', number: 2, wire: valueWire, repeated: false, place: 1 },
   ]);
@@ -133,7 +133,7 @@ export function mapField(
 }
 
 /** Members are named by text, whatever the type of the keys. */
-function readKey(cursor: WireCursor, key: Scalar, found: Found, name: Slot): void {
+function readKey(cursor: WireCursor, key: Scalar, found: Occurrence, name: Slot): void {
   if (found.number === 0) {
     name.setText(String(key.zero));
     return;

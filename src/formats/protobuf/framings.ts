@@ -7,9 +7,9 @@ import type { Frames, Projection } from '../../core/slots.ts';
 import { Malformed } from '../binary/cursor.ts';
 import { explainEngineLimit } from '../limits.ts';
 import { hasConfluentPrefix, looksLikeJson } from '../registry/framing.ts';
-import { Compiler } from './compile.ts';
+import { ProtobufCompiler } from './compile.ts';
 import type { ReadBody } from './fields.ts';
-import { type Layout, layoutOf } from './layout.ts';
+import { layoutOf, type MessageLayout } from './layout.ts';
 import { nameOf } from './schema.ts';
 import { WireCursor } from './wire.ts';
 
@@ -29,7 +29,7 @@ export class FileDecoder implements Decoder {
   private readonly cursor: WireCursor;
   private readonly read: ReadBody;
   /** Notes every known field in one place. */
-  private readonly anyField: Layout;
+  private readonly anyField: MessageLayout;
 
   constructor(
     private readonly type: Type,
@@ -38,7 +38,7 @@ export class FileDecoder implements Decoder {
     private readonly context: FormatContext,
   ) {
     this.cursor = new WireCursor(context.limits);
-    this.read = new Compiler(context.limits).message(type, projection);
+    this.read = new ProtobufCompiler(context.limits).message(type, projection);
     this.anyField = layoutOf(type, () => 0);
   }
 

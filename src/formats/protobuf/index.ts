@@ -10,7 +10,7 @@ import { type RegistryOptions, registryOptions, subjectOption } from '../registr
 import { newestSchemas } from '../registry/schemas.ts';
 import { describeMessage } from './describe.ts';
 import { FileDecoder } from './framings.ts';
-import { RegistryDecoder } from './registered.ts';
+import { ProtobufRegistryDecoder } from './registered.ts';
 import { loadFile, nameOf, PROTOBUF, type ProtoFile } from './schema.ts';
 
 interface ProtobufOptions {
@@ -65,7 +65,7 @@ function fromRegistry(
 ): Format {
   const client = new RegistryClient(registry);
   return {
-    decoder: (projection) => new RegistryDecoder(client, subject, projection, context),
+    decoder: (projection) => new ProtobufRegistryDecoder(client, subject, projection, context),
     async describe(topics): Promise<SchemaField[]> {
       const files = await newestSchemas(PROTOBUF, client, { subject, topics, role: context.role });
       const types = files.map((file) =>

@@ -4,7 +4,7 @@ import { fieldsOf, wireOf } from './reflect.ts';
 import { Wire, type WireCursor } from './wire.ts';
 
 /** Where a field occurs in one message. The members of a oneof share one, which the last of them takes. */
-export class Found {
+export class Occurrence {
   /** The field's number, or 0 when it does not occur. */
   number: number = 0;
   count: number = 0;
@@ -17,7 +17,7 @@ interface FieldShape {
   readonly number: number;
   readonly wire: number;
   readonly repeated: boolean;
-  /** Its index among the Founds, or UNTRACKED. */
+  /** Its index among the occurrences, or UNTRACKED. */
   readonly place: number;
 }
 
@@ -25,12 +25,12 @@ export const UNTRACKED = -1;
 /** Numbers below this are looked up in an array. */
 const DENSE_NUMBERS = 2048;
 
-export class Layout {
+export class MessageLayout {
   private readonly dense: (FieldShape | undefined)[];
   private readonly byNumber: ReadonlyMap<number, FieldShape>;
   private readonly places: number;
   /** One list for each depth, since a message can hold its own type. */
-  private readonly founds: (Found[] | undefined)[] = [];
+  private readonly occurrences: (Occurrence[] | undefined)[] = [];
 
   constructor(fields: readonly FieldShape[]) {
     const highest = fields.reduce((most, field) => Math.max(most, field.number), 0);
@@ -42,10 +42,10 @@ export class Layout {
   }
 
   /** Scans from the cursor to its end. */
-  scan(cursor: WireCursor): readonly Found[] {
+  scan(cursor: WireCursor): readonly Occurrence[] {
     const { dense } = this;
-    const founds = this.founds[cursor.depth] ?? this.addDepth(cursor.depth);
-    for (let place = 0; place < founds.length; place++) founds[place].number = 0;
+    const occurrences = this.occurrences[cursor.depth] ?? this.addDepth(cursor.depth);
+    for (let place = 0; place < occurrences.length; place++) occurrences[place].number = 0;
     while (cursor.at < cursor.end) {
       const tagStart = cursor.at;
       const tag = cursor.tag();
@@ -53,25 +53,25 @@ export class Layout {
       const field = number < dense.length ? dense[number] : this.byNumber.get(number);
       if (field !== undefined) {
         if ((tag & 7) !== field.wire) checkPacked(cursor, field, tag);
-        if (field.place !== UNTRACKED) note(founds[field.place], number, tagStart, cursor.at);
+        if (field.place !== UNTRACKED) note(occurrences[field.place], number, tagStart, cursor.at);
       } else {
         cursor.sawUnknownField = true;
       }
       cursor.skip(tag);
     }
     if (cursor.at > cursor.end) throw cursor.cutOff();
-    return founds;
+    return occurrences;
   }
 
-  private addDepth(depth: number): Found[] {
-    const founds = Array.from({ length: this.places }, () => new Found());
-    this.founds[depth] = founds;
-    return founds;
+  private addDepth(depth: number): Occurrence[] {
+    const occurrences = Array.from({ length: this.places }, () => new Occurrence());
+    this.occurrences[depth] = occurrences;
+    return occurrences;
   }
 }
 
-export function layoutOf(type: Type, placeOf: (field: Field) => number): Layout {
-  return new Layout(
+export function layoutOf(type: Type, placeOf: (field: Field) => number): MessageLayout {
+  return new MessageLayout(
     fieldsOf(type).map((field) => ({
       name: field.name,
       number: field.id,
@@ -82,7 +82,7 @@ export function layoutOf(type: Type, placeOf: (field: Field) => number): Layout 
   );
 }
 
-function note(found: Found, number: number, tagStart: number, valueStart: number): void {
+function note(found: Occurrence, number: number, tagStart: number, valueStart: number): void {
   if (found.number !== number) {
     found.number = number;
     found.count = 0;

@@ -10,7 +10,7 @@ import { explainEngineLimit } from '../limits.ts';
 import type { RegistryClient } from '../registry/client.ts';
 import { hasConfluentPrefix, IdReader, looksLikeJson } from '../registry/framing.ts';
 import { parseRegistered, WriterSchemas } from '../registry/schemas.ts';
-import { Compiler } from './compile.ts';
+import { ProtobufCompiler } from './compile.ts';
 import type { ReadBody } from './fields.ts';
 import { JSON_ADVICE } from './framings.ts';
 import { nameOf, PROTOBUF, type ProtoFile } from './schema.ts';
@@ -18,7 +18,7 @@ import { WireCursor } from './wire.ts';
 
 const FIRST_MESSAGE: readonly number[] = [0];
 
-export class RegistryDecoder implements Decoder {
+export class ProtobufRegistryDecoder implements Decoder {
   private readonly cursor: WireCursor;
   private readonly ids: IdReader;
   private readonly files: WriterSchemas<ProtoFile>;
@@ -70,7 +70,7 @@ export class RegistryDecoder implements Decoder {
 
   private compile(type: Type): ReadBody {
     try {
-      const read = new Compiler(this.context.limits).message(type, this.projection);
+      const read = new ProtobufCompiler(this.context.limits).message(type, this.projection);
       this.readers.set(type, read);
       return read;
     } catch (error) {

@@ -25,7 +25,7 @@ export class ProtoFile {
 
   constructor(source: Source, findImport: FindImport) {
     this.messages = this.load(source, findImport);
-    // These declare options on descriptors, which say nothing about the data.
+    // Drops extensions of types that are not loaded. They declare options, which say nothing about the data.
     this.root.deferred = [];
     try {
       this.root.resolveAll();

@@ -3,7 +3,7 @@ import type { Type } from 'protobufjs';
 import { BadMessage } from '../../core/errors.ts';
 import { Kind, type LogicalType, type Slot } from '../../core/slots.ts';
 import type { ScalarName } from '../../core/types.ts';
-import type { Cursor } from '../binary/cursor.ts';
+import type { ByteCursor } from '../binary/cursor.ts';
 
 export interface Composite {
   readonly column: ScalarName;
@@ -11,7 +11,7 @@ export interface Composite {
   readonly parts: readonly string[];
   /** The types of those fields. */
   readonly types: string;
-  readonly combine: (slot: Slot, parts: readonly Slot[], cursor: Cursor) => void;
+  readonly combine: (slot: Slot, parts: readonly Slot[], cursor: ByteCursor) => void;
 }
 
 const INSTANT: LogicalType = { is: 'instant', unit: 'ns' };
@@ -53,7 +53,7 @@ function combineTime(slot: Slot, [hours, minutes, seconds, nanos]: readonly Slot
   slot.logicalType = TIME;
 }
 
-function combineDecimal(slot: Slot, [value, scale]: readonly Slot[], cursor: Cursor): void {
+function combineDecimal(slot: Slot, [value, scale]: readonly Slot[], cursor: ByteCursor): void {
   if (value.start === value.end) slot.setSpan(Kind.Bytes, ZERO_BYTE, 0, 1);
   else slot.setSpan(Kind.Bytes, value.bytes, value.start, value.end);
   slot.logicalType = cursor.decimal(scale.number);

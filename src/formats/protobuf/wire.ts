@@ -1,10 +1,10 @@
 import { BadMessage } from '../../core/errors.ts';
-import { Cursor } from '../binary/cursor.ts';
+import { ByteCursor } from '../binary/cursor.ts';
 
 export const Wire = { Varint: 0, Fixed64: 1, Sized: 2, StartGroup: 3, EndGroup: 4, Fixed32: 5 } as const;
 
 /** Reads tags and the extents of values. `end` is that of the innermost message. */
-export class WireCursor extends Cursor {
+export class WireCursor extends ByteCursor {
   /** Where the content of the last message or group that was passed ends. */
   bodyEnd: number = 0;
   /** Whether the message has had a field that its schema lacks. */

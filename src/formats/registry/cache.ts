@@ -1,10 +1,10 @@
 import { BadMessage, NotReady } from '../../core/errors.ts';
 
 const CAPACITY = 10_000;
-/** Spares the registry, yet soon finds a schema that had not reached the replica that we asked. */
+/** How long an unknown id is not asked for again. It is short, since the registry's replica may only be lagging. */
 const REFUSAL_MS = 10_000;
 
-/** Lets a synchronous decoder use what takes a request to learn. */
+/** Gives a synchronous decoder schemas that have to be fetched. */
 export class SchemaCache<Value> {
   private readonly values: Map<string, Value> = new Map();
   // Apart from the values, so that a run of bad messages cannot push out good schemas.

@@ -19,12 +19,10 @@ interface Answer {
 export class RegistryHttp {
   /** With no credentials and no closing slash. */
   readonly base: string;
-  private readonly options: RegistryOptions;
   private readonly authorization: string | undefined;
 
-  constructor(options: RegistryOptions) {
+  constructor(private readonly options: RegistryOptions) {
     const url = new URL(options.url);
-    this.options = options;
     this.base = url.origin + url.pathname.replace(/\/+$/, '');
     this.authorization = authorizationFor(url, options.auth);
   }

@@ -36,7 +36,7 @@ export class WriterSchemas<Writer> {
   /** Empty for messages that have none. */
   private subject: string;
   private topic: string = '';
-  /** Spares the messages of one topic the making of a key. */
+  /** The writers of the current subject, so that most messages build no string key. */
   private readonly ofSubject: Map<SchemaId, Writer> = new Map();
   private readonly cache: SchemaCache<Writer> = new SchemaCache();
 

@@ -40,17 +40,18 @@ function bufferCountOf(field: WireField): number {
 
 /** Hands out the nodes and buffers of a record batch in their order. */
 export class BodyReader {
-  private readonly batch: RecordBatch;
   private readonly body: Buffer;
   private readonly node: FieldNode = new FieldNode();
   private readonly entry: BufferEntry = new BufferEntry();
   private nodeIndex: number = 0;
   private bufferIndex: number = 0;
 
-  constructor(batch: RecordBatch, body: Uint8Array) {
+  constructor(
+    private readonly batch: RecordBatch,
+    body: Uint8Array,
+  ) {
     // Typed arrays need aligned memory, which a body inside a network message rarely has.
     const aligned = body.byteOffset % 8 === 0 ? body : new Uint8Array(body);
-    this.batch = batch;
     this.body = Buffer.from(aligned.buffer, aligned.byteOffset, aligned.byteLength);
   }
 

@@ -28,14 +28,11 @@ export function mapEntriesIn(header: Uint8Array): { length: number; nullCount: n
 
 /** Reads Arrow messages into rows, matching columns by name. A column that the stream lacks is null. */
 export class RowsDecoder {
-  private readonly headers: readonly ColumnHeader[];
   private readers: ColumnReaders = new ColumnReaders();
   private sources: readonly Source[] = [];
   private schema: Uint8Array = new Uint8Array(0);
 
-  constructor(headers: readonly ColumnHeader[]) {
-    this.headers = headers;
-  }
+  constructor(private readonly headers: readonly ColumnHeader[]) {}
 
   /** Gives the rows of a record batch, which own their memory. With `into`, they are appended to those. */
   push({ header, body }: ReceivedMessage, into?: Rows): Rows | undefined {

@@ -37,20 +37,18 @@ function capacityOf(bits: number): number {
 /** Sends one dictionary for the upload or, where that would be too large, a new one for each record batch. */
 export class DictionaryEncoder implements Encoder {
   readonly label: string;
-  private readonly column: ScalarColumn;
-  private readonly type: ColumnType;
-  private readonly numbering: Numbering;
-  private readonly id: number;
   private readonly bits: number;
   private readonly isShared: boolean;
   private localCodes: Int32Array | undefined = undefined;
 
-  constructor(column: ScalarColumn, type: ColumnType, numbering: Numbering, id: number, bits?: number) {
+  constructor(
+    private readonly column: ScalarColumn,
+    private readonly type: ColumnType,
+    private readonly numbering: Numbering,
+    private readonly id: number,
+    bits?: number,
+  ) {
     const count = numbering.rows.length;
-    this.column = column;
-    this.type = type;
-    this.numbering = numbering;
-    this.id = id;
     this.bits = bits ?? [8, 16].find((width) => count <= capacityOf(width)) ?? 32;
     this.label = `dictionary${this.bits}`;
     const valueBytes = column.byteLength - (column.length - count) * column.rowBytes;

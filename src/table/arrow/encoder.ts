@@ -19,11 +19,8 @@ export interface Encoder {
 
 export class PlainEncoder implements Encoder {
   readonly label: string = 'plain';
-  protected readonly column: Column;
 
-  constructor(column: Column) {
-    this.column = column;
-  }
+  constructor(protected readonly column: Column) {}
 
   field(plain: WireField): WireField {
     return plain;

@@ -40,17 +40,16 @@ export function findRuns(column: ScalarColumn, minAverage: number): Int32Array |
 
 export class RunEndEncoder implements Encoder {
   readonly label: string;
-  private readonly column: ScalarColumn;
-  private readonly type: ColumnType;
-  private readonly bits: number;
   /** The ends of the runs that are not wholly written yet. */
   private ends: Int32Array;
 
-  constructor(column: ScalarColumn, type: ColumnType, ends: Int32Array, bits: number = 32) {
-    this.column = column;
-    this.type = type;
+  constructor(
+    private readonly column: ScalarColumn,
+    private readonly type: ColumnType,
+    ends: Int32Array,
+    private readonly bits: number = 32,
+  ) {
     this.ends = ends;
-    this.bits = bits;
     this.label = `run_end${bits}`;
   }
 

@@ -1,6 +1,6 @@
+import { copyBytes, viewOf } from '../../core/byte-view.ts';
 import type { ColumnType } from '../../core/types.ts';
 import type { BytePool } from '../columns/byte-pool.ts';
-import { copyBytes, viewOf } from '../columns/byte-view.ts';
 import { NULL_CODE } from '../columns/bytes.ts';
 import {
   BooleanColumn,

@@ -40,11 +40,6 @@ export function gatherWords(
   }
 }
 
-export function mixHash(hash: number, word: number): number {
-  const product = Math.imul(hash ^ word, 0x9e3779b1);
-  return product ^ (product >>> 15);
-}
-
 /** Counts the bytes that several columns hold beyond their fixed width, so that asking for a size is cheap. */
 export class Tally {
   bytes: number = 0;

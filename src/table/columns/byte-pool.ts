@@ -1,5 +1,5 @@
+import { copyBytes, sameBytes, viewOf } from '../../core/byte-view.ts';
 import { grown, INITIAL_CAPACITY, trimmed } from './buffers.ts';
-import { copyBytes, sameBytes, viewOf } from './byte-view.ts';
 
 /** Byte strings stored end to end and numbered from 0, laid out as an Arrow binary array. */
 export class BytePool {

@@ -1,6 +1,6 @@
+import { hashBytes, recentViews } from '../../core/byte-view.ts';
 import { grown, INITIAL_CAPACITY, type Tally, trimmed } from './buffers.ts';
 import { BytePool } from './byte-pool.ts';
-import { hashBytes, recentViews } from './byte-view.ts';
 import { ScalarColumn } from './column.ts';
 
 export const NULL_CODE: number = -1;
@@ -10,11 +10,9 @@ export class BytesColumn extends ScalarColumn {
   codes: Int32Array = new Int32Array(INITIAL_CAPACITY);
   readonly pool: BytePool = new BytePool();
   readonly rowBytes: number = 4;
-  private readonly tally: Tally;
 
-  constructor(tally: Tally) {
+  constructor(private readonly tally: Tally) {
     super();
-    this.tally = tally;
   }
 
   override get byteLength(): number {

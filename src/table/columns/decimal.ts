@@ -1,6 +1,5 @@
+import { mixHash, viewOf } from '../../core/byte-view.ts';
 import { bigIntOf, withPoint } from '../../core/unscaled.ts';
-import { mixHash } from './buffers.ts';
-import { viewOf } from './byte-view.ts';
 import { BytesColumn } from './bytes.ts';
 
 const SCALE_BYTES: number = 4;

@@ -1,6 +1,6 @@
-import { grown, INITIAL_CAPACITY, mixHash, trimmed } from './buffers.ts';
+import { hashBytes, mixHash, shortWord } from '../../core/byte-view.ts';
+import { grown, INITIAL_CAPACITY, trimmed } from './buffers.ts';
 import type { BytePool } from './byte-pool.ts';
-import { hashBytes, shortWord } from './byte-view.ts';
 
 export const MAX_INTERNED_BYTES: number = 255;
 export const MAX_INTERNED_CODE: number = 2 ** 23 - 2;
@@ -21,15 +21,12 @@ function homeOf(head: number, middle: number, tail: number, mask: number): numbe
 
 /** A hash table over the short entries of a pool, with open addressing. */
 export class Interner {
-  private readonly pool: BytePool;
   private slots: Int32Array = new Int32Array(SLOT_WORDS * INITIAL_CAPACITY);
   /** The slots in the order that they were taken. */
   private taken: Int32Array = new Int32Array(INITIAL_CAPACITY);
   private count: number = 0;
 
-  constructor(pool: BytePool) {
-    this.pool = pool;
-  }
+  constructor(private readonly pool: BytePool) {}
 
   /** The string's entry. If that is the pool's `count`, the caller must add it. */
   intern(view: DataView, start: number, size: number): number {

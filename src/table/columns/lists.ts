@@ -5,17 +5,16 @@ import type { StringColumn } from './string.ts';
 /** Each row is a run of rows in the child columns. */
 export abstract class RepeatedColumn extends Column {
   offsets: Int32Array = new Int32Array(INITIAL_CAPACITY);
-  readonly children: readonly Column[];
   readonly rowBytes: number = 4;
   private nulls: Uint8Array = new Uint8Array(INITIAL_CAPACITY);
   private readonly entryBytes: number;
-  private readonly tally: Tally;
 
-  constructor(children: readonly Column[], tally: Tally) {
+  constructor(
+    readonly children: readonly Column[],
+    private readonly tally: Tally,
+  ) {
     super();
-    this.children = children;
     this.entryBytes = children.reduce((sum, child) => sum + child.rowBytes, 0);
-    this.tally = tally;
   }
 
   override get byteLength(): number {
@@ -78,11 +77,11 @@ export abstract class RepeatedColumn extends Column {
 
 /** Holds `T[]`. Append the elements to `element`, then call `end`. */
 export class ListColumn extends RepeatedColumn {
-  readonly element: Column;
-
-  constructor(element: Column, tally: Tally) {
+  constructor(
+    readonly element: Column,
+    tally: Tally,
+  ) {
     super([element], tally);
-    this.element = element;
   }
 
   protected appendPlain(value: unknown): void {
@@ -97,13 +96,12 @@ export class ListColumn extends RepeatedColumn {
 
 /** Holds `map<string, T>`. Append each entry to `keys` (distinct, never null) and `values`, then call `end`. */
 export class MapColumn extends RepeatedColumn {
-  readonly keys: StringColumn;
-  readonly values: Column;
-
-  constructor(keys: StringColumn, values: Column, tally: Tally) {
+  constructor(
+    readonly keys: StringColumn,
+    readonly values: Column,
+    tally: Tally,
+  ) {
     super([keys, values], tally);
-    this.keys = keys;
-    this.values = values;
   }
 
   protected appendPlain(map: unknown): void {

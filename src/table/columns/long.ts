@@ -1,4 +1,5 @@
-import { gatherWords, grown, INITIAL_CAPACITY, mixHash, trimmed } from './buffers.ts';
+import { mixHash } from '../../core/byte-view.ts';
+import { gatherWords, grown, INITIAL_CAPACITY, trimmed } from './buffers.ts';
 import { ScalarColumn } from './column.ts';
 
 const WORD: number = 2 ** 32;

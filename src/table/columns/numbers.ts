@@ -1,4 +1,5 @@
-import { gatherWords, grown, INITIAL_CAPACITY, mixHash, type NumberArray, trimmed } from './buffers.ts';
+import { mixHash } from '../../core/byte-view.ts';
+import { gatherWords, grown, INITIAL_CAPACITY, type NumberArray, trimmed } from './buffers.ts';
 import { ScalarColumn } from './column.ts';
 
 const FLOAT_MAX: number = 3.4028234663852886e38;
@@ -8,13 +9,14 @@ const doubleWords: Int32Array = new Int32Array(doubleBits.buffer);
 /** One element of a typed array for each row. */
 export class NumberColumn<Values extends NumberArray = NumberArray> extends ScalarColumn {
   values: Values;
-  readonly nullMarker: number;
   readonly rowBytes: number;
 
-  constructor(values: Values, nullMarker: number) {
+  constructor(
+    values: Values,
+    readonly nullMarker: number,
+  ) {
     super();
     this.values = values;
-    this.nullMarker = nullMarker;
     this.rowBytes = values.BYTES_PER_ELEMENT;
   }
 

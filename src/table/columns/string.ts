@@ -1,5 +1,5 @@
+import { recentViews, viewOf } from '../../core/byte-view.ts';
 import { grown, INITIAL_CAPACITY, trimmed } from './buffers.ts';
-import { recentViews, viewOf } from './byte-view.ts';
 import { BytesColumn, NULL_CODE } from './bytes.ts';
 import { Interner, MAX_INTERNED_BYTES, MAX_INTERNED_CODE } from './interner.ts';
 
@@ -26,7 +26,7 @@ export class StringColumn extends BytesColumn {
   private isInterning: boolean = true;
   /** The first entry that was added without a lookup, if lookups were put off. */
   private firstDeferred: number | undefined = undefined;
-  /** Those are never looked up. */
+  /** Strings over MAX_INTERNED_BYTES are stored without a lookup, so two entries may be equal. */
   private hasLongEntries: boolean = false;
   private pausedRows: number = 0;
   private failedTrials: number = 0;

@@ -17,28 +17,26 @@ function typesFor(value: unknown): readonly TypeName[] {
 
 /** Holds `union<A, B, ...>`. Append the value to `members[index]`, then call `end(index)`. */
 export class UnionColumn extends Column {
-  readonly members: readonly Column[];
   /** For each row, which member holds it, and in which of its rows. Null is a null of one member. */
   memberOf: Int8Array = new Int8Array(INITIAL_CAPACITY);
   memberRow: Int32Array = new Int32Array(INITIAL_CAPACITY);
   override mayHaveNulls: boolean = true;
   readonly rowBytes: number = 5;
-  private readonly memberTypes: readonly ColumnType[];
   private readonly endedRows: Int32Array;
   private readonly nullMember: number;
-  private readonly tally: Tally;
 
-  constructor(memberTypes: readonly ColumnType[], members: readonly Column[], tally: Tally) {
+  constructor(
+    private readonly memberTypes: readonly ColumnType[],
+    readonly members: readonly Column[],
+    private readonly tally: Tally,
+  ) {
     super();
-    this.memberTypes = memberTypes;
-    this.members = members;
     this.endedRows = new Int32Array(members.length);
     // A null in a map member would be sent as an empty map where the server misstates maps.
     this.nullMember = Math.max(
       memberTypes.findIndex(({ name }) => name !== 'map'),
       0,
     );
-    this.tally = tally;
   }
 
   override get byteLength(): number {

@@ -1,4 +1,5 @@
-import { grown, INITIAL_CAPACITY, mixHash, trimmed } from '../columns/buffers.ts';
+import { mixHash } from '../../core/byte-view.ts';
+import { grown, INITIAL_CAPACITY, trimmed } from '../columns/buffers.ts';
 import type { KeyColumn } from './key-columns.ts';
 
 export const NO_KEY: number = -1;

@@ -1,5 +1,3 @@
-import { mixHash } from './buffers.ts';
-
 const NATIVE_COPY_BYTES: number = 128;
 
 export function viewOf(bytes: Buffer): DataView {
@@ -82,10 +80,15 @@ export function sameBytes(
   return view.getInt32(start + last, true) === other.getInt32(otherStart + last, true);
 }
 
-export function hashBytes(view: DataView, start: number, size: number): number {
-  if (size < 4) return mixHash(size, shortWord(view, start, size));
+export function mixHash(hash: number, word: number): number {
+  const product = Math.imul(hash ^ word, 0x9e3779b1);
+  return product ^ (product >>> 15);
+}
+
+export function hashBytes(view: DataView, start: number, size: number, seed: number = 0): number {
+  if (size < 4) return mixHash(seed ^ size, shortWord(view, start, size));
   const last = start + size - 4;
-  let hash = size;
+  let hash = seed ^ size;
   for (let at = start; at < last; at += 4) hash = mixHash(hash, view.getInt32(at, true));
   return mixHash(hash, view.getInt32(last, true));
 }
