@@ -10,7 +10,7 @@ import { describe, expect, it } from 'vitest';
 import { BadMessage, NotReady } from '../../../src/core/errors.ts';
 import { fingerprint } from '../../../src/formats/avro/fingerprint.ts';
 import { SchemaParser } from '../../../src/formats/avro/parse.ts';
-import { Mapper } from '../../../src/mapping/mapper.ts';
+import { MessageDecoder } from '../../../src/mapping/message-decoder.ts';
 import { tableHeader } from '../../../src/mapping/spec.ts';
 import { Batch } from '../../../src/table/batch.ts';
 import { encode, framed, record, withFiles } from '../avro/harness.ts';
@@ -37,11 +37,12 @@ const WHOLE = { All: COLUMNS.All };
 /** Gives a function from a message to "rows" or to the reason for its dead letter. Anything else is thrown. */
 function mapping(format, config = {}) {
   const spec = specOf({ format, columns: COLUMNS, ...config });
-  const mapper = new Mapper(spec);
+  const decoder = new MessageDecoder([spec]);
   return async (sent) => {
     for (;;) {
       try {
-        mapper.map(messageOf(sent), new Batch(tableHeader(spec)));
+        decoder.load(messageOf(sent));
+        decoder.mappers[0].map(new Batch(tableHeader(spec)));
         return 'rows';
       } catch (error) {
         if (error instanceof BadMessage) return error.reason;

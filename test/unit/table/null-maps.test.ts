@@ -1,9 +1,11 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
+import { checkMapping } from '../../../src/mapping/check.ts';
 import { encodeRows, mapEntriesIn } from '../../../src/table/arrow/index.ts';
 import { withEmptyMaps } from '../../../src/table/null-maps.ts';
 import { rowsFromObjects, rowsToObjects } from '../../../src/table/rows.ts';
+import { specOf } from '../mapping/support.ts';
 import { newDirectory, openJournal, tableOf } from '../state/journal-support.ts';
 import releasedFiles from './released-map-journal.json' with { type: 'json' };
 import { headersOf } from './samples.ts';
@@ -51,4 +53,10 @@ test('a journal from 88ba228, which holds null maps as empty ones, restores and 
     { Tags: new Map(), Either: null },
     { Tags: null, Either: 'x' },
   ]);
+});
+
+test('export: map is for columns that hold maps', () => {
+  const problems = (type) => checkMapping(specOf({ columns: { A: { type, export: 'map' } } }));
+  expect(problems('union<string, map<string, int>>[]')).toEqual([]);
+  expect(JSON.stringify(problems('int[]'))).toContain('map is for columns that hold maps');
 });
