@@ -1,7 +1,6 @@
 import {
   BridgeError,
   DecompressionError,
-  describeError,
   type LogId,
   type LogStream,
   PlainMessage,
@@ -123,10 +122,7 @@ export class RecordReader {
       this.end = bytes.length;
       this.record.readFrom(bytes);
     } catch (cause) {
-      if (!(cause instanceof DecompressionError)) {
-        const problem = `The bridge cannot decompress Kafka's records: ${describeError(cause)}`;
-        throw new BridgeError('KAFKA_CODEC_FAILED', problem, { retry: false, cause });
-      }
+      if (!(cause instanceof DecompressionError)) throw cause;
       this.giveUp(
         cause.problem === 'corrupt'
           ? `is damaged: ${cause.message}`
