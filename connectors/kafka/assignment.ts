@@ -4,18 +4,18 @@ import { describeHistories, findDivergences } from './client/epochs.ts';
 import { highWatermarks, offsetsAt } from './client/offsets.ts';
 import { logName } from './client/wire.ts';
 import type { Generation } from './group/generation.ts';
-import type { Setup } from './setup.ts';
+import type { KafkaSettings } from './settings.ts';
 
 /** What the runtime may ask about some partitions of one generation. `onFailure` hints that a leader may have moved. */
 export function assignmentSpec(
-  setup: Setup,
+  settings: KafkaSettings,
   cluster: Cluster,
   generation: Generation,
   logs: readonly PinnedLog[],
   onFailure: (problem: string) => void,
 ): AssignmentSpec {
-  const { coordinator, share } = generation;
-  const newLogs = new Set(share.logs.filter(({ isNew }) => isNew).map(logName));
+  const { coordinator, assignment } = generation;
+  const newLogs = new Set(assignment.logs.filter(({ isNew }) => isNew).map(logName));
   const isSameTopic = ({ topic, topicId }: PinnedLog): boolean => cluster.topic(topic)?.id === topicId;
   const failed = (error: unknown): never => {
     onFailure(describeError(error));
@@ -23,7 +23,10 @@ export function assignmentSpec(
   };
 
   async function describe(): Promise<LogState[]> {
-    const [bounds, commits] = await Promise.all([setup.bounds(cluster, logs), coordinator.committed(logs)]);
+    const [bounds, commits] = await Promise.all([
+      settings.bounds(cluster, logs),
+      coordinator.committed(logs),
+    ]);
     const watermarks = await highWatermarks(cluster, logs);
     // These come after the offsets, to prove that those belong to the pinned epochs and topics.
     const [histories] = await Promise.all([describeHistories(cluster, logs), cluster.refresh(logs)]);
@@ -45,7 +48,7 @@ export function assignmentSpec(
   return {
     logs: logs.map(({ topic, partition }) => ({ topic, partition })),
     group: coordinator.groupId,
-    peers: share.peers,
+    peers: assignment.peers,
     describe: () => describe().catch(failed),
     divergences: (leaderEpochs) => findDivergences(cluster, logs, leaderEpochs).catch(failed),
     positionsAt: (epochMs) => offsetsAt(cluster, logs, epochMs).catch(failed),

@@ -7,7 +7,7 @@ import { Fetcher } from './fetch/fetcher.ts';
 import type { TopicView } from './group/assignor.ts';
 import type { Generation } from './group/generation.ts';
 import { ELECTION_POLL_MS, LeaderMonitor } from './leaders.ts';
-import type { Setup } from './setup.ts';
+import type { KafkaSettings } from './settings.ts';
 import type { Subscription } from './subscription.ts';
 
 /** How long a drain may keep the group waiting. */
@@ -26,14 +26,14 @@ export class GenerationReader {
   private isStopping = false;
 
   constructor(
-    private readonly setup: Setup,
+    private readonly settings: KafkaSettings,
     private readonly cluster: Cluster,
     private readonly subscription: Subscription,
     private readonly joinedWith: readonly TopicView[],
     private readonly generation: Generation,
     private readonly intake: Intake,
   ) {
-    this.monitor = new LeaderMonitor(cluster, generation.share.logs);
+    this.monitor = new LeaderMonitor(cluster, generation.assignment.logs);
   }
 
   async run(stopped: Promise<unknown>): Promise<void> {
@@ -52,7 +52,7 @@ export class GenerationReader {
   }
 
   private get outage(): string | undefined {
-    const [topic] = this.generation.share.unread ?? [];
+    const [topic] = this.generation.assignment.unread ?? [];
     if (topic === undefined) return this.monitor.outage;
     return `Kafka topic "${topic}" is not read, because this table needs a single reader and that replica does not name the topic; give all replicas the same topics`;
   }
@@ -67,15 +67,15 @@ export class GenerationReader {
   }
 
   private async read(logs: readonly PinnedLog[], ended: Promise<undefined>): Promise<NextLogs> {
-    const { setup, cluster, intake } = this;
+    const { settings, cluster, intake } = this;
     const onFailure = (problem: string): void => {
-      setup.fetching.log.debug(problem);
+      settings.log.debug(problem);
       this.leaderFailed.abort();
     };
-    const assignment = intake.assign(assignmentSpec(setup, cluster, this.generation, logs, onFailure));
+    const assignment = intake.assign(assignmentSpec(settings, cluster, this.generation, logs, onFailure));
     intake.reportOutage(this.outage);
     const destination = { logs, streams: assignment.streams, room: () => intake.room(), onFailure };
-    const fetcher = new Fetcher(cluster, destination, setup.fetching);
+    const fetcher = new Fetcher(cluster, destination, settings.fetching);
     const watching = new AbortController();
     try {
       return await Promise.race([
@@ -121,7 +121,7 @@ export class GenerationReader {
       } catch (error) {
         // The heartbeat tells when an outage is more than one broker's.
         if (isFatal(error)) throw error;
-        this.setup.fetching.log.debug(describeError(error));
+        this.settings.log.debug(describeError(error));
       }
       signal.throwIfAborted();
       // During an election a partition may be back and not yet assigned, so no outage ends then.
@@ -134,7 +134,7 @@ export class GenerationReader {
     const isEager =
       this.monitor.outage || this.subscription.absent.some((wanted) => typeof wanted === 'string');
     const longest = Math.min(
-      this.setup.options.metadata_interval,
+      this.settings.options.metadata_interval,
       isEager ? EAGER_INTERVAL_MS : Number.POSITIVE_INFINITY,
     );
     const shortest = Math.min(longest, fetcher.outage ? EAGER_INTERVAL_MS : ELECTION_POLL_MS);
@@ -149,7 +149,7 @@ export class GenerationReader {
   /** False once the topics are no longer those that this member joined with. */
   private async lookAtCluster(): Promise<boolean> {
     const { subscription, cluster } = this;
-    for (const problem of await subscription.refresh(cluster)) this.setup.fetching.log.warn(problem);
+    for (const problem of await subscription.refresh(cluster)) this.settings.log.warn(problem);
     if (!isDeepStrictEqual(subscription.topics, this.joinedWith)) return false;
     await this.monitor.check();
     return true;

@@ -2,20 +2,20 @@ import { settings, z } from '../../src/plugin.ts';
 
 const { duration, list, path, secret, section, size, text, tls, url } = settings;
 
-export interface Address {
+export interface BrokerAddress {
   readonly host: string;
   readonly port: number;
 }
 
 export const DEFAULT_PORT = 9092;
 
-export function addressText({ host, port }: Address): string {
+export function addressText({ host, port }: BrokerAddress): string {
   return host.includes(':') ? `[${host}]:${port}` : `${host}:${port}`;
 }
 
 /** Other clients take `a:9092,b:9092` and `PLAINTEXT://a:9092`, so those get pasted here. */
 const addresses = text.transform((written, context) =>
-  written.split(',').map((part): Address => {
+  written.split(',').map((part): BrokerAddress => {
     const [, name, ipv6, port = DEFAULT_PORT] =
       /^(?:\w+:\/\/)?(?:([\w.-]+)|\[([\da-f:.]+)\])(?::(\d+))?\/?$/i.exec(part.trim()) ?? [];
     if (!(name ?? ipv6) || Number(port) < 1 || Number(port) > 65535) {

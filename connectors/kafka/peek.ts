@@ -13,7 +13,7 @@ import { earliestOffsets } from './client/offsets.ts';
 import { logName } from './client/wire.ts';
 import { Fetcher } from './fetch/fetcher.ts';
 import { ELECTION_POLL_MS, LeaderMonitor } from './leaders.ts';
-import type { Setup } from './setup.ts';
+import type { KafkaSettings } from './settings.ts';
 import { Subscription } from './subscription.ts';
 
 /** About how many recent messages are shown, and how far back each partition is read at least. */
@@ -25,8 +25,8 @@ const GATHER_MS = 50;
 const COPY_BYTES = 512;
 
 /** Copies of messages that wait to be shown. */
-class Tray extends EventEmitter<{ filled: []; emptied: [] }> {
-  private readonly piles: Message[][] = [];
+class SampleBuffer extends EventEmitter<{ filled: []; emptied: [] }> {
+  private readonly queues: Message[][] = [];
   private bytes = 0;
 
   constructor(
@@ -37,14 +37,14 @@ class Tray extends EventEmitter<{ filled: []; emptied: [] }> {
   }
 
   streamFrom(first: Position): LogStream {
-    const pile: Message[] = [];
-    this.piles.push(pile);
+    const queue: Message[] = [];
+    this.queues.push(queue);
     const stream = {
       next: first,
       offer: (message: Message): boolean => {
         if (this.bytes > this.maxBytes) return false;
         this.bytes += COPY_BYTES + (message.value ? message.value.end - message.value.start : 0);
-        pile.push(copyMessage(message));
+        queue.push(copyMessage(message));
         this.emit('filled');
         return stream.advance(message.position + 1);
       },
@@ -67,7 +67,9 @@ class Tray extends EventEmitter<{ filled: []; emptied: [] }> {
 
   /** One from each partition in turn, so that the first few already show all of them. */
   takeAll(): Message[] {
-    const ranked = this.piles.flatMap((pile) => pile.splice(0).map((message, rank) => ({ message, rank })));
+    const ranked = this.queues.flatMap((queue) =>
+      queue.splice(0).map((message, rank) => ({ message, rank })),
+    );
     this.bytes = 0;
     this.emit('emptied');
     return ranked.sort((a, b) => a.rank - b.rank).map(({ message }) => message);
@@ -75,26 +77,26 @@ class Tray extends EventEmitter<{ filled: []; emptied: [] }> {
 }
 
 /** Recent messages and then new ones. It joins no group. */
-export async function* peek(setup: Setup, signal: AbortSignal): AsyncGenerator<Message> {
+export async function* peek(settings: KafkaSettings, signal: AbortSignal): AsyncGenerator<Message> {
   if (signal.aborted) return;
-  const cluster = setup.newCluster();
+  const cluster = settings.newCluster();
   const close = (): void => cluster.close();
-  const tray = new Tray(setup.fetching.bufferBytes, setup.fetching.log);
+  const samples = new SampleBuffer(settings.fetching.bufferBytes, settings.log);
   const failure = new AbortController();
   const ended = AbortSignal.any([signal, failure.signal]);
   let fetcher: Fetcher | undefined;
   signal.addEventListener('abort', close);
   try {
-    fetcher = await fetchRecent(setup, cluster, tray);
+    fetcher = await fetchRecent(settings, cluster, samples);
     const overtaken = new Error('Kafka deleted messages while they were being read; try again');
     fetcher.outOfRange.then(
       () => failure.abort(overtaken),
       (error) => failure.abort(error),
     );
     while (!signal.aborted) {
-      const messages = tray.takeAll();
+      const messages = samples.takeAll();
       if (messages.length === 0) {
-        await once(tray, 'filled', { signal: ended }).catch(() => ended.throwIfAborted());
+        await once(samples, 'filled', { signal: ended }).catch(() => ended.throwIfAborted());
         await sleep(GATHER_MS);
       }
       for (const message of messages) if (!signal.aborted) yield message;
@@ -108,12 +110,16 @@ export async function* peek(setup: Setup, signal: AbortSignal): AsyncGenerator<M
   }
 }
 
-async function fetchRecent(setup: Setup, cluster: Cluster, tray: Tray): Promise<Fetcher> {
-  const subscription = new Subscription(setup.options);
+async function fetchRecent(
+  settings: KafkaSettings,
+  cluster: Cluster,
+  samples: SampleBuffer,
+): Promise<Fetcher> {
+  const subscription = new Subscription(settings.options);
   const problems = await subscription.refresh(cluster);
   if (subscription.logs.length === 0)
     throw new BridgeError('KAFKA_NO_TOPIC', problems.join(' '), { retry: false });
-  const { log } = setup.fetching;
+  const { log } = settings;
   const monitor = new LeaderMonitor(cluster, subscription.logs);
   for (await monitor.check(); monitor.isElecting; await monitor.check()) {
     await sleep(ELECTION_POLL_MS);
@@ -125,8 +131,8 @@ async function fetchRecent(setup: Setup, cluster: Cluster, tray: Tray): Promise<
   const earliest = await earliestOffsets(cluster, logs);
   const depth = Math.max(MIN_PER_PARTITION, Math.ceil(RECENT_MESSAGES / logs.length));
   const streams = logs.map((id, index) =>
-    tray.streamFrom(Math.max(earliest[index], (ends.get(logName(id)) ?? 0) - depth)),
+    samples.streamFrom(Math.max(earliest[index], (ends.get(logName(id)) ?? 0) - depth)),
   );
   const onFailure = (problem: string): void => log.warn(problem);
-  return new Fetcher(cluster, { logs, streams, room: () => tray.room(), onFailure }, setup.fetching);
+  return new Fetcher(cluster, { logs, streams, room: () => samples.room(), onFailure }, settings.fetching);
 }

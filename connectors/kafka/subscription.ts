@@ -1,6 +1,6 @@
 import { didYouMean, type LogId } from '../../src/plugin.ts';
 import type { Cluster } from './client/cluster.ts';
-import type { Topic } from './client/metadata.ts';
+import type { TopicMetadata } from './client/metadata.ts';
 import type { TopicView } from './group/assignor.ts';
 import type { KafkaOptions } from './options.ts';
 
@@ -11,7 +11,7 @@ export class Subscription {
   private readonly named: readonly string[];
   private readonly pattern: RegExp | undefined;
   private reported: readonly (string | RegExp)[] = [];
-  private atStart: ReadonlyMap<string, Topic> | undefined;
+  private atStart: ReadonlyMap<string, TopicMetadata> | undefined;
 
   constructor(options: KafkaOptions) {
     this.named = [...new Set(options.topics)];

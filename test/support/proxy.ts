@@ -8,7 +8,7 @@ export type Trigger = string | ((chunk: Buffer) => boolean);
 export type TcpProxy = Awaited<ReturnType<typeof startProxy>>;
 
 /** One direction of one connection. */
-class Lane {
+class Direction {
   held = false;
   readonly #from: Socket;
   readonly #to: Socket;
@@ -44,7 +44,7 @@ class Lane {
 
 /** A TCP proxy on loopback, for faults. Requests go from the client to the server, and answers come back. */
 export async function startProxy(targetPort: number, options: { port?: number; delayMs?: number } = {}) {
-  const links = new Set<{ requests: Lane; answers: Lane; cut(): void }>();
+  const links = new Set<{ requests: Direction; answers: Direction; cut(): void }>();
   const held = { requests: false, answers: false };
   let watchers: { trigger?: Trigger; fire(link): void }[] = [];
   let delayMs = options.delayMs ?? 0;
@@ -64,8 +64,8 @@ export async function startProxy(targetPort: number, options: { port?: number; d
       for (const watcher of fired) watcher.fire({ ...link, upstream });
     });
     const link = {
-      requests: Object.assign(new Lane(client, upstream, () => delayMs), { held: held.requests }),
-      answers: Object.assign(new Lane(upstream, client, () => delayMs), { held: held.answers }),
+      requests: Object.assign(new Direction(client, upstream, () => delayMs), { held: held.requests }),
+      answers: Object.assign(new Direction(upstream, client, () => delayMs), { held: held.answers }),
       cut() {
         links.delete(link);
         client.destroy();

@@ -1,10 +1,9 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import { isFatal, type LogId } from '../../../src/plugin.ts';
-import { type Address, addressText } from '../options.ts';
+import { isFatal, type LogId, retry } from '../../../src/plugin.ts';
+import { addressText, type BrokerAddress } from '../options.ts';
 import { explainRefusal } from './diagnosis.ts';
 import { errorName, errorOfCode } from './kafkajs.ts';
 import { Link, type LinkSettings } from './link.ts';
-import { type Broker, requestMetadata, type Topic } from './metadata.ts';
+import { type Broker, requestMetadata, type TopicMetadata } from './metadata.ts';
 
 /** A broker answers one request at a time on a connection, so those that wait get their own. */
 type Purpose = 'seed' | 'query' | 'group' | 'fetch';
@@ -17,27 +16,24 @@ export interface PinnedLog extends LogId {
   readonly topicId: string;
 }
 
-const FIRST_RETRY_MS = 20;
 const LONGEST_RETRY_MS = 500;
 
 /** The connections to a cluster, and what was last heard of its brokers and topics. */
 export class Cluster {
   /** No broker answered when one was last needed. */
   isDown = false;
-  private readonly seeds: readonly Address[];
-  private readonly settings: LinkSettings;
   private readonly links = new Map<string, Link>();
   private readonly closing = new AbortController();
-  private readonly topics = new Map<string, Topic>();
+  private readonly topics = new Map<string, TopicMetadata>();
   private brokers: readonly Broker[] = [];
   private contact: Link | undefined;
 
-  constructor(seeds: readonly Address[], settings: LinkSettings) {
-    this.seeds = seeds;
-    this.settings = settings;
-  }
+  constructor(
+    private readonly seeds: readonly BrokerAddress[],
+    private readonly settings: LinkSettings,
+  ) {}
 
-  link(address: Address, purpose: Purpose): Link {
+  link(address: BrokerAddress, purpose: Purpose): Link {
     this.closing.signal.throwIfAborted();
     const key = `${purpose} ${addressText(address)}`;
     let link = this.links.get(key);
@@ -67,7 +63,7 @@ export class Cluster {
   }
 
   /** Asks afresh, and gives those of the topics that exist. */
-  async lookUp(names: readonly string[] | 'all'): Promise<Topic[]> {
+  async lookUp(names: readonly string[] | 'all'): Promise<TopicMetadata[]> {
     const { brokers, topics } = await requestMetadata(await this.anyBroker(), names);
     this.brokers = brokers;
     for (const name of names === 'all' ? [...this.topics.keys()] : names) this.topics.delete(name);
@@ -84,7 +80,7 @@ export class Cluster {
     if (logs.length > 0) await this.lookUp([...new Set(logs.map((log) => log.topic))]);
   }
 
-  topic(name: string): Topic | undefined {
+  topic(name: string): TopicMetadata | undefined {
     return this.topics.get(name);
   }
 
@@ -102,21 +98,18 @@ export class Cluster {
       : 'its topic does not exist';
   }
 
-  /** Tries again for a while, which rides out a leader or a coordinator that is moving. */
-  async persist<Result>(
-    patienceMs: number,
+  /** Rides out a leader or a coordinator that is moving. `onFailure` may throw, which ends the retries. */
+  retry<Result>(
     attempt: () => Promise<Result>,
-    mayPass: (error: unknown) => boolean = (error) => !isFatal(error),
+    timeoutMs: number,
+    onFailure?: (error: unknown) => void,
   ): Promise<Result> {
-    const deadline = performance.now() + patienceMs;
-    for (let failures = 0; ; failures++) {
-      try {
-        return await attempt();
-      } catch (error) {
-        if (!mayPass(error) || performance.now() > deadline) throw error;
-        await sleep(retryDelay(failures), undefined, { signal: this.closing.signal });
-      }
-    }
+    return retry(attempt, {
+      timeoutMs,
+      onFailure,
+      maxDelayMs: LONGEST_RETRY_MS,
+      signal: this.closing.signal,
+    });
   }
 
   /** Calls under way reject at once. */
@@ -124,8 +117,4 @@ export class Cluster {
     this.closing.abort();
     for (const link of this.links.values()) link.close();
   }
-}
-
-export function retryDelay(failures: number): number {
-  return Math.min(FIRST_RETRY_MS * 2 ** failures, LONGEST_RETRY_MS);
 }

@@ -6,18 +6,18 @@ import {
   describeError,
   tlsHint,
 } from '../../../src/plugin.ts';
-import { type Address, addressText } from '../options.ts';
+import { addressText, type BrokerAddress } from '../options.ts';
 import { errorName } from './kafkajs.ts';
 
-export type Stage = 'connecting' | 'greeting' | 'login' | 'first request' | 'working';
+export type ConnectStage = 'connecting' | 'greeting' | 'login' | 'first request' | 'working';
 
 export interface LinkFailure {
   readonly cause: unknown;
   /** The broker's answer to a login, if it refused one. */
   readonly refusal: Error | undefined;
-  readonly stage: Stage;
+  readonly stage: ConnectStage;
   readonly greeting: string;
-  readonly address: Address;
+  readonly address: BrokerAddress;
   readonly advertised: boolean;
   readonly settings: { readonly tls: unknown; readonly sasl: { readonly mechanism: string } | undefined };
 }

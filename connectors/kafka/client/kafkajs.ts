@@ -5,7 +5,7 @@ import { createRequire } from 'node:module';
 import type { Socket } from 'node:net';
 import type * as kafkajs from 'kafkajs';
 import type { Log } from '../../../src/plugin.ts';
-import type { Address } from '../options.ts';
+import type { BrokerAddress } from '../options.ts';
 import type { RawRequest, Requests } from './requests.ts';
 
 interface Exchange {
@@ -58,7 +58,7 @@ export class KafkajsConnection {
   private readonly inner: InnerConnection;
   private versions: Versions = {};
 
-  constructor(address: Address, socket: Socket, { clientId, sasl, log }: ConnectionSettings) {
+  constructor(address: BrokerAddress, socket: Socket, { clientId, sasl, log }: ConnectionSettings) {
     this.inner = new Connection({
       ...address,
       clientId,

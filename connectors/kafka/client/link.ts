@@ -1,6 +1,6 @@
 import type { TlsSettings } from '../../../src/plugin.ts';
-import type { Address } from '../options.ts';
-import { explainLinkFailure, explainRefusal, type Stage } from './diagnosis.ts';
+import type { BrokerAddress } from '../options.ts';
+import { type ConnectStage, explainLinkFailure, explainRefusal } from './diagnosis.ts';
 import { type ConnectionSettings, errorName, KafkajsConnection } from './kafkajs.ts';
 import type { RawRequest, Requests } from './requests.ts';
 import { BrokerSocket } from './socket.ts';
@@ -16,21 +16,19 @@ export interface LinkSettings extends ConnectionSettings {
 /** One connection to one broker. It opens at once, and is never opened again after it has closed. */
 export class Link {
   readonly ready: Promise<void>;
-  private readonly address: Address;
-  private readonly advertised: boolean;
-  private readonly settings: LinkSettings;
   private readonly wire: BrokerSocket;
   private readonly connection: KafkajsConnection;
   /** The calls under way, each with the timer that ends the link if the broker stays silent. */
   private readonly calls = new Map<NodeJS.Timeout, (error: unknown) => void>();
-  private stage: Stage = 'connecting';
+  private stage: ConnectStage = 'connecting';
   private failure: unknown;
 
   /** `advertised` says that the address came from the cluster, not from the user. */
-  constructor(address: Address, advertised: boolean, settings: LinkSettings) {
-    this.address = address;
-    this.advertised = advertised;
-    this.settings = settings;
+  constructor(
+    private readonly address: BrokerAddress,
+    private readonly advertised: boolean,
+    private readonly settings: LinkSettings,
+  ) {
     this.wire = new BrokerSocket(address, settings.tls);
     this.wire.socket.on('error', (error) => this.close(error));
     this.wire.socket.on('end', () =>

@@ -1,9 +1,9 @@
-import type { Address } from '../options.ts';
+import type { BrokerAddress } from '../options.ts';
 import type { Link } from './link.ts';
 import type { RawRequest } from './requests.ts';
 import { WireReader, WireWriter } from './wire.ts';
 
-export interface Topic {
+export interface TopicMetadata {
   readonly name: string;
   readonly errorCode: number;
   /** Empty before Kafka 2.8. */
@@ -15,13 +15,13 @@ export interface Topic {
   readonly leaderEpochs: readonly number[];
 }
 
-export interface Broker extends Address {
+export interface Broker extends BrokerAddress {
   readonly nodeId: number;
 }
 
 export interface Metadata {
   readonly brokers: readonly Broker[];
-  readonly topics: readonly Topic[];
+  readonly topics: readonly TopicMetadata[];
 }
 
 const NO_TOPIC_ID = 'A'.repeat(22);

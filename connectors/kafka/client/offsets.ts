@@ -6,7 +6,7 @@ import { byTopic, groupBy, logName } from './wire.ts';
 
 const EARLIEST = -2;
 const LATEST = -1;
-const PATIENCE_MS = 5000;
+const RETRY_MS = 5000;
 
 export function earliestOffsets(cluster: Cluster, logs: readonly LogId[]): Promise<Position[]> {
   return listOffsets(cluster, logs, EARLIEST);
@@ -80,7 +80,7 @@ function listOffsets(
   isolationLevel: number = READ_COMMITTED,
 ): Promise<Position[]> {
   let attempts = 0;
-  return cluster.persist(PATIENCE_MS, async () => {
+  return cluster.retry(async () => {
     if (attempts++ > 0) await cluster.refresh(logs);
     const requests = [...groupBy(logs, (log) => cluster.pin(log)?.leader)].map(async ([leader, led]) => {
       if (!leader) {
@@ -93,5 +93,5 @@ function listOffsets(
     });
     const answers = (await Promise.all(requests)).flatMap(({ responses }) => responses);
     return inOrderOf(logs, answers).map(({ offset }) => Number(offset));
-  });
+  }, RETRY_MS);
 }

@@ -1,7 +1,7 @@
 // The requests that kafkajs encodes and decodes for us, under its names for their fields.
 type Topics<Partition> = readonly { topic: string; partitions: readonly Partition[] }[];
 
-interface Member {
+interface MemberFields {
   groupId: string;
   memberId: string;
 }
@@ -24,7 +24,7 @@ export interface Requests {
     response: { coordinator: { host: string; port: number } };
   };
   JoinGroup: {
-    request: Member & {
+    request: MemberFields & {
       sessionTimeout: number;
       rebalanceTimeout: number;
       protocolType: 'consumer';
@@ -39,16 +39,16 @@ export interface Requests {
     };
   };
   SyncGroup: {
-    request: Member & {
+    request: MemberFields & {
       generationId: number;
       groupAssignment: { memberId: string; memberAssignment: Buffer }[];
     };
     response: { memberAssignment: Buffer };
   };
-  Heartbeat: { request: Member & { groupGenerationId: number }; response: unknown };
-  LeaveGroup: { request: Member; response: unknown };
+  Heartbeat: { request: MemberFields & { groupGenerationId: number }; response: unknown };
+  LeaveGroup: { request: MemberFields; response: unknown };
   OffsetCommit: {
-    request: Member & {
+    request: MemberFields & {
       groupGenerationId: number;
       topics: Topics<{ partition: number; offset: string; metadata: string }>;
     };

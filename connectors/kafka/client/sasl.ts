@@ -39,12 +39,9 @@ function oauthBearer(options: SaslOptions): Mechanism {
 }
 
 class Tokens {
-  private readonly options: SaslOptions;
   private issued: { token: string; reuseUntil: number } | undefined;
 
-  constructor(options: SaslOptions) {
-    this.options = options;
-  }
+  constructor(private readonly options: SaslOptions) {}
 
   async current(): Promise<string> {
     const { token, token_file, token_url } = this.options;

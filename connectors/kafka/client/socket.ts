@@ -1,10 +1,10 @@
 import net from 'node:net';
 import tls from 'node:tls';
 import type { TlsSettings } from '../../../src/plugin.ts';
-import type { Address } from '../options.ts';
+import type { BrokerAddress } from '../options.ts';
 
 const SIZE_BYTES = 4;
-const LANDING_BYTES = 16 * 1024;
+const SCRATCH_BYTES = 16 * 1024;
 const KEEP_ALIVE_MS = 30_000;
 
 interface DirectRead {
@@ -25,10 +25,10 @@ export class BrokerSocket {
   /** Called whenever bytes arrive. */
   onActivity: () => void = () => {};
   /** Node asks for the next buffer before the next request is known, so each response begins here. */
-  private readonly landing = Buffer.allocUnsafeSlow(LANDING_BYTES);
+  private readonly scratch = Buffer.allocUnsafeSlow(SCRATCH_BYTES);
   private direct: DirectRead | undefined;
 
-  constructor({ host, port }: Address, secure: TlsSettings | undefined) {
+  constructor({ host, port }: BrokerAddress, secure: TlsSettings | undefined) {
     const onread = {
       buffer: (): Buffer => this.nextTarget(),
       callback: (length: number, target: Uint8Array): boolean => this.received(length, target),
@@ -50,18 +50,18 @@ export class BrokerSocket {
 
   private nextTarget(): Buffer {
     const { direct } = this;
-    return direct && direct.filled >= 0 ? direct.bytes.subarray(direct.filled, direct.size) : this.landing;
+    return direct && direct.filled >= 0 ? direct.bytes.subarray(direct.filled, direct.size) : this.scratch;
   }
 
   private received(length: number, target: Uint8Array): boolean {
-    const { direct, landing } = this;
+    const { direct, scratch } = this;
     this.onActivity();
     if (!direct) {
-      this.greeting ||= landing.toString('latin1', 0, Math.min(length, SIZE_BYTES));
-      this.socket.emit('data', Buffer.from(landing.subarray(0, length)));
+      this.greeting ||= scratch.toString('latin1', 0, Math.min(length, SIZE_BYTES));
+      this.socket.emit('data', Buffer.from(scratch.subarray(0, length)));
       return true;
     }
-    if (target === landing) this.land(direct, length);
+    if (target === scratch) this.copyFromScratch(direct, length);
     else direct.filled += length;
     if (direct.filled === direct.size) {
       this.direct = undefined;
@@ -70,13 +70,13 @@ export class BrokerSocket {
     return true;
   }
 
-  private land(direct: DirectRead, length: number): void {
+  private copyFromScratch(direct: DirectRead, length: number): void {
     let at = 0;
     for (; direct.filled < 0 && at < length; direct.filled++) {
-      direct.size = direct.size * 256 + this.landing[at++];
+      direct.size = direct.size * 256 + this.scratch[at++];
     }
     if (direct.filled < 0) return;
     if (direct.size > direct.bytes.length) direct.bytes = Buffer.allocUnsafeSlow(direct.size);
-    direct.filled = this.landing.copy(direct.bytes, 0, at, length);
+    direct.filled = this.scratch.copy(direct.bytes, 0, at, length);
   }
 }

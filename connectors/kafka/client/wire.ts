@@ -12,11 +12,9 @@ export function viewOf(bytes: Buffer): DataView {
 
 export class WireReader {
   at: number;
-  private readonly bytes: Buffer;
   private readonly view: DataView;
 
-  constructor(bytes: Buffer) {
-    this.bytes = bytes;
+  constructor(private readonly bytes: Buffer) {
     this.view = viewOf(bytes);
     this.at = 0;
   }

@@ -2,7 +2,7 @@ const MAX_FETCH_BYTES = 4 * 2 ** 20;
 /** One is read while the next fetch fills the other. */
 const BUFFERS_PER_BROKER = 2;
 
-export interface Lease {
+export interface BufferLease {
   readonly buffer: Buffer;
   /** Counts a response that outgrew the buffer, which holds back other fetches until it has been read. */
   charge(bytes: number): void;
@@ -11,28 +11,20 @@ export interface Lease {
 
 /** Reused receive buffers that stay within one budget, however many brokers there are. */
 export class ReceiveBuffers {
-  private readonly budget: number;
-  private readonly waiting: ((lease: Lease) => void)[] = [];
-  private spare: Buffer[] = [];
-  private bufferBytes = 0;
-  private limit = 0;
+  private readonly waiting: ((lease: BufferLease) => void)[] = [];
+  private readonly spare: Buffer[] = [];
+  private readonly bufferBytes: number;
+  private readonly limit: number;
   private lent = 0;
 
-  constructor(budget: number) {
-    this.budget = budget;
-  }
-
-  divideAmong(brokers: number): void {
+  constructor(budget: number, brokers: number) {
     const count = BUFFERS_PER_BROKER * Math.max(1, brokers);
-    const bufferBytes = Math.min(MAX_FETCH_BYTES, Math.floor(this.budget / count));
-    if (bufferBytes !== this.bufferBytes) this.spare = [];
-    this.bufferBytes = bufferBytes;
-    this.limit = count * bufferBytes;
-    this.serve();
+    this.bufferBytes = Math.min(MAX_FETCH_BYTES, Math.floor(budget / count));
+    this.limit = count * this.bufferBytes;
   }
 
   /** First come, first served. */
-  take(): Promise<Lease> {
+  take(): Promise<BufferLease> {
     return new Promise((resolve) => {
       this.waiting.push(resolve);
       this.serve();
@@ -44,7 +36,7 @@ export class ReceiveBuffers {
       this.waiting.shift()?.(this.lend());
   }
 
-  private lend(): Lease {
+  private lend(): BufferLease {
     const buffer = this.spare.pop() ?? Buffer.allocUnsafeSlow(this.bufferBytes);
     let charged = 0;
     const charge = (bytes: number): void => {
@@ -54,7 +46,7 @@ export class ReceiveBuffers {
     charge(buffer.length);
     const release = (): void => {
       charge(-charged);
-      if (buffer.length === this.bufferBytes) this.spare.push(buffer);
+      this.spare.push(buffer);
       this.serve();
     };
     return { buffer, charge, release };

@@ -1,20 +1,24 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { describeError, isFatal, type Log, type LogStream, type Position } from '../../../src/plugin.ts';
+import { describeError, isFatal, type LogStream, type Position } from '../../../src/plugin.ts';
 import type { Cluster, PinnedLog } from '../client/cluster.ts';
 import { groupBy, logName } from '../client/wire.ts';
 import { describeOutage, ELECTION_MS } from '../leaders.ts';
-import { RecordReader } from '../records/reader.ts';
+import { BatchReader } from '../records/reader.ts';
+import {
+  BrokerFetcher,
+  type CompletedFetch,
+  type FetchEvents,
+  type FetchedPartition,
+} from './broker-fetcher.ts';
 import { ReceiveBuffers } from './buffers.ts';
-import { Cursor } from './cursor.ts';
-import { type Delivery, Lane, type LaneEvents, type Part } from './lane.ts';
+import { PartitionState } from './partition-state.ts';
 
-/** Uploads and fetches move only between turns. */
+/** How long to read before yielding, since sockets are served only between turns of the event loop. */
 const TURN_MS = 2;
 
 export interface FetchSettings {
   readonly bufferBytes: number;
   readonly maxBatchBytes: number;
-  readonly log: Log;
 }
 
 export interface Destination {
@@ -29,50 +33,50 @@ export interface Destination {
 export class Fetcher {
   /** Resolves when a partition no longer holds its stream's `next`, and rejects when reading cannot go on. */
   readonly outOfRange: Promise<void>;
-  private readonly cluster: Cluster;
-  private readonly destination: Destination;
-  private readonly cursors: readonly Cursor[];
+  private readonly partitions: readonly PartitionState[];
   private readonly buffers: ReceiveBuffers;
   /** By the broker's node id. */
-  private readonly lanes = new Map<number, Lane>();
-  private readonly events: LaneEvents;
-  private readonly reader: RecordReader;
-  private readonly deliveries: Delivery[] = [];
-  private onDelivery: (() => void) | undefined;
+  private readonly brokerFetchers = new Map<number, BrokerFetcher>();
+  private readonly events: FetchEvents;
+  private readonly reader: BatchReader;
+  private readonly completed: CompletedFetch[] = [];
+  private onFetched: (() => void) | undefined;
   private turnEnds = 0;
   private isWaitingForRoom = true;
   private stopped = false;
 
-  constructor(cluster: Cluster, destination: Destination, { bufferBytes, maxBatchBytes }: FetchSettings) {
-    this.cluster = cluster;
-    this.destination = destination;
-    this.cursors = destination.logs.map((id, index) => new Cursor(id, destination.streams[index]));
-    this.reader = new RecordReader(maxBatchBytes);
-    this.buffers = new ReceiveBuffers(bufferBytes);
-    this.buffers.divideAmong(new Set(destination.logs.map(({ leader }) => leader.nodeId)).size);
+  constructor(
+    private readonly cluster: Cluster,
+    private readonly destination: Destination,
+    { bufferBytes, maxBatchBytes }: FetchSettings,
+  ) {
+    this.partitions = destination.logs.map((id, index) => new PartitionState(id, destination.streams[index]));
+    this.reader = new BatchReader(maxBatchBytes);
+    const brokers = new Set(destination.logs.map(({ leader }) => leader.nodeId));
+    this.buffers = new ReceiveBuffers(bufferBytes, brokers.size);
     let fail: (error: unknown) => void = () => {};
     const fatal = new Promise<never>((_, reject) => {
       fail = reject;
     });
     this.events = {
-      delivered: (delivery): void => {
-        this.deliveries.push(delivery);
-        this.onDelivery?.();
+      fetched: (fetch): void => {
+        this.completed.push(fetch);
+        this.onFetched?.();
       },
-      failed: (error, cursors) =>
-        isFatal(error) ? fail(error) : this.suspend(cursors, describeError(error)),
+      failed: (error, partitions) =>
+        isFatal(error) ? fail(error) : this.suspend(partitions, describeError(error)),
     };
     this.outOfRange = Promise.race([this.run(), fatal]).finally(() => this.stop());
   }
 
   get hasSuspended(): boolean {
-    return this.cursors.some(({ isSuspended }) => isSuspended);
+    return this.partitions.some(({ isSuspended }) => isSuspended);
   }
 
   /** Names the partitions whose fetches keep failing. */
   get outage(): string | undefined {
     return describeOutage(
-      this.cursors.flatMap(({ log, failure }) =>
+      this.partitions.flatMap(({ log, failure }) =>
         failure && failure.last - failure.first >= ELECTION_MS ? { log, problem: failure.problem } : [],
       ),
     );
@@ -80,13 +84,13 @@ export class Fetcher {
 
   /** Takes the ends, by `logName`, of the partitions whose leaders were just found to be the same. */
   resume(ends: ReadonlyMap<string, Position>): void {
-    if (this.stopped || this.cursors.some(({ epoch }) => epoch === 0)) return;
-    for (const cursor of this.cursors) {
-      const end = ends.get(logName(cursor.log));
+    if (this.stopped || this.partitions.some(({ seeks }) => seeks === 0)) return;
+    for (const state of this.partitions) {
+      const end = ends.get(logName(state.log));
       if (end === undefined) continue;
-      cursor.isSuspended = false;
+      state.isSuspended = false;
       // No fetch tells of new messages now, yet the lag must go on growing.
-      if (this.isWaitingForRoom) cursor.stream.reportEnd(end);
+      if (this.isWaitingForRoom) state.stream.reportEnd(end);
     }
     this.startFetching();
   }
@@ -94,36 +98,37 @@ export class Fetcher {
   /** Nothing is offered after this. */
   stop(): void {
     this.stopped = true;
-    for (const lane of this.lanes.values()) lane.stop();
+    for (const fetcher of this.brokerFetchers.values()) fetcher.stop();
   }
 
   private startFetching(): void {
     if (this.stopped) return;
-    const active = this.cursors.filter(({ isSuspended }) => !isSuspended);
-    for (const [nodeId, cursors] of groupBy(active, ({ log }) => log.leader.nodeId)) {
-      let lane = this.lanes.get(nodeId);
-      if (!lane || lane.isStopped) {
-        lane = new Lane(this.cluster.link(cursors[0].log.leader, 'fetch'), this.buffers, this.events);
-        this.lanes.set(nodeId, lane);
+    const active = this.partitions.filter(({ isSuspended }) => !isSuspended);
+    for (const [nodeId, partitions] of groupBy(active, ({ log }) => log.leader.nodeId)) {
+      let fetcher = this.brokerFetchers.get(nodeId);
+      if (!fetcher || fetcher.isStopped) {
+        const link = this.cluster.link(partitions[0].log.leader, 'fetch');
+        fetcher = new BrokerFetcher(link, this.buffers, this.events);
+        this.brokerFetchers.set(nodeId, fetcher);
       }
-      for (const cursor of cursors) lane.cursors.add(cursor);
+      for (const state of partitions) fetcher.partitions.add(state);
     }
   }
 
-  private suspend(cursors: readonly Cursor[], problem: string): void {
+  private suspend(partitions: readonly PartitionState[], problem: string): void {
     const now = performance.now();
-    for (const cursor of cursors) {
-      cursor.isSuspended = true;
-      cursor.failure = { problem, first: cursor.failure?.first ?? now, last: now };
+    for (const state of partitions) {
+      state.isSuspended = true;
+      state.failure = { problem, first: state.failure?.first ?? now, last: now };
     }
-    this.destination.onFailure(describeOutage(cursors.map(({ log }) => ({ log, problem }))) ?? problem);
+    this.destination.onFailure(describeOutage(partitions.map(({ log }) => ({ log, problem }))) ?? problem);
   }
 
   private async run(): Promise<void> {
     await this.waitForRoom();
     for (;;) {
-      const { parts, lease } = await this.nextDelivery();
-      // Even an empty response comes by here, which is how a move is noticed while nothing is published.
+      const { parts, lease } = await this.nextFetch();
+      // Empty responses also get here, so a stream that was moved is noticed while nothing is published.
       await this.waitForRoom();
       for (const part of parts) {
         if (part.isOutOfRange && this.isWanted(part)) return;
@@ -133,21 +138,21 @@ export class Fetcher {
     }
   }
 
-  private async nextDelivery(): Promise<Delivery> {
-    if (this.deliveries.length === 0) {
+  private async nextFetch(): Promise<CompletedFetch> {
+    if (this.completed.length === 0) {
       await new Promise<void>((resolve) => {
-        this.onDelivery = resolve;
+        this.onFetched = resolve;
       });
     }
-    return this.deliveries.shift() as Delivery;
+    return this.completed.shift() as CompletedFetch;
   }
 
-  private async offer(part: Part): Promise<void> {
-    const { cursor } = part;
+  private async offer(part: FetchedPartition): Promise<void> {
+    const { state } = part;
     if (this.isWanted(part)) this.reader.begin(part);
     while (this.isWanted(part)) {
-      const outcome = this.reader.read(cursor.stream);
-      cursor.noteProgress();
+      const outcome = this.reader.read(state.stream);
+      state.noteProgress();
       if (performance.now() > this.turnEnds) {
         await nextTurn();
         this.turnEnds = performance.now() + TURN_MS;
@@ -157,9 +162,9 @@ export class Fetcher {
     }
   }
 
-  private isWanted({ cursor, epoch }: Part): boolean {
-    if (cursor.stream.next !== cursor.expected) this.followMoves();
-    return !this.stopped && epoch === cursor.epoch;
+  private isWanted({ state, seeks }: FetchedPartition): boolean {
+    if (state.stream.next !== state.expected) this.followMoves();
+    return !this.stopped && seeks === state.seeks;
   }
 
   private async waitForRoom(): Promise<void> {
@@ -171,9 +176,9 @@ export class Fetcher {
   }
 
   private followMoves(): void {
-    if (this.cursors.filter((cursor) => cursor.followMove()).length === 0) return;
+    if (this.partitions.filter((state) => state.followMove()).length === 0) return;
     // The fetches under way could wait long for messages at offsets that are no longer wanted.
-    for (const lane of this.lanes.values()) lane.stop();
+    for (const fetcher of this.brokerFetchers.values()) fetcher.stop();
     this.startFetching();
   }
 }

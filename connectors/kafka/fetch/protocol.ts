@@ -7,12 +7,12 @@ import type { AbortedTransaction } from '../records/transactions.ts';
 
 const NONE = -1;
 
-export interface Ask {
+export interface FetchPosition {
   readonly log: PinnedLog;
   readonly from: Position;
 }
 
-export interface Answer extends LogId {
+export interface PartitionData extends LogId {
   readonly errorCode: number;
   /** The end as a reader of committed records sees it. */
   readonly stableEnd: Position;
@@ -23,15 +23,19 @@ export interface Answer extends LogId {
 export interface FetchResponse {
   readonly throttleMs: number;
   readonly errorCode: number;
-  readonly answers: readonly Answer[];
+  readonly answers: readonly PartitionData[];
 }
 
 /** The broker fills the response in the order of `asks`, and sends the first batch even if it is too large. */
-export function fetchRequest(asks: readonly Ask[], maxBytes: number, waitMs: number): RawRequest {
+export function fetchRequest(
+  positions: readonly FetchPosition[],
+  maxBytes: number,
+  waitMs: number,
+): RawRequest {
   const minBytes = 1;
   const writer = new WireWriter().int32(NONE).int32(waitMs).int32(minBytes).int32(maxBytes);
   writer.int8(READ_COMMITTED).int32(0).int32(NONE); // no fetch session
-  const runs = runsOfOneTopic(asks);
+  const runs = runsOfOneTopic(positions);
   writer.int32(runs.length);
   for (const run of runs) {
     writer.string(run[0].log.topic).int32(run.length);
@@ -43,8 +47,8 @@ export function fetchRequest(asks: readonly Ask[], maxBytes: number, waitMs: num
 }
 
 /** A generous guess at how much of a response is not records. */
-export function responseOverhead(asks: readonly Ask[]): number {
-  return asks.reduce((bytes, { log }) => bytes + 64 + log.topic.length, 4096);
+export function responseOverhead(positions: readonly FetchPosition[]): number {
+  return positions.reduce((bytes, { log }) => bytes + 64 + log.topic.length, 4096);
 }
 
 export function readFetchResponse(bytes: Buffer): FetchResponse {
@@ -52,7 +56,7 @@ export function readFetchResponse(bytes: Buffer): FetchResponse {
   const throttleMs = reader.int32();
   const errorCode = reader.int16();
   reader.int32(); // session
-  const answers: Answer[] = [];
+  const answers: PartitionData[] = [];
   reader.repeat(reader.int32(), () => {
     const topic = reader.text(reader.int16());
     reader.repeat(reader.int32(), () => {
@@ -79,12 +83,12 @@ export function readFetchResponse(bytes: Buffer): FetchResponse {
   return { throttleMs, errorCode, answers };
 }
 
-function runsOfOneTopic(asks: readonly Ask[]): Ask[][] {
-  const runs: Ask[][] = [];
-  for (const ask of asks) {
+function runsOfOneTopic(positions: readonly FetchPosition[]): FetchPosition[][] {
+  const runs: FetchPosition[][] = [];
+  for (const position of positions) {
     const run = runs.at(-1);
-    if (run?.[0].log.topic === ask.log.topic) run.push(ask);
-    else runs.push([ask]);
+    if (run?.[0].log.topic === position.log.topic) run.push(position);
+    else runs.push([position]);
   }
   return runs;
 }

@@ -1,7 +1,7 @@
 // What members tell the group's leader, and how it divides the partitions among them.
 import { BridgeError, type LogId } from '../../../src/plugin.ts';
 import { MemberAssignment, MemberMetadata } from '../client/kafkajs.ts';
-import { byTopic } from '../client/wire.ts';
+import { byTopic, groupBy } from '../client/wire.ts';
 
 /** The name carries the version of the user data. Kafka keeps members with another name out of the group. */
 export const PROTOCOL = 'deephaven-bridge-1';
@@ -15,12 +15,13 @@ export interface TopicView {
   readonly preexisting: number;
 }
 
-export interface Application {
-  readonly badge: string;
+export interface MemberSubscription {
+  /** `Intake.memberMetadata()`. */
+  readonly metadata: string;
   readonly topics: readonly TopicView[];
   /** Its table needs all partitions to be read by one member. */
   readonly singleReader?: boolean;
-  /** The generation that it comes from, if it had partitions in that. */
+  /** The last generation that it was in, if it had partitions then. */
   readonly ownedIn?: number;
 }
 
@@ -29,7 +30,7 @@ export interface AssignedLog extends LogId {
   readonly isNew: boolean;
 }
 
-export interface Share {
+export interface GroupAssignment {
   readonly logs: readonly AssignedLog[];
   readonly peers: readonly string[];
   /** Topics that nobody reads, because the single reader does not name them. */
@@ -37,44 +38,44 @@ export interface Share {
 }
 
 /** The standard fields are for Kafka's tools, and keep the broker from expiring these topics' commits. */
-export function encodeApplication(application: Application): Buffer {
-  const topics = application.topics.map(({ name }) => name);
-  return MemberMetadata.encode({ version: 0, topics, userData: Buffer.from(JSON.stringify(application)) });
+export function encodeSubscription({ metadata, ...rest }: MemberSubscription): Buffer {
+  const topics = rest.topics.map(({ name }) => name);
+  // `badge` is this version of the protocol's name for the metadata.
+  const userData = Buffer.from(JSON.stringify({ badge: metadata, ...rest }));
+  return MemberMetadata.encode({ version: 0, topics, userData });
 }
 
-export function decodeApplication(bytes: Buffer): Application {
-  return JSON.parse(String(MemberMetadata.decode(bytes)?.userData));
+export function decodeSubscription(bytes: Buffer): MemberSubscription {
+  const { badge: metadata, ...rest } = JSON.parse(String(MemberMetadata.decode(bytes)?.userData));
+  return { metadata, ...rest };
 }
 
-export function encodeShare(share: Share): Buffer {
-  const assignment = Object.fromEntries(
-    byTopic(share.logs).map(({ topic, partitions }) => [topic, partitions.map(({ partition }) => partition)]),
-  );
-  return MemberAssignment.encode({ version: 0, assignment, userData: Buffer.from(JSON.stringify(share)) });
+export function encodeAssignment(assignment: GroupAssignment): Buffer {
+  const topics = byTopic(assignment.logs).map(({ topic, partitions }) => [
+    topic,
+    partitions.map((log) => log.partition),
+  ]);
+  const userData = Buffer.from(JSON.stringify(assignment));
+  return MemberAssignment.encode({ version: 0, assignment: Object.fromEntries(topics), userData });
 }
 
-export function decodeShare(bytes: Buffer): Share {
+export function decodeAssignment(bytes: Buffer): GroupAssignment {
   const decoded = MemberAssignment.decode(bytes);
   if (!decoded)
-    throw new BridgeError('KAFKA_NO_SHARE', "The group's leader left this member out", { retry: true });
+    throw new BridgeError('KAFKA_NOT_ASSIGNED', "The group's leader left this member out", { retry: true });
   return JSON.parse(String(decoded.userData));
 }
 
-/** Gives every partition that any member knows of to the least busy member that reads its topic, or to the single reader. */
-export function divide(applications: readonly Application[]): Share[] {
-  const peers = applications.map(({ badge }) => badge);
+/** Gives every known partition to the least busy member that reads its topic, or to the single reader. */
+export function assignPartitions(subscriptions: readonly MemberSubscription[]): GroupAssignment[] {
+  const peers = subscriptions.map(({ metadata }) => metadata);
   const unread: string[] = [];
-  const shares = applications.map(() => ({ logs: [] as AssignedLog[], peers, unread }));
-  const onlyLogs = shares[singleReaderOf(applications)]?.logs;
-  const readersByTopic = new Map<string, { view: TopicView; logs: AssignedLog[] }[]>();
-  for (const [member, { topics }] of applications.entries()) {
-    for (const view of topics) {
-      readersByTopic.set(view.name, [
-        ...(readersByTopic.get(view.name) ?? []),
-        { view, logs: shares[member].logs },
-      ]);
-    }
-  }
+  const assignments = subscriptions.map(() => ({ logs: [] as AssignedLog[], peers, unread }));
+  const onlyLogs = assignments[singleReaderOf(subscriptions)]?.logs;
+  const allReaders = subscriptions.flatMap(({ topics }, member) =>
+    topics.map((view) => ({ view, logs: assignments[member].logs })),
+  );
+  const readersByTopic = groupBy(allReaders, ({ view }) => view.name);
   // Topics with few readers leave no choice, so they go first and the others even things out.
   for (const [topic, readers] of [...readersByTopic].sort(([, a], [, b]) => a.length - b.length)) {
     const candidates = onlyLogs ? readers.filter(({ logs }) => logs === onlyLogs) : readers;
@@ -91,14 +92,14 @@ export function divide(applications: readonly Application[]): Share[] {
       logs.push({ topic, partition, isNew: partition >= preexisting });
     }
   }
-  return shares;
+  return assignments;
 }
 
 /** The member with the most topics and, among those, the one that read last. -1 if all may read. */
-function singleReaderOf(applications: readonly Application[]): number {
-  if (!applications.some(({ singleReader }) => singleReader)) return -1;
-  const [best] = applications.toSorted(
+function singleReaderOf(subscriptions: readonly MemberSubscription[]): number {
+  if (!subscriptions.some(({ singleReader }) => singleReader)) return -1;
+  const [best] = subscriptions.toSorted(
     (a, b) => b.topics.length - a.topics.length || (b.ownedIn ?? -1) - (a.ownedIn ?? -1),
   );
-  return applications.indexOf(best);
+  return subscriptions.indexOf(best);
 }

@@ -4,33 +4,42 @@ import { errorName } from '../client/kafkajs.ts';
 import type { Link } from '../client/link.ts';
 import { inOrderOf } from '../client/offsets.ts';
 import { byTopic } from '../client/wire.ts';
-import type { Address } from '../options.ts';
+import type { BrokerAddress } from '../options.ts';
 
-const PATIENCE_MS = 3000;
+const RETRY_MS = 3000;
 const MOVING = ['GROUP_LOAD_IN_PROGRESS', 'GROUP_COORDINATOR_NOT_AVAILABLE', 'NOT_COORDINATOR_FOR_GROUP'];
+
+function mayHaveMoved(error: unknown): boolean {
+  return (
+    (error instanceof BridgeError && error.code === 'KAFKA_UNREACHABLE') ||
+    MOVING.includes(errorName(error) ?? '')
+  );
+}
 
 /** The broker that runs a group, wherever it moves. */
 export class Coordinator {
-  readonly groupId: string;
-  private readonly cluster: Cluster;
-  private address: Address | undefined;
+  private address: BrokerAddress | undefined;
   private link: Link | undefined;
 
-  constructor(cluster: Cluster, groupId: string) {
-    this.cluster = cluster;
-    this.groupId = groupId;
-  }
+  constructor(
+    readonly cluster: Cluster,
+    readonly groupId: string,
+  ) {}
 
   /** Gives up at once when no broker at all answers. */
-  async ask<Result>(request: (link: Link) => Promise<Result>, patienceMs = PATIENCE_MS): Promise<Result> {
-    const mayPass = (error: unknown): boolean => {
-      const isUnreachable = error instanceof BridgeError && error.code === 'KAFKA_UNREACHABLE';
-      if (!isUnreachable && !MOVING.includes(errorName(error) ?? '')) return false;
-      this.address = undefined;
-      return !this.cluster.isDown;
+  async ask<Result>(request: (link: Link) => Promise<Result>, retryMs = RETRY_MS): Promise<Result> {
+    const attempt = async (): Promise<Result> => {
+      try {
+        return await request(await this.connect());
+      } catch (error) {
+        if (mayHaveMoved(error)) this.address = undefined;
+        throw error;
+      }
     };
     try {
-      return await this.cluster.persist(patienceMs, async () => request(await this.connect()), mayPass);
+      return await this.cluster.retry(attempt, retryMs, (error) => {
+        if (!mayHaveMoved(error) || this.cluster.isDown) throw error;
+      });
     } catch (cause) {
       if (!MOVING.includes(errorName(cause) ?? '')) throw cause;
       const problem = `Kafka has no coordinator for group "${this.groupId}" yet; if that lasts, check that offsets.topic.replication.factor is no more than the number of brokers`;
@@ -38,8 +47,8 @@ export class Coordinator {
     }
   }
 
-  /** Ends a request that the broker is holding, and with it any wait behind it. */
-  hangUp(): void {
+  /** Closes the connection, since a request that the broker holds would block all later ones. */
+  disconnect(): void {
     this.link?.close(new BridgeError('KAFKA_HUNG_UP', 'The request was given up', { retry: true }));
   }
 

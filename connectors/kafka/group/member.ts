@@ -2,12 +2,12 @@ import { BridgeError } from '../../../src/plugin.ts';
 import { explainRefusal } from '../client/diagnosis.ts';
 import { errorName, errorOfCode } from '../client/kafkajs.ts';
 import {
-  type Application,
-  decodeApplication,
-  decodeShare,
-  divide,
-  encodeApplication,
-  encodeShare,
+  assignPartitions,
+  decodeAssignment,
+  decodeSubscription,
+  encodeAssignment,
+  encodeSubscription,
+  type MemberSubscription,
   PROTOCOL,
 } from './assignor.ts';
 import type { Coordinator } from './coordinator.ts';
@@ -17,20 +17,21 @@ import { Generation } from './generation.ts';
 const REBALANCE_TIMEOUT_MS = 30_000;
 const JOIN_AGAIN = ['MEMBER_ID_REQUIRED', 'UNKNOWN_MEMBER_ID', 'REBALANCE_IN_PROGRESS', 'ILLEGAL_GENERATION'];
 
-/** This process in the group. It outlives connections, so that it never has to wait for its own ghost to expire. */
-export class Member {
-  private readonly sessionTimeoutMs: number;
+/** This process in the group. It keeps its id across connections, or the group would wait for the old id to expire. */
+export class GroupMembership {
   private id = '';
   private ownedIn: number | undefined;
 
-  constructor(sessionTimeoutMs: number) {
-    this.sessionTimeoutMs = sessionTimeoutMs;
-  }
+  constructor(private readonly sessionTimeoutMs: number) {}
 
-  async join(coordinator: Coordinator, apply: () => Application, signal: AbortSignal): Promise<Generation> {
+  async join(
+    coordinator: Coordinator,
+    subscribe: () => MemberSubscription,
+    signal: AbortSignal,
+  ): Promise<Generation> {
     for (;;) {
       try {
-        return await this.tryToJoin(coordinator, { ...apply(), ownedIn: this.ownedIn }, signal);
+        return await this.tryToJoin(coordinator, { ...subscribe(), ownedIn: this.ownedIn }, signal);
       } catch (cause) {
         const name = errorName(cause) ?? '';
         if (name === 'UNKNOWN_MEMBER_ID') this.id = '';
@@ -47,14 +48,14 @@ export class Member {
   async leave(coordinator: Coordinator): Promise<void> {
     const memberId = this.id;
     if (!memberId) return;
-    coordinator.hangUp();
+    coordinator.disconnect();
     await coordinator.ask((link) => link.send('LeaveGroup', { groupId: coordinator.groupId, memberId }), 0);
     this.id = '';
   }
 
   private async tryToJoin(
     coordinator: Coordinator,
-    application: Application,
+    subscription: MemberSubscription,
     signal: AbortSignal,
   ): Promise<Generation> {
     const { groupId } = coordinator;
@@ -69,7 +70,7 @@ export class Member {
           sessionTimeout: this.sessionTimeoutMs,
           rebalanceTimeout: REBALANCE_TIMEOUT_MS,
           protocolType: 'consumer',
-          groupProtocols: [{ name: PROTOCOL, metadata: encodeApplication(application) }],
+          groupProtocols: [{ name: PROTOCOL, metadata: encodeSubscription(subscription) }],
         },
         { unchecked: true, waitMs },
       );
@@ -79,17 +80,20 @@ export class Member {
     });
     // The same order each time moves fewer partitions.
     members.sort((a, b) => a.memberId.localeCompare(b.memberId));
-    const groupAssignment = divide(
-      members.map(({ memberMetadata }) => decodeApplication(memberMetadata)),
-    ).map((share, index) => ({ memberId: members[index].memberId, memberAssignment: encodeShare(share) }));
+    const groupAssignment = assignPartitions(
+      members.map(({ memberMetadata }) => decodeSubscription(memberMetadata)),
+    ).map((assignment, index) => ({
+      memberId: members[index].memberId,
+      memberAssignment: encodeAssignment(assignment),
+    }));
     const syncSentAt = performance.now();
     const { memberAssignment } = await coordinator.ask((link) =>
       link.send('SyncGroup', { groupId, generationId, memberId, groupAssignment }, { waitMs }),
     );
     signal.throwIfAborted();
-    const seat = { groupId, memberId, groupGenerationId: generationId };
-    const share = decodeShare(memberAssignment);
-    this.ownedIn = share.logs.length > 0 ? generationId : undefined;
-    return new Generation(coordinator, seat, share, this.sessionTimeoutMs, syncSentAt);
+    const group = { groupId, memberId, groupGenerationId: generationId };
+    const assignment = decodeAssignment(memberAssignment);
+    this.ownedIn = assignment.logs.length > 0 ? generationId : undefined;
+    return new Generation(coordinator, group, assignment, this.sessionTimeoutMs, syncSentAt);
   }
 }

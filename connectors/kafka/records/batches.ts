@@ -7,27 +7,25 @@ const CURRENT_MAGIC = 2;
 /** The four bytes that take a CRC-32C register from zero to its starting value, all ones. */
 const RESTART_CRC = 0x641f6454;
 
-export type Flaw = 'damaged' | 'old format';
+export type BatchDefect = 'damaged' | 'old format';
 
 /** The whole and sound record batches at the start of one partition's part of a fetch. */
 export class Batches {
-  readonly bytes: Buffer;
   readonly view: DataView;
   /** Where each batch begins, and last where the last one ends. */
   readonly starts: number[] = [0];
   readonly baseOffsets: Position[] = [];
   /** What is wrong with the batch after them, unless it is merely cut short. */
-  flaw: Flaw | undefined;
+  defect: BatchDefect | undefined;
   private lastChecksum = 0;
 
   /** Overwrites the fields before each batch's attributes. */
-  constructor(bytes: Buffer) {
-    this.bytes = bytes;
+  constructor(readonly bytes: Buffer) {
     this.view = viewOf(bytes);
     this.index();
     if (this.count > 0 && !this.matches(0, this.count - 1)) {
       this.baseOffsets.length = this.baseOffsets.findIndex((_, batch) => !this.matches(batch, batch));
-      this.flaw = 'damaged';
+      this.defect = 'damaged';
     }
   }
 
@@ -59,14 +57,14 @@ export class Batches {
       const end = at + layout.LEADER_EPOCH + view.getInt32(at + layout.LENGTH);
       const magic = view.getInt8(at + layout.MAGIC);
       if (magic !== CURRENT_MAGIC || end < at + layout.RECORDS) {
-        this.flaw = magic === 0 || magic === 1 ? 'old format' : 'damaged';
+        this.defect = magic === 0 || magic === 1 ? 'old format' : 'damaged';
         break;
       }
       if (end > length) break;
       const checksum = view.getInt32(at + layout.CHECKSUM);
       baseOffsets.push(int64At(view, at + layout.BASE_OFFSET));
       starts.push(end);
-      this.bridge(at, previousChecksum);
+      this.chainChecksums(at, previousChecksum);
       previousChecksum = checksum;
       at = end;
     }
@@ -78,7 +76,7 @@ export class Batches {
    * two checked ranges become the register that a sound batch leaves (which clears it), zeros (which keep it
    * clear) and RESTART_CRC. The run then ends on the last batch's checksum, unless damage is carried along.
    */
-  private bridge(at: number, previousChecksum: number): void {
+  private chainChecksums(at: number, previousChecksum: number): void {
     const { view } = this;
     view.setInt32(at, ~previousChecksum, true);
     view.setFloat64(at + 4, 0);
@@ -88,7 +86,7 @@ export class Batches {
 
   private matches(first: number, last: number): boolean {
     const run = this.bytes.subarray(this.starts[first] + layout.ATTRIBUTES, this.starts[last + 1]);
-    // Every checksum but the last has been moved into the bridge that follows its batch.
+    // Every checksum but the last has been moved to the start of the next batch, by `chainChecksums`.
     const checksum =
       last + 1 === this.count ? this.lastChecksum : ~this.view.getInt32(this.starts[last + 1], true);
     return (crc32c(run) | 0) === checksum;

@@ -7,7 +7,7 @@ import {
   type Position,
 } from '../../../src/plugin.ts';
 import { int64At, logName } from '../client/wire.ts';
-import { Batches, type Flaw } from './batches.ts';
+import { type BatchDefect, Batches } from './batches.ts';
 import { expandRecords } from './compression.ts';
 import * as layout from './layout.ts';
 import { RecordView } from './record.ts';
@@ -27,11 +27,10 @@ export interface Fetched {
 }
 
 /** After `refused` or `more`, `read` goes on from the very record at which it stopped. */
-export type Outcome = 'done' | 'refused' | 'more';
+export type ReadOutcome = 'done' | 'refused' | 'more';
 
 /** Offers the committed records of fetched batches to a stream. */
-export class RecordReader {
-  private readonly maxBatchBytes: number;
+export class BatchReader {
   private readonly record = new RecordView();
   private batches = new Batches(Buffer.alloc(0));
   private aborted = new AbortedProducers([]);
@@ -45,9 +44,7 @@ export class RecordReader {
   /** Why the rest of the current batch cannot be read. */
   private problem: string | undefined;
 
-  constructor(maxBatchBytes: number) {
-    this.maxBatchBytes = maxBatchBytes;
-  }
+  constructor(private readonly maxBatchBytes: number) {}
 
   begin({ log, from, batches, aborted, received }: Fetched): void {
     const { record } = this;
@@ -61,10 +58,10 @@ export class RecordReader {
     this.batch = -1;
     this.problem = undefined;
     this.recordsLeft = this.at = this.end = 0;
-    if (batches.count === 0 && batches.flaw) throw flawError(batches.flaw, log, from);
+    if (batches.count === 0 && batches.defect) throw defectError(batches.defect, log, from);
   }
 
-  read(stream: LogStream): Outcome {
+  read(stream: LogStream): ReadOutcome {
     const { record, batches, from } = this;
     for (let bytesRead = 0; bytesRead < BYTES_PER_TURN; ) {
       if (this.recordsLeft <= 0) {
@@ -157,7 +154,7 @@ export class RecordReader {
     return true;
   }
 
-  private finish(stream: LogStream): Outcome {
+  private finish(stream: LogStream): ReadOutcome {
     return stream.next >= this.offsetAfter || stream.advance(this.offsetAfter) ? 'done' : 'refused';
   }
 }
@@ -168,8 +165,8 @@ function batchName(log: LogId, offset: Position): string {
   return `The record batch at offset ${offset} of Kafka partition ${logName(log)}`;
 }
 
-function flawError(flaw: Flaw, log: LogId, offset: Position): BridgeError {
-  if (flaw === 'old format') {
+function defectError(defect: BatchDefect, log: LogId, offset: Position): BridgeError {
+  if (defect === 'old format') {
     const problem = `${batchName(log, offset)} is in the format of Kafka 0.10 or older; set source.start to a later time`;
     return new BridgeError('KAFKA_OLD_FORMAT', problem, { retry: false });
   }

@@ -30,7 +30,7 @@ export class RecordingIntake {
   drainGate = Promise.resolve();
   private wakers = [];
 
-  constructor(private readonly name = 'badge') {}
+  constructor(private readonly name = 'member') {}
 
   get values() {
     return this.messages.map(({ value }) => textOf(value));

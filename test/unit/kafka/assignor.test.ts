@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { divide } from '../../../connectors/kafka/group/assignor.ts';
+import { assignPartitions } from '../../../connectors/kafka/group/assignor.ts';
 
 const view = (name, partitions, preexisting = partitions) => ({ name, id: '', partitions, preexisting });
 
@@ -8,7 +8,9 @@ it('gives every partition that any member knows to exactly one member that reads
   const topic = fc.tuple(fc.constantFrom('a', 'b', 'c'), fc.integer({ min: 1, max: 9 }));
   const members = fc.array(fc.uniqueArray(topic, { selector: ([name]) => name }), { minLength: 1 });
   const property = fc.property(members, (lists) => {
-    const shares = divide(lists.map((list) => ({ badge: '', topics: list.map((pair) => view(...pair)) })));
+    const shares = assignPartitions(
+      lists.map((list) => ({ metadata: '', topics: list.map((pair) => view(...pair)) })),
+    );
     const known = lists.flat().flatMap(([name, count]) => Array.from({ length: count }, (_, n) => name + n));
     const given = shares.flatMap(({ logs }) => logs.map(({ topic, partition }) => topic + partition));
     expect(given.toSorted()).toEqual([...new Set(known)].toSorted());
@@ -20,14 +22,14 @@ it('gives every partition that any member knows to exactly one member that reads
 });
 
 it('evens out the load across topics', () => {
-  const member = { badge: '', topics: ['a', 'b', 'c', 'd'].map((name) => view(name, 1)) };
-  expect(divide([member, member]).map(({ logs }) => logs.length)).toEqual([2, 2]);
+  const member = { metadata: '', topics: ['a', 'b', 'c', 'd'].map((name) => view(name, 1)) };
+  expect(assignPartitions([member, member]).map(({ logs }) => logs.length)).toEqual([2, 2]);
 });
 
 it('tells a younger member that its partition appeared while an older one was running', () => {
-  const [older, younger] = divide([
-    { badge: 'old', topics: [view('a', 2, 1)] },
-    { badge: 'young', topics: [view('a', 2)] },
+  const [older, younger] = assignPartitions([
+    { metadata: 'old', topics: [view('a', 2, 1)] },
+    { metadata: 'young', topics: [view('a', 2)] },
   ]);
   expect(older.logs).toEqual([{ topic: 'a', partition: 0, isNew: false }]);
   expect(younger).toMatchObject({
@@ -38,14 +40,17 @@ it('tells a younger member that its partition appeared while an older one was ru
 
 it('gives a single reader every partition, and keeps the one that read last', () => {
   const member = (ownedIn, names = ['a', 'b']) => ({
-    badge: '',
+    metadata: '',
     singleReader: true,
     ownedIn,
     topics: names.map((name) => view(name, 2)),
   });
-  const counts = (...members) => divide(members).map(({ logs }) => logs.length);
+  const counts = (...members) => assignPartitions(members).map(({ logs }) => logs.length);
   expect(counts(member(), member())).toEqual([4, 0]);
   expect(counts(member(), member(3), member(2))).toEqual([0, 4, 0]);
   expect(counts(member(3, ['a']), member())).toEqual([0, 4]);
-  expect(divide([member(3, ['a']), member(undefined, ['b'])])[1]).toMatchObject({ logs: [], unread: ['b'] });
+  expect(assignPartitions([member(3, ['a']), member(undefined, ['b'])])[1]).toMatchObject({
+    logs: [],
+    unread: ['b'],
+  });
 });

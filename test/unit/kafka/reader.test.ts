@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { Batches } from '../../../connectors/kafka/records/batches.ts';
-import { RecordReader } from '../../../connectors/kafka/records/reader.ts';
+import { BatchReader } from '../../../connectors/kafka/records/reader.ts';
 import { COMPRESSIONS, writeBatch, writeRecord } from './batch-writer.ts';
 
 const SEEDED = { seed: 20240305, numRuns: 200 };
@@ -43,14 +43,14 @@ function read(bytes, { from = 0, aborted = [], maxBytes = 2 ** 24, refuses = (_c
       return true;
     },
   };
-  const reader = new RecordReader(maxBytes);
+  const reader = new BatchReader(maxBytes);
   const batches = new Batches(Buffer.from(bytes));
   reader.begin({ log, from, batches, aborted, received: 0 });
   while (reader.read(stream) !== 'done');
   return {
     seen,
     next: stream.next,
-    flaw: batches.flaw,
+    defect: batches.defect,
     rejected: rejected.length > 0 ? rejected : undefined,
   };
 }
@@ -157,7 +157,7 @@ describe('the record reader', () => {
       expect(read(bytes, { from, aborted })).toEqual({
         seen: whole.flatMap(({ messages }) => messages),
         next: whole.at(-1)?.next ?? from,
-        flaw: undefined,
+        defect: undefined,
       });
     });
     fc.assert(property, SEEDED);
@@ -182,7 +182,7 @@ describe('the record reader', () => {
         expect(read(bytesOf(batches), { from: batches[0].baseOffset, aborted })).toEqual({
           seen: batches.slice(0, index).flatMap(({ messages }) => messages),
           next: batches[index - 1].next,
-          flaw: 'damaged',
+          defect: 'damaged',
         });
       },
     );

@@ -32,8 +32,7 @@ it('reads a response into the given buffer however it is split, or into a larger
 });
 
 it('lends no more than the budget, reuses what comes back, and counts a response that outgrew its buffer', async () => {
-  const buffers = new ReceiveBuffers(6000);
-  buffers.divideAmong(3);
+  const buffers = new ReceiveBuffers(6000, 3);
   const leases = [];
   for (let asked = 0; asked < 8; asked++) buffers.take().then((lease) => leases.push(lease));
   await sleep(0);

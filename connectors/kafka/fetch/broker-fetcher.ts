@@ -5,9 +5,15 @@ import type { Link } from '../client/link.ts';
 import { logName } from '../client/wire.ts';
 import { Batches } from '../records/batches.ts';
 import type { Fetched } from '../records/reader.ts';
-import type { Lease, ReceiveBuffers } from './buffers.ts';
-import type { Cursor } from './cursor.ts';
-import { type Answer, type Ask, fetchRequest, readFetchResponse, responseOverhead } from './protocol.ts';
+import type { BufferLease, ReceiveBuffers } from './buffers.ts';
+import type { PartitionState } from './partition-state.ts';
+import {
+  type FetchPosition,
+  fetchRequest,
+  type PartitionData,
+  readFetchResponse,
+  responseOverhead,
+} from './protocol.ts';
 
 /**
  * How long the broker holds a fetch that finds nothing. A message ends the wait at once, but a stream that
@@ -16,42 +22,40 @@ import { type Answer, type Ask, fetchRequest, readFetchResponse, responseOverhea
 const SHORTEST_WAIT_MS = 50;
 const LONGEST_WAIT_MS = 500;
 
-interface CursorAsk extends Ask {
-  readonly cursor: Cursor;
-  readonly epoch: number;
+interface PartitionRequest extends FetchPosition {
+  readonly state: PartitionState;
+  readonly seeks: number;
 }
 
-export interface Part extends Omit<Fetched, 'log'>, CursorAsk {
+export interface FetchedPartition extends Omit<Fetched, 'log'>, PartitionRequest {
   readonly isOutOfRange: boolean;
 }
 
 /** A response, whose parts are good until the lease is released. */
-export interface Delivery {
-  readonly parts: readonly Part[];
-  readonly lease: Lease;
+export interface CompletedFetch {
+  readonly parts: readonly FetchedPartition[];
+  readonly lease: BufferLease;
 }
 
-export interface LaneEvents {
-  delivered(delivery: Delivery): void;
+export interface FetchEvents {
+  fetched(fetch: CompletedFetch): void;
   /** These partitions are no longer fetched. */
-  failed(error: unknown, cursors: readonly Cursor[]): void;
+  failed(error: unknown, partitions: readonly PartitionState[]): void;
 }
 
 /** Fetches from one broker, again and again, as far ahead as the receive buffers allow. */
-export class Lane {
+export class BrokerFetcher {
   /** In the order in which they are asked for. One that got records goes to the back, so all get their turn. */
-  readonly cursors = new Set<Cursor>();
-  private readonly link: Link;
-  private readonly buffers: ReceiveBuffers;
-  private readonly events: LaneEvents;
+  readonly partitions = new Set<PartitionState>();
   private waitMs = SHORTEST_WAIT_MS;
   private throttleMs = 0;
   private stopped = false;
 
-  constructor(link: Link, buffers: ReceiveBuffers, events: LaneEvents) {
-    this.link = link;
-    this.buffers = buffers;
-    this.events = events;
+  constructor(
+    private readonly link: Link,
+    private readonly buffers: ReceiveBuffers,
+    private readonly events: FetchEvents,
+  ) {
     void this.run();
   }
 
@@ -61,7 +65,7 @@ export class Lane {
 
   stop(): void {
     this.stopped = true;
-    this.cursors.clear();
+    this.partitions.clear();
     this.link.close();
   }
 
@@ -71,25 +75,25 @@ export class Lane {
       try {
         const parts = await this.fetch(lease);
         this.waitMs = parts.length > 0 ? SHORTEST_WAIT_MS : Math.min(2 * this.waitMs, LONGEST_WAIT_MS);
-        this.events.delivered({ parts, lease });
-        if (this.cursors.size === 0) this.stop();
+        this.events.fetched({ parts, lease });
+        if (this.partitions.size === 0) this.stop();
       } catch (error) {
-        const cursors = [...this.cursors];
+        const partitions = [...this.partitions];
         this.stop();
         lease.release();
-        if (cursors.length > 0) this.events.failed(error, cursors);
+        if (partitions.length > 0) this.events.failed(error, partitions);
       }
     }
   }
 
-  private async fetch({ buffer, charge }: Lease): Promise<Part[]> {
+  private async fetch({ buffer, charge }: BufferLease): Promise<FetchedPartition[]> {
     await this.link.ready;
-    const asks = Array.from(this.cursors, (cursor) => {
-      return { cursor, log: cursor.log, from: cursor.fetchFrom, epoch: cursor.epoch };
+    const positions = Array.from(this.partitions, (state) => {
+      return { state, log: state.log, from: state.fetchFrom, seeks: state.seeks };
     });
     const request = fetchRequest(
-      asks,
-      Math.max(buffer.length - responseOverhead(asks), buffer.length >> 1),
+      positions,
+      Math.max(buffer.length - responseOverhead(positions), buffer.length >> 1),
       this.waitMs,
     );
     if (!this.link.supports(request)) {
@@ -102,31 +106,37 @@ export class Lane {
     const { throttleMs, errorCode, answers } = readFetchResponse(bytes);
     if (errorCode !== 0) throw explainRefusal(errorOfCode(errorCode));
     this.throttleMs = throttleMs;
-    const asksByName = new Map(asks.map((ask) => [logName(ask.log), ask]));
+    const positionsByName = new Map(positions.map((position) => [logName(position.log), position]));
     const received = Date.now();
-    return answers.flatMap((answer) => this.accept(answer, asksByName.get(logName(answer)), received) ?? []);
+    return answers.flatMap(
+      (answer) => this.accept(answer, positionsByName.get(logName(answer)), received) ?? [],
+    );
   }
 
-  private accept(answer: Answer, ask: CursorAsk | undefined, received: number): Part | undefined {
-    if (!ask || !this.cursors.has(ask.cursor)) return undefined;
-    const { cursor } = ask;
-    if (ask.epoch !== cursor.epoch || ask.from !== cursor.fetchFrom) return undefined;
+  private accept(
+    answer: PartitionData,
+    position: PartitionRequest | undefined,
+    received: number,
+  ): FetchedPartition | undefined {
+    if (!position || !this.partitions.has(position.state)) return undefined;
+    const { state } = position;
+    if (position.seeks !== state.seeks || position.from !== state.fetchFrom) return undefined;
     const error = answer.errorCode === 0 ? undefined : errorOfCode(answer.errorCode);
     const isOutOfRange = errorName(error) === 'OFFSET_OUT_OF_RANGE';
-    if (error) this.cursors.delete(cursor);
-    else cursor.stream.reportEnd(answer.stableEnd);
+    if (error) this.partitions.delete(state);
+    else state.stream.reportEnd(answer.stableEnd);
     if (error && !isOutOfRange) {
-      this.events.failed(explainRefusal(error, answer.topic), [cursor]);
+      this.events.failed(explainRefusal(error, answer.topic), [state]);
       return undefined;
     }
-    cursor.failure = undefined;
+    state.failure = undefined;
     if (answer.records.length === 0 && !isOutOfRange) return undefined;
     const batches = new Batches(answer.records);
     if (batches.count > 0) {
-      cursor.fetchFrom = Math.max(cursor.fetchFrom, batches.offsetAfter(batches.count - 1));
-      this.cursors.delete(cursor);
-      this.cursors.add(cursor);
+      state.fetchFrom = Math.max(state.fetchFrom, batches.offsetAfter(batches.count - 1));
+      this.partitions.delete(state);
+      this.partitions.add(state);
     }
-    return { ...ask, batches, aborted: answer.aborted, received, isOutOfRange };
+    return { ...position, batches, aborted: answer.aborted, received, isOutOfRange };
   }
 }

@@ -1,4 +1,4 @@
-import type { LogId, Position, SourceContext } from '../../src/plugin.ts';
+import type { Log, LogId, Position, SourceContext } from '../../src/plugin.ts';
 import { Cluster } from './client/cluster.ts';
 import type { LinkSettings } from './client/link.ts';
 import { earliestOffsets, endOffsets, offsetsAt } from './client/offsets.ts';
@@ -7,18 +7,21 @@ import type { FetchSettings } from './fetch/fetcher.ts';
 import type { KafkaOptions } from './options.ts';
 
 /** What follows from a source's options, for running, peeking and inspecting alike. */
-export class Setup {
-  readonly options: KafkaOptions;
+export class KafkaSettings {
   readonly singleReader: boolean;
+  readonly log: Log;
   readonly fetching: FetchSettings;
   private readonly linking: LinkSettings;
   /** A duration ago counts from here, so that every partition begins at the same time. */
   private readonly start: 'earliest' | 'latest' | number;
 
-  constructor(options: KafkaOptions, { tableKind, singleReader, bufferBytes, log }: SourceContext) {
-    this.options = options;
+  constructor(
+    readonly options: KafkaOptions,
+    { tableKind, singleReader, bufferBytes, log }: SourceContext,
+  ) {
     this.singleReader = singleReader;
-    this.fetching = { bufferBytes, maxBatchBytes: options.max_batch_bytes, log };
+    this.log = log;
+    this.fetching = { bufferBytes, maxBatchBytes: options.max_batch_bytes };
     this.linking = {
       clientId: options.client_id,
       tls: options.tls,
