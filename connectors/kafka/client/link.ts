@@ -31,9 +31,10 @@ export class Link {
   ) {
     this.wire = new BrokerSocket(address, settings.tls);
     this.wire.socket.on('error', (error) => this.close(error));
-    this.wire.socket.on('end', () =>
-      this.close(Object.assign(new Error('the connection was closed'), { code: 'ECONNRESET' })),
-    );
+    this.wire.socket.on('end', () => {
+      // During a TLS handshake, Node follows this with an error that says more.
+      if (this.stage !== 'connecting') this.close(new Error('the connection was closed'));
+    });
     this.wire.onActivity = (): void => {
       for (const timer of this.calls.keys()) timer.refresh();
     };
