@@ -31,10 +31,10 @@ const FILE_BYTES: number = 8 * 2 ** 20;
 const LOCK_TIMEOUT_MS: number = 60_000;
 
 /** Of several letters with one position, the first stays. */
-function byPosition(encoded: readonly Buffer[]): Bodies {
+function byPosition(encoded: readonly Buffer[], positionOf: (body: Buffer, index: number) => string): Bodies {
   const bodies: Bodies = new Map();
-  for (const body of encoded) {
-    const position = readPosition(body);
+  for (const [index, body] of encoded.entries()) {
+    const position = positionOf(body, index);
     if (!bodies.has(position)) bodies.set(position, body);
   }
   return bodies;
@@ -61,15 +61,15 @@ export class DeadLetters {
   /** Resolves once the letters are on disk. A position is stored only once. */
   async store(letters: readonly DeadLetter[]): Promise<void> {
     if (letters.length === 0) return;
-    const bodies = byPosition(encodeLetters(letters));
-    const ranges = new PositionRanges().add(bodies.keys());
+    const bodies = byPosition(encodeLetters(letters), (_, index) => letters[index].position);
+    const ranges = new PositionRanges(bodies.keys());
     await this.mutex.run(async () => {
       await this.refreshIndex();
       const overlapping = [...this.index.values()].filter((file) => ranges.overlaps(file.ranges));
       // A letter counts as stored only if no rewrite is dropping it, and if a writer that died has not left it unsynced.
       for (const { name } of overlapping)
         await this.withLock(() => this.dropStored(bodies, name).then(() => this.files.sync(name)));
-      if (bodies.size > 0) await this.append(bodies);
+      if (bodies.size > 0) await this.append([...bodies.values()], ranges);
     });
   }
 
@@ -77,8 +77,8 @@ export class DeadLetters {
   async *list(): AsyncIterable<DeadLetter> {
     const listed = new Map<string, PositionRanges>();
     for (const name of await this.files.names()) {
-      const bodies = byPosition(await this.files.read(name));
-      const ranges = new PositionRanges().add(bodies.keys());
+      const bodies = byPosition(await this.files.read(name), readPosition);
+      const ranges = new PositionRanges(bodies.keys());
       // A write that raced with `retire`, or with another replica, can leave a letter in two files.
       for (const [earlier, earlierRanges] of listed)
         if (ranges.overlaps(earlierRanges)) await this.dropStored(bodies, earlier);
@@ -107,8 +107,7 @@ export class DeadLetters {
     for (const body of await this.files.read(name)) bodies.delete(readPosition(body));
   }
 
-  private async append(bodies: Bodies): Promise<void> {
-    const encoded = [...bodies.values()];
+  private async append(encoded: readonly Buffer[], ranges: PositionRanges): Promise<void> {
     const bytes = sizeOf(encoded) + encoded.length * HEAD_BYTES;
     this.requireRoom(bytes);
     if (this.own && this.own.size > 0 && this.own.size + bytes > FILE_BYTES) this.own = undefined;
@@ -118,7 +117,7 @@ export class DeadLetters {
       const size = await this.files.append(this.own.name, this.own.size, encoded);
       if (size === undefined) continue;
       this.own.size = size;
-      this.own.ranges.add(bodies.keys());
+      this.own.ranges.merge(ranges);
       return;
     }
   }
@@ -143,7 +142,7 @@ export class DeadLetters {
         file = {
           name,
           size,
-          ranges: new PositionRanges().add((await this.files.read(name)).map(readPosition)),
+          ranges: new PositionRanges((await this.files.read(name)).map(readPosition)),
         };
       index.set(name, file);
     }
@@ -160,6 +159,9 @@ export class DeadLetters {
         if (!hasCode(error, 'DEAD_LETTERS_LOCKED')) throw error;
       },
     });
-    await task(lock).finally(() => lock.release());
+    // A lost lock shows as a missing file, and is the better explanation.
+    await task(lock)
+      .finally(() => lock.check())
+      .finally(() => lock.release());
   }
 }

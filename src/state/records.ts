@@ -1,7 +1,8 @@
 // The journal's segments and the dead letters are both files of checksummed records: a head, then a payload.
-import { crc32 } from 'node:zlib';
+import { crc32 } from '@node-rs/crc32';
 import { type Clock, randomId } from '../core/clock.ts';
 import { BridgeError } from '../core/errors.ts';
+import { sizeOf } from './disk.ts';
 
 export interface StoredFormat {
   /** For messages. */
@@ -31,6 +32,9 @@ const MAGIC: Buffer = Buffer.from('DHBJ');
 const At = { version: 4, size: 8, sequence: 12, time: 20, payloadSum: 32, headSum: 36, payload: 40 } as const;
 export const HEAD_BYTES: number = At.payload;
 
+const head: Buffer = Buffer.concat([MAGIC], HEAD_BYTES);
+const summedHead: Buffer = head.subarray(0, At.headSum);
+
 export function checkVersion({ name, code, version }: StoredFormat, found: number, path: string): void {
   if (found === version) return;
   const message = `${path} has ${name} format ${found}, and this bridge reads format ${version}; run the version that wrote it`;
@@ -54,22 +58,31 @@ export class RecordFile {
     this.nameSum = crc32(name);
   }
 
-  frame({ sequence, time, payload }: StoredRecord): Buffer[] {
-    const head = Buffer.allocUnsafe(HEAD_BYTES).fill(0);
-    MAGIC.copy(head);
-    head.writeUInt32LE(this.format.version, At.version);
-    head.writeUInt32LE(payload.length, At.size);
-    head.writeDoubleLE(sequence, At.sequence);
-    head.writeDoubleLE(time, At.time);
-    head.writeUInt32LE(crc32(payload), At.payloadSum);
-    head.writeUInt32LE(this.headSum(head, 0), At.headSum);
-    return [head, payload];
+  /** The payload is not copied, which suits a large one. */
+  frame(record: StoredRecord): Buffer[] {
+    return [Buffer.from(this.headOf(record)), record.payload];
+  }
+
+  /** Many small records in one buffer, without sequence numbers or times. */
+  frameAll(payloads: readonly Buffer[]): Buffer {
+    const bytes = Buffer.allocUnsafe(sizeOf(payloads) + payloads.length * HEAD_BYTES);
+    let at = 0;
+    for (const payload of payloads) {
+      bytes.set(this.headOf({ sequence: 0, time: 0, payload }), at);
+      bytes.set(payload, at + HEAD_BYTES);
+      at += HEAD_BYTES + payload.length;
+    }
+    return bytes;
   }
 
   /** Where the record that starts here claims to end, or undefined if its head is damaged. */
   recordEnd(bytes: Buffer, start: number): number | undefined {
     if (start + HEAD_BYTES > bytes.length) return undefined;
-    if (bytes.readUInt32LE(start + At.headSum) !== this.headSum(bytes, start)) return undefined;
+    if (
+      bytes.readUInt32LE(start + At.headSum) !==
+      crc32(bytes.subarray(start, start + At.headSum), this.nameSum)
+    )
+      return undefined;
     checkVersion(this.format, bytes.readUInt32LE(start + At.version), this.name);
     return start + HEAD_BYTES + bytes.readUInt32LE(start + At.size);
   }
@@ -95,7 +108,14 @@ export class RecordFile {
     return { records, end, damaged };
   }
 
-  private headSum(bytes: Buffer, start: number): number {
-    return crc32(bytes.subarray(start, start + At.headSum), this.nameSum);
+  /** Valid until the next call. */
+  private headOf({ sequence, time, payload }: StoredRecord): Buffer {
+    head.writeUInt32LE(this.format.version, At.version);
+    head.writeUInt32LE(payload.length, At.size);
+    head.writeDoubleLE(sequence, At.sequence);
+    head.writeDoubleLE(time, At.time);
+    head.writeUInt32LE(crc32(payload), At.payloadSum);
+    head.writeUInt32LE(crc32(summedHead, this.nameSum), At.headSum);
+    return head;
   }
 }

@@ -6,29 +6,27 @@ import { join } from 'node:path';
 import { crc32 } from 'node:zlib';
 import type { Log } from '../../core/log.ts';
 import { type Host, unless, writeAtomically } from '../disk.ts';
-import { checkVersion, newFileName, RecordFile, type StoredFormat } from '../records.ts';
+import { newFileName, RecordFile, type StoredFormat } from '../records.ts';
 
 export const LETTERS_FORMAT: StoredFormat = { name: 'dead-letter store', code: 'DEAD_LETTERS', version: 2 };
 
 const FILE_NAME: RegExp = /^\d+(-[0-9a-f]+)?(\.open)?\.letters$/;
-const V1_MAGIC: Buffer = Buffer.from('DHBRDEAD');
+const VERSION_1_NAME: RegExp = /^\d+\.letters$/;
+const VERSION_1_HEADER_BYTES: number = 12;
 
 function sealedName(name: string): string {
   return name.replace('.open.', '.');
 }
 
-function frame(name: string, bodies: readonly Buffer[]): Buffer {
-  const file = new RecordFile(LETTERS_FORMAT, sealedName(name));
-  return Buffer.concat(bodies.flatMap((payload) => file.frame({ sequence: 0, time: 0, payload })));
+function recordFile(name: string): RecordFile {
+  return new RecordFile(LETTERS_FORMAT, sealedName(name));
 }
 
-/** Format 1 is the magic and the version, and then for each letter its length, its CRC-32 and its body. */
-function scanVersion1(bytes: Buffer, path: string): { records: { payload: Buffer }[]; damaged: number } {
+/** Format 1 is a header, and then for each letter its length, its CRC-32 and its body. */
+function scanVersion1(bytes: Buffer): { records: { payload: Buffer }[]; damaged: number } {
   const records: { payload: Buffer }[] = [];
   let damaged = 0;
-  const version = bytes.readUInt32LE(V1_MAGIC.length);
-  if (version !== 1) checkVersion({ ...LETTERS_FORMAT, version: 1 }, version, path);
-  for (let start = V1_MAGIC.length + 4, end = 0; start + 8 < bytes.length; start = end) {
+  for (let start = VERSION_1_HEADER_BYTES, end = 0; start + 8 < bytes.length; start = end) {
     end = start + 8 + bytes.readUInt32LE(start);
     if (end === start + 8 || end > bytes.length) break;
     const payload = bytes.subarray(start + 8, end);
@@ -61,11 +59,10 @@ export class LetterFiles {
     const { disk } = this.host;
     const path = this.pathOf(name);
     const bytes = (await disk.read(path)) ?? (await disk.read(this.pathOf(sealedName(name))));
-    if (!bytes || bytes.length < V1_MAGIC.length + 4) return [];
-    const isVersion1 = V1_MAGIC.compare(bytes, 0, V1_MAGIC.length) === 0;
-    const { records, damaged } = isVersion1
-      ? scanVersion1(bytes, path)
-      : new RecordFile(LETTERS_FORMAT, sealedName(name)).scan(bytes);
+    if (!bytes) return [];
+    const scan = recordFile(name).scan(bytes);
+    // A file of format 1 keeps its name when it is rewritten in the present format.
+    const { records, damaged } = scan.end === 0 && VERSION_1_NAME.test(name) ? scanVersion1(bytes) : scan;
     if (damaged > 0) this.log.warn('Damaged dead letters were passed over', { path, damaged });
     return records.map(({ payload }) => payload);
   }
@@ -88,7 +85,10 @@ export class LetterFiles {
 
   /** Gives the file's new size, or undefined if it was sealed or deleted, so that the letters may be lost. */
   async append(name: string, size: number, bodies: readonly Buffer[]): Promise<number | undefined> {
-    await unless(['ENOENT'], this.host.disk.write(this.pathOf(name), size, [frame(name, bodies)]));
+    await unless(
+      ['ENOENT'],
+      this.host.disk.write(this.pathOf(name), size, [recordFile(name).frameAll(bodies)]),
+    );
     return this.size(name);
   }
 
@@ -100,7 +100,8 @@ export class LetterFiles {
     const kept = (await this.read(sealed)).filter(keep);
     const draft = join(lockFolder, 'draft');
     await disk.remove(draft);
-    if (kept.length > 0) return writeAtomically(this.host, this.pathOf(sealed), [frame(sealed, kept)], draft);
+    if (kept.length > 0)
+      return writeAtomically(this.host, this.pathOf(sealed), [recordFile(sealed).frameAll(kept)], draft);
     await disk.remove(this.pathOf(sealed));
     await disk.sync(this.directory);
   }

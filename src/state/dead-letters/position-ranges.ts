@@ -5,17 +5,16 @@
 export class PositionRanges {
   private readonly streams: Map<string, { low: number; high: number }> = new Map();
 
-  add(positions: Iterable<string>): this {
+  constructor(positions: Iterable<string> = []) {
     for (const position of positions) {
       const cut = position.lastIndexOf('@') + 1;
-      const stream = position.slice(0, cut);
       const offset = Number(position.slice(cut)) || 0;
-      const range = this.streams.get(stream) ?? { low: offset, high: offset };
-      range.low = Math.min(range.low, offset);
-      range.high = Math.max(range.high, offset);
-      this.streams.set(stream, range);
+      this.widen(position.slice(0, cut), offset, offset);
     }
-    return this;
+  }
+
+  merge(other: PositionRanges): void {
+    for (const [stream, { low, high }] of other.streams) this.widen(stream, low, high);
   }
 
   overlaps(other: PositionRanges): boolean {
@@ -24,5 +23,15 @@ export class PositionRanges {
       if (range && range.low <= high && low <= range.high) return true;
     }
     return false;
+  }
+
+  private widen(stream: string, low: number, high: number): void {
+    const range = this.streams.get(stream);
+    if (range) {
+      range.low = Math.min(range.low, low);
+      range.high = Math.max(range.high, high);
+    } else {
+      this.streams.set(stream, { low, high });
+    }
   }
 }
