@@ -65,7 +65,7 @@ test('a letter comes back whole, and only its owner can read it', async () => {
   });
   const bare = new PlainMessage({ position: 0, topic: '', value: null, headers: new Map() });
   const letters = [
-    { position: 'a', message: full, column: 'Price', reason: 'is “x”\n', time: 5 },
+    { position: 'a', message: full, column: 'Price', reason: 'is “x”\n', time: 5, tableEpoch: 'e1' },
     { position: 'b', message: bare, reason: '', time: 6 },
   ];
   await (await open()).store(letters);

@@ -118,12 +118,12 @@ describe.each([
 describe('faults of the simulated disk', () => {
   test('a power loss keeps only synced names and content', async () => {
     const machine = new Machine();
-    const { disk, dieAfter } = machine.start();
+    const { disk, runFor } = machine.start();
     await disk.makeDirectory('/d');
     await disk.create('/d/kept', bytes('ab'));
     await disk.sync('/d');
     await disk.create('/d/lost', bytes('x'));
-    await Promise.race([dieAfter(2), disk.write('/d/kept', 2, bytes('cdef'))]);
+    await runFor(2, () => disk.write('/d/kept', 2, bytes('cdef')));
     const next = machine.start().disk;
     expect([`${await next.read('/d/kept')}`, next.isRunning(disk.pid)]).toEqual(['abcdef', false]);
     machine.disk.powerLoss(() => 0.5);

@@ -27,10 +27,14 @@ export function changesOf(header, adds, deletes = []) {
 }
 
 /** A journal with two shortcuts: `write` takes objects, and `restored` gives what a table would hold. */
-export async function openJournal(directory, header, { host = systemHost, ...options } = {}) {
+export async function openJournal(
+  directory,
+  header,
+  { host = systemHost, leaveOpen = false, ...options } = {},
+) {
   const log = recordingLog();
   const journal = await Journal.open(host, directory, { header, retentionMs: Infinity, log, ...options });
-  onTestFinished(() => journal.close());
+  if (!leaveOpen) onTestFinished(() => journal.close());
   const keyOf = (row) => (header.keys.length > 0 ? header.keys.map((key) => row[key]).join() : row);
   return Object.assign(journal, {
     log,

@@ -35,14 +35,19 @@ export class Machine {
           return promise;
         };
       });
-    const dieAfter = (steps) => pauseAfter(steps).then(() => this.disk.markDead(pid));
-    return {
-      disk: this.disk.forProcess({ pid, host: 'here', clock, schedule }),
-      clock,
-      pauseAfter,
-      dieAfter,
+    /** Kills the process after that many steps of the task, or at its end. True if the task was done. */
+    const runFor = async (steps, task) => {
+      const isDone = await Promise.race([pauseAfter(steps).then(() => false), task().then(() => true)]);
+      this.disk.markDead(pid);
+      return isDone;
     };
+    return { disk: this.disk.forProcess({ pid, host: 'here', clock, schedule }), clock, pauseAfter, runFor };
   }
+}
+
+/** Calls `attempt` with 0, 1, 2 and so on, until it says that the steps were enough. */
+export async function atEveryStep(attempt) {
+  for (let steps = 0; !(await attempt(steps)); steps++);
 }
 
 function deferred() {
