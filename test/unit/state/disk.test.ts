@@ -1,3 +1,4 @@
+import { chownSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { systemHost } from '../../../src/state/disk.ts';
@@ -144,3 +145,19 @@ describe('faults of the simulated disk', () => {
     expect([await codeOf(disk.write('/g', 1, bytes('b'))), machine.disk.usedBytes]).toEqual(['ENOSPC', 1]);
   });
 });
+
+test.runIf(process.getuid?.() === 0)(
+  "what root makes in a user's private directory belongs to that user",
+  async () => {
+    const root = newDirectory();
+    await systemHost.disk.makeDirectory(root);
+    chownSync(root, 1234, 1234);
+    await writeJsonFile(systemHost, join(root, 'a/b/state.json'), 1);
+    const stats = ['a', 'a/b', 'a/b/state.json'].map((path) => statSync(join(root, path)));
+    expect(stats.map(({ uid, mode }) => [uid, mode & 0o777])).toEqual([
+      [1234, 0o700],
+      [1234, 0o700],
+      [1234, 0o600],
+    ]);
+  },
+);
