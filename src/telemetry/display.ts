@@ -17,13 +17,10 @@ const STATE_COLORS: Readonly<Record<PipelineState, Color>> = {
 
 /** The table of pipelines at the foot of a terminal. */
 export class Display {
-  private readonly screen: Screen;
-  private readonly secrets: ReadonlySet<string>;
-
-  constructor(screen: Screen, secrets: ReadonlySet<string>) {
-    this.screen = screen;
-    this.secrets = secrets;
-  }
+  constructor(
+    private readonly screen: Screen,
+    private readonly secrets: ReadonlySet<string>,
+  ) {}
 
   show(readings: readonly Reading[]): void {
     const room = Math.max(1, Math.floor((this.screen.output.rows || 24) / 2) - 2);

@@ -1,15 +1,17 @@
 import type { Log } from '../core/log.ts';
-import type { Observer, PipelineStatus } from '../core/status.ts';
+import type { Observer, PipelineStatus, Rejection } from '../core/status.ts';
 import type { DeephavenOptions } from '../deephaven/options.ts';
 import { Display } from './display.ts';
 import type { ListenAddress } from './http.ts';
-import { RejectionLog } from './rejections.ts';
+import { showable } from './safe-text.ts';
 import { type Output, Screen } from './screen.ts';
 import { LiveTables } from './tables/index.ts';
+import { Throttle } from './throttle.ts';
 import { type Reading, Trends } from './trends.ts';
 
 export { createLog } from './log.ts';
-export { printable, redact } from './safe-text.ts';
+
+const REJECTION_WINDOW_MS = 10_000;
 
 export interface TelemetryOptions {
   readonly statuses: () => PipelineStatus[];
@@ -37,7 +39,11 @@ export async function startTelemetry(options: TelemetryOptions): Promise<Telemet
   const screen = Screen.of(stream);
   const display = screen.canRedraw ? new Display(screen, secrets) : undefined;
   const tables = options.tables ? new LiveTables(options.deephaven, secrets, tickMs, log) : undefined;
-  const rejectionLog = new RejectionLog(log, secrets);
+  const logRejection = ({ pipeline, position, column, reason }: Rejection, count: number): void => {
+    const title = count === 1 ? 'dead letter' : `${count} more dead letters, the last`;
+    log.warn(`${title}: ${showable(reason, secrets)}`, { pipeline, position, column, count });
+  };
+  const rejectionThrottle = new Throttle(REJECTION_WINDOW_MS, logRejection);
   const trends = new Trends();
 
   const read = (): Reading[] => statuses().map((status) => trends.read(status, performance.now()));
@@ -51,14 +57,15 @@ export async function startTelemetry(options: TelemetryOptions): Promise<Telemet
     observer: {
       acknowledged: (pipeline, seconds) => endpoints?.metrics.acknowledged(pipeline, seconds),
       rejected(rejections): void {
-        rejectionLog.add(rejections);
-        tables?.note(rejections);
+        for (const each of rejections)
+          if (rejectionThrottle.admit(each, each.pipeline)) logRejection(each, 1);
+        tables?.addDeadLetters(rejections);
       },
     },
     httpPort: endpoints?.port,
     async close(): Promise<void> {
       clearInterval(timer);
-      rejectionLog.flush();
+      rejectionThrottle.flush();
       const readings = read();
       display?.close(readings);
       await Promise.all([endpoints?.close(), tables?.close(readings)]);

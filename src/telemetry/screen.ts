@@ -11,12 +11,10 @@ const screens = new WeakMap<Output, Screen>();
 
 /** Lets log lines scroll above a footer that is redrawn in place. */
 export class Screen {
-  readonly output: Output;
   private readonly hasColors: boolean;
   private footer: readonly string[] = [];
 
-  private constructor(output: Output) {
-    this.output = output;
+  private constructor(readonly output: Output) {
     this.hasColors = output.hasColors?.() ?? false;
     // Node queues what a full pipe refuses, without bound, and drops the queue at exit.
     (output as { _handle?: { setBlocking?(blocking: boolean): void } })._handle?.setBlocking?.(true);

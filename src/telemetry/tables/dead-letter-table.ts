@@ -19,17 +19,18 @@ const SLOTS = 500;
 /** `bridge_dead_letters`: the latest dead letters of all pipelines and replicas. */
 export class DeadLetterTable {
   private readonly table: OwnTable;
-  private readonly secrets: ReadonlySet<string>;
   /** Kept after they are written, for a server that restarts. */
   private latest: readonly Rejection[] = [];
   private written: readonly Rejection[] | undefined;
 
-  constructor(client: Deephaven, secrets: ReadonlySet<string>) {
+  constructor(
+    client: Deephaven,
+    private readonly secrets: ReadonlySet<string>,
+  ) {
     this.table = new OwnTable(client, 'bridge_dead_letters', ['Slot'], COLUMNS);
-    this.secrets = secrets;
   }
 
-  note(rejections: readonly Rejection[]): void {
+  add(rejections: readonly Rejection[]): void {
     this.latest = [...this.latest, ...rejections.slice(-SLOTS)].slice(-SLOTS);
   }
 
@@ -42,7 +43,7 @@ export class DeadLetterTable {
     const { latest } = this;
     if (latest === this.written || latest.length === 0) return;
     const ours = latest.map((rejection) => this.rowOf(rejection)).reverse();
-    await this.table.add(newcomers(await this.table.read(), ours));
+    await this.table.add(rowsToAdd(await this.table.read(), ours));
     this.written = latest;
   }
 
@@ -58,7 +59,7 @@ export class DeadLetterTable {
 }
 
 /** Those of our rows that are among the latest and not yet shown, each in a slot that is free or outdated. */
-function newcomers(shown: readonly PlainRow[], ours: readonly PlainRow[]): PlainRow[] {
+function rowsToAdd(shown: readonly PlainRow[], ours: readonly PlainRow[]): PlainRow[] {
   const unique = new Map<string, PlainRow>();
   for (const row of [...shown, ...ours]) {
     const key = `${row.Pipeline} ${row.Position}`;

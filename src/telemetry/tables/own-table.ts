@@ -11,16 +11,14 @@ export function instantOf(epochMs: number): bigint {
 
 /** A small keyed table that the bridge publishes about itself. */
 export class OwnTable {
-  private readonly client: Deephaven;
   private readonly header: TableHeader;
 
   constructor(
-    client: Deephaven,
+    private readonly client: Deephaven,
     name: string,
     keys: readonly string[],
     types: Readonly<Record<string, ScalarName>>,
   ) {
-    this.client = client;
     const columns = Object.entries(types).map(([column, type]) => ({ name: column, type: { name: type } }));
     this.header = { name, kind: 'keyed', keys, columns };
   }

@@ -36,16 +36,16 @@ const EXPIRY_TICKS = 3 * HEARTBEAT_TICKS;
 /** `bridge_status`: a row for each pipeline of each replica. */
 export class StatusTable {
   private readonly table: OwnTable;
-  private readonly secrets: ReadonlySet<string>;
-  private readonly tickMs: number;
   private readonly replica: string = `${hostname()}:${process.pid}`;
   private written: { tick: number; states: string; all: string } | undefined;
   private sweptTick: number = Number.NEGATIVE_INFINITY;
 
-  constructor(client: Deephaven, secrets: ReadonlySet<string>, tickMs: number) {
+  constructor(
+    client: Deephaven,
+    private readonly secrets: ReadonlySet<string>,
+    private readonly tickMs: number,
+  ) {
     this.table = new OwnTable(client, 'bridge_status', ['Pipeline', 'Replica'], COLUMNS);
-    this.secrets = secrets;
-    this.tickMs = tickMs;
   }
 
   async attach(): Promise<void> {
@@ -68,7 +68,7 @@ export class StatusTable {
   }
 
   /** A failed pipeline's row stays, to say why, until another bridge finds it expired. */
-  async withdraw(readings: readonly Reading[]): Promise<void> {
+  async removeRows(readings: readonly Reading[]): Promise<void> {
     const rows = readings.map((reading) => this.rowOf(reading));
     await this.table.delete(rows.filter((row) => row.State !== 'failed'));
     await this.table.add(rows.filter((row) => row.State === 'failed'));
@@ -82,7 +82,7 @@ export class StatusTable {
       (row) => row.Replica !== this.replica || !own.has(row.Pipeline),
     );
     await this.table.delete(
-      others.filter((row) => (row.Expires as bigint) < now || hasEndedHere(String(row.Replica))),
+      others.filter((row) => (row.Expires as bigint) < now || isEndedLocalProcess(String(row.Replica))),
     );
     this.sweptTick = tick;
   }
@@ -114,7 +114,7 @@ export class StatusTable {
 }
 
 /** After a crash and a restart on one host, there is no need to wait for the old rows to expire. */
-function hasEndedHere(replica: string): boolean {
+function isEndedLocalProcess(replica: string): boolean {
   const [, host, pid] = /^(.*):([1-9]\d*)$/.exec(replica) ?? [];
   return host === hostname() && !isRunning(Number(pid));
 }
