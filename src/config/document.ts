@@ -25,12 +25,15 @@ const PASTED: readonly (readonly [RegExp, string])[] = [
 /** A config file as plain values, which still knows the line of each key. */
 export class ConfigDocument {
   readonly values: unknown;
-  private readonly file: string;
   private readonly lines: LineCounter = new LineCounter();
   private readonly yaml: Document;
+  private readonly variables: Map<string, string[]> = new Map();
 
-  constructor(file: string, written: string, environment: Environment) {
-    this.file = file;
+  constructor(
+    private readonly file: string,
+    written: string,
+    private readonly environment: Environment,
+  ) {
     const text = written.replace(/\r\n?/g, '\n');
     // A pretty error quotes its line, which may hold a secret.
     this.yaml = parseDocument(text, {
@@ -51,7 +54,7 @@ export class ConfigDocument {
     }
     keepNumbersAsWritten(this.yaml);
     const problems = this.curlyQuotes();
-    this.values = substituteAll(this.toValues(), [], environment, problems);
+    this.values = this.substituteAll(this.toValues(), [], problems);
     if (problems.length > 0) throw this.error(problems);
   }
 
@@ -59,6 +62,32 @@ export class ConfigDocument {
     return new ConfigError(
       this.file,
       problems.map((problem) => ({ ...problem, line: problem.line ?? this.lineOf(problem.path) })),
+    );
+  }
+
+  /** The values that `${X}` put into the text at a key. */
+  variablesAt(path: KeyPath): readonly string[] {
+    return this.variables.get(JSON.stringify(path)) ?? [];
+  }
+
+  private substituteAll(value: unknown, path: KeyPath, problems: Problem[]): unknown {
+    if (typeof value === 'string') {
+      const used: string[] = [];
+      this.variables.set(JSON.stringify(path), used);
+      try {
+        return substitute(value, this.environment, used);
+      } catch (error) {
+        problems.push({ path, message: describeError(error) });
+      }
+    }
+    if (typeof value !== 'object' || value === null || value instanceof Numeral) return value;
+    if (Array.isArray(value))
+      return value.map((item, index) => this.substituteAll(item, [...path, index], problems));
+    return Object.fromEntries(
+      Object.entries(value)
+        // As in Compose files, top-level `x-` keys exist to hold anchors.
+        .filter(([key]) => path.length > 0 || !key.startsWith('x-'))
+        .map(([key, item]) => [key, this.substituteAll(item, [...path, key], problems)]),
     );
   }
 
@@ -136,29 +165,4 @@ function keepNumbersAsWritten(yaml: Document): void {
       scalar.value = isDecimal ? new Numeral(scalar.source) : scalar.source;
     },
   });
-}
-
-function substituteAll(
-  value: unknown,
-  path: KeyPath,
-  environment: Environment,
-  problems: Problem[],
-): unknown {
-  if (typeof value === 'string') {
-    try {
-      return substitute(value, environment);
-    } catch (error) {
-      problems.push({ path, message: describeError(error) });
-    }
-  }
-  if (typeof value !== 'object' || value === null || value instanceof Numeral) return value;
-  if (Array.isArray(value)) {
-    return value.map((item, index) => substituteAll(item, [...path, index], environment, problems));
-  }
-  return Object.fromEntries(
-    Object.entries(value)
-      // As in Compose files, top-level `x-` keys exist to hold anchors.
-      .filter(([key]) => path.length > 0 || !key.startsWith('x-'))
-      .map(([key, item]) => [key, substituteAll(item, [...path, key], environment, problems)]),
-  );
 }

@@ -21,7 +21,15 @@ export function planPipelines({ settings, document }: Config, log: Log): Plan[] 
     const report = ({ path, message }: Problem): void => {
       problems.push({ path: ['pipelines', name, ...path], message });
     };
-    const plan = planPipeline(name, pipeline, settings, log.child({ pipeline: name }), report);
+    const setupValues = document.variablesAt(['pipelines', name, 'table', 'setup']);
+    const deephaven = { ...settings.deephaven, setupValues };
+    const plan = planPipeline(
+      name,
+      pipeline,
+      { ...settings, deephaven },
+      log.child({ pipeline: name }),
+      report,
+    );
     if (!plan) continue;
     for (const problem of [...findMistakes(plan), ...findConflicts(plan, plans)]) report(problem);
     plans.push(plan);

@@ -41,7 +41,7 @@ export class Deephaven implements DeephavenClient {
     exportsPerSession: number = EXPORTS_PER_SESSION,
   ) {
     this.sessions = new Sessions(options, log, exportsPerSession);
-    this.console = new ScriptConsole(this.sessions);
+    this.console = new ScriptConsole(this.sessions, options.setupValues);
     this.scope = new Scope(this.sessions, this.console);
   }
 

@@ -1,5 +1,6 @@
 import { status } from '@grpc/grpc-js';
 import { BridgeError } from '../core/errors.ts';
+import { maskFragments } from '../core/mask-fragments.ts';
 import { type Limits, NO_TIME_LIMIT } from './caller.ts';
 import { hasStatus, oneLine } from './errors.ts';
 import type { Export, Session } from './session.ts';
@@ -29,14 +30,14 @@ function scriptError(report: string): string {
 
 /** The server's script console, if it has one. */
 export class ScriptConsole {
-  private readonly sessions: Sessions;
   private known: { language?: Language } | undefined;
   /** The server's reason, once `language` has given none. */
   private whyAbsent = '';
 
-  constructor(sessions: Sessions) {
-    this.sessions = sessions;
-  }
+  constructor(
+    private readonly sessions: Sessions,
+    private readonly setupValues: readonly string[] = [],
+  ) {}
 
   /** The next server may differ. */
   forget(): void {
@@ -69,7 +70,7 @@ export class ScriptConsole {
     }
     const failure = await this.run(language, script, { timeout: NO_TIME_LIMIT, signal });
     if (failure === undefined) return;
-    const message = `table.setup of ${table} failed in ${language}: ${failure}`;
+    const message = `table.setup of ${table} failed in ${language}: ${maskFragments(failure, this.setupValues)}`;
     throw new BridgeError('SETUP_FAILED', message, { retry: false });
   }
 

@@ -66,4 +66,7 @@ export const deephavenOptions = section({
   message: 'has no effect on a grpc:// address; start the url with grpcs://',
 });
 
-export type DeephavenOptions = z.output<typeof deephavenOptions>;
+export type DeephavenOptions = z.output<typeof deephavenOptions> & {
+  /** What `${X}` put into the setup script, which its errors must not show. */
+  readonly setupValues?: readonly string[];
+};
