@@ -71,7 +71,9 @@ export class Deephaven implements DeephavenClient {
   }
 
   async createTable(header: TableHeader, variable: string = header.name): Promise<void> {
-    const mapsAsText = hasMaps(header.columns) && (await this.misstatesMaps());
+    // Without a Python console there is no choice, and the warning should name that cause.
+    const canChoose = hasMaps(header.columns) && (await this.console.language()) === 'python';
+    const mapsAsText = canChoose && (await this.misstatesMaps());
     return createTable(this.scope, this.console, this.log, header, variable, mapsAsText);
   }
 

@@ -128,5 +128,5 @@ test("Debezium's unavailable value keeps what was there before the bridge restar
   const unavailable = '__debezium_unavailable_value';
   await change('u', { n: 2, text: unavailable, tags: unavailable });
   await feed.start(pipeline, first.state);
-  await hasRows(feed, [{ id: 7, n: 2, text: 'long', tags: mapOf({ a: 1 }) }]);
+  await hasRows(feed, [{ id: 7, n: 2, text: 'long', tags: '{a=1}' }]);
 });
