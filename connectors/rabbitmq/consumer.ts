@@ -24,14 +24,14 @@ const PERSISTENT = 2;
 /** RabbitMQ hangs up on a client that reads nothing for 30 seconds. */
 const LONGEST_PAUSE_MS = 10_000;
 
-export interface QueueConsumerSpec {
+export interface AmqpConsumerSpec {
   readonly options: RabbitMqOptions;
   readonly context: SourceContext;
   readonly matcher: TopicMatcher;
 }
 
 /** Carries the deliveries of one channel into the pipeline, and its acknowledgements back. */
-export class QueueConsumer {
+export class AmqpConsumer {
   readonly stream: QueueStream;
   /** Resolves, with the reason, when it can take no more although the connection is still there. */
   readonly stopped: Promise<BridgeError>;
@@ -52,7 +52,7 @@ export class QueueConsumer {
   constructor(
     private readonly connection: AmqpConnection,
     intake: Intake,
-    private readonly spec: QueueConsumerSpec,
+    private readonly spec: AmqpConsumerSpec,
     /** Asked once the consumer has ended: whether the broker delivers its unacknowledged messages again. */
     private readonly willRedeliver: () => Promise<boolean>,
   ) {

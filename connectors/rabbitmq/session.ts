@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describeError, type Intake } from '../../src/plugin.ts';
 import { unlessAborted } from '../common/waiting.ts';
 import { AmqpConnection } from './connection.ts';
-import { QueueConsumer, type QueueConsumerSpec } from './consumer.ts';
+import { AmqpConsumer, type AmqpConsumerSpec } from './consumer.ts';
 import { Queue } from './queue.ts';
 import { consumeAlone } from './standby.ts';
 
@@ -12,16 +12,16 @@ const PROBE_MS = 2000;
 /** A consumer's time on one connection: how it begins, and what becomes of the messages it holds at the end. */
 export class ConsumerSession {
   private readonly connection: AmqpConnection;
-  private readonly consumer: QueueConsumer;
+  private readonly consumer: AmqpConsumer;
 
   constructor(
     private readonly queue: Queue,
     private readonly isQuorum: boolean,
-    private readonly spec: QueueConsumerSpec,
+    private readonly spec: AmqpConsumerSpec,
     intake: Intake,
   ) {
     this.connection = queue.connection;
-    this.consumer = new QueueConsumer(queue.connection, intake, spec, () => this.willRedeliver());
+    this.consumer = new AmqpConsumer(queue.connection, intake, spec, () => this.willRedeliver());
   }
 
   /** Consumes until the connection or the consumer is ended, and rejects with the reason. */

@@ -6,13 +6,15 @@ import { describeError } from '../core/errors.ts';
 import { settingsScope } from '../core/settings.ts';
 import { type Catalog, withPlugin } from './catalog.ts';
 import { ConfigDocument } from './document.ts';
-import { ConfigError, problemsOf, wordIssue } from './problems.ts';
+import { ConfigError, describeIssue, problemsOf } from './problems.ts';
 import { configSchema, pluginsOptions, type Settings } from './schema.ts';
 import type { Environment } from './substitute.ts';
 
 export interface Config {
   readonly settings: Settings;
   readonly document: ConfigDocument;
+  /** With the plug-ins' sources and formats. */
+  readonly catalog: Catalog;
 }
 
 export interface LoadOptions {
@@ -43,7 +45,7 @@ export async function parseConfig(file: string, text: string, options: LoadOptio
   const scope = { directory: dirname(resolve(file)), secrets: options.secrets };
   const parse = <Output>(schema: z.ZodType<Output>): Output => {
     const { data, error } = settingsScope.run(scope, () =>
-      schema.safeParse(document.values, { error: wordIssue, jitless: true }),
+      schema.safeParse(document.values, { error: describeIssue, jitless: true }),
     );
     // While a scope is enabled, Node tracks it through every promise in the process.
     settingsScope.disable();
@@ -57,5 +59,5 @@ export async function parseConfig(file: string, text: string, options: LoadOptio
       throw document.error([{ path: ['plugins', index], message: describeError(error) }]);
     });
   }
-  return { settings: parse(configSchema(catalog)), document };
+  return { settings: parse(configSchema(catalog)), document, catalog };
 }

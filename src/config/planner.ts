@@ -1,32 +1,25 @@
-import { join } from 'node:path';
+// Makes the live objects that a config describes.
 import { describeError } from '../core/errors.ts';
 import type { Format } from '../core/format.ts';
 import type { Log } from '../core/log.ts';
+import type { Catalog } from './catalog.ts';
 import { findConflicts, findMistakes } from './check.ts';
 import type { Config } from './load.ts';
+import { type PipelineConfig, pipelineConfig } from './pipeline-config.ts';
 import type { Plan } from './plan.ts';
 import type { Problem } from './problems.ts';
-import type { PipelineSettings, Settings } from './schema.ts';
-
-/** A source gets a quarter of a pipeline's budget and held messages another; the rest is for four batches. */
-const SOURCE_SHARE = 1 / 4;
-const BATCH_SHARE = 1 / 8;
-const TYPICAL_HELD_MESSAGE_BYTES = 1024;
 
 /** Throws a ConfigError for the mistakes that span several keys. */
-export function planPipelines({ settings, document }: Config, log: Log): Plan[] {
+export function planPipelines(config: Config, log: Log): Plan[] {
   const problems: Problem[] = [];
   const plans: Plan[] = [];
-  for (const [name, pipeline] of Object.entries(settings.pipelines)) {
+  for (const name of Object.keys(config.settings.pipelines)) {
     const report = ({ path, message }: Problem): void => {
       problems.push({ path: ['pipelines', name, ...path], message });
     };
-    const setupValues = document.variablesAt(['pipelines', name, 'table', 'setup']);
-    const deephaven = { ...settings.deephaven, setupValues };
-    const plan = planPipeline(
-      name,
-      pipeline,
-      { ...settings, deephaven },
+    const plan = createPlan(
+      pipelineConfig(config, name),
+      config.catalog,
       log.child({ pipeline: name }),
       report,
     );
@@ -34,22 +27,16 @@ export function planPipelines({ settings, document }: Config, log: Log): Plan[] 
     for (const problem of [...findMistakes(plan), ...findConflicts(plan, plans)]) report(problem);
     plans.push(plan);
   }
-  if (problems.length > 0) throw document.error(problems);
+  if (problems.length > 0) throw config.document.error(problems);
   return plans;
 }
 
-function planPipeline(
-  name: string,
-  pipeline: PipelineSettings,
-  settings: Settings,
+function createPlan(
+  config: PipelineConfig,
+  { sources, formats }: Catalog,
   log: Log,
   report: (problem: Problem) => void,
 ): Plan | undefined {
-  const { table, batch, limits } = pipeline;
-  const budget = settings.memory / Object.keys(settings.pipelines).length;
-  const bufferBytes = Math.ceil(budget * SOURCE_SHARE);
-  const windowMessages = Math.ceil(Math.min(2 * batch.max_rows, bufferBytes / TYPICAL_HELD_MESSAGE_BYTES));
-
   const attempt = <Made>(key: string, make: () => Made): Made | undefined => {
     try {
       return make();
@@ -58,60 +45,16 @@ function planPipeline(
       return undefined;
     }
   };
-  const format = (role: 'key' | 'value'): Format | undefined =>
-    attempt(role, () => pipeline[role].type.create(pipeline[role].options, { role, limits, log }));
-  const stateDirectory = join(settings.state_dir, name, 'source');
-  const singleReader = table.version !== undefined || table.update === 'merge';
-  const context = {
-    tableKind: table.kind,
-    singleReader,
-    windowMessages,
-    bufferBytes,
-    maxMessageBytes: limits.messageBytes,
-    stateDirectory,
-    log,
+  const createFormat = (role: 'key' | 'value'): Format | undefined => {
+    const { limits, [role]: chosen } = config.mapping;
+    const type = formats.find(({ format }) => format === chosen.type);
+    return attempt(role, () => type?.create(chosen.options, { role, limits, log }));
   };
-  const source = attempt('source', () => pipeline.source.type.create(pipeline.source.options, context));
-  const [key, value] = [format('key'), format('value')];
+  const { type, options, context } = config.source;
+  const sourceType = sources.find((each) => each.type === type);
+  const source = attempt('source', () => sourceType?.create(options, { ...context, log }));
+  const [key, value] = [createFormat('key'), createFormat('value')];
   if (!source || !key || !value) return undefined;
-
-  const { kind, keys, update, version } = table;
-  return {
-    name,
-    log,
-    deephaven: settings.deephaven,
-    source,
-    mapping: {
-      table: { name: table.name ?? name, kind, keys, update, version },
-      columns: pipeline.columns,
-      explode: pipeline.explode,
-      where: pipeline.where,
-      deleteWhen: pipeline.delete_when,
-      tombstones: pipeline.tombstones,
-      envelope: pipeline.value.envelope,
-      key,
-      value,
-      captures: source.captures ?? [],
-      topicPatterns: source.topicPatterns,
-      limits,
-    },
-    table: {
-      create: table.create,
-      setup: table.setup,
-      restoreMs: table.restore ?? (kind === 'blink' ? 0 : Number.POSITIVE_INFINITY),
-      exactlyOnce: table.exactly_once,
-      maxRows: table.max_rows,
-    },
-    batch: {
-      maxRows: Math.min(batch.max_rows, table.max_rows ?? batch.max_rows),
-      maxBytes: Math.min(batch.max_bytes, budget * BATCH_SHARE),
-      intervalMs: batch.interval,
-    },
-    heldBytes: bufferBytes,
-    journalDirectory: join(settings.state_dir, name, 'journal'),
-    deadLetters: {
-      directory: join(settings.state_dir, name, 'dead-letters'),
-      maxBytes: pipeline.dead_letters.max_bytes,
-    },
-  };
+  const { captures = [], topicPatterns } = source;
+  return { ...config, log, source, mapping: { ...config.mapping, key, value, captures, topicPatterns } };
 }

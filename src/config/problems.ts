@@ -14,9 +14,11 @@ export interface Problem {
 /** Every mistake in a config, one line for each: `file:line: key: what would be right`. */
 export class ConfigError extends BridgeError {
   readonly lines: readonly string[];
-  readonly problems: readonly Problem[];
 
-  constructor(file: string, problems: readonly Problem[]) {
+  constructor(
+    file: string,
+    readonly problems: readonly Problem[],
+  ) {
     const lines = problems
       .toSorted((a, b) => (a.line ?? 0) - (b.line ?? 0))
       .map(({ path, message, line }) =>
@@ -24,7 +26,6 @@ export class ConfigError extends BridgeError {
       );
     super('CONFIG_INVALID', lines.join('\n'), { retry: false });
     this.lines = lines;
-    this.problems = problems;
   }
 }
 
@@ -46,7 +47,7 @@ const SHAPES: Readonly<Record<string, string>> = {
 };
 
 /** Zod's error map. It never repeats the value, which may be a secret. */
-export function wordIssue(issue: z.core.$ZodRawIssue): string | undefined {
+export function describeIssue(issue: z.core.$ZodRawIssue): string | undefined {
   switch (issue.code) {
     case 'invalid_type': {
       if (issue.input === undefined) return 'is required';

@@ -146,4 +146,3 @@ export function configSchema(catalog: Catalog) {
 }
 
 export type Settings = z.output<ReturnType<typeof configSchema>>;
-export type PipelineSettings = Settings['pipelines'][string];

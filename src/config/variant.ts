@@ -1,31 +1,28 @@
 import { z } from 'zod';
-import { chooseFrom, problemsOf, wordIssue } from './problems.ts';
+import { chooseFrom, describeIssue, problemsOf } from './problems.ts';
 
 /** A block whose `key` picks a type, and with it the schema of the other keys. */
-export interface VariantSpec<Type> {
+export interface VariantSpec {
   readonly key: string;
-  readonly types: ReadonlyMap<string, Type>;
+  readonly types: ReadonlyMap<string, { readonly options: z.ZodType }>;
   readonly fallback?: string;
   /** Keys that every type takes. */
   readonly shared: z.ZodRawShape;
 }
 
-interface HasOptions {
-  readonly options: z.ZodType;
-}
-
-export interface Chosen<Type> {
-  readonly type: Type;
+/** A source type or format by its name, with the options as its schema gave them. */
+export interface Chosen {
+  readonly type: string;
   readonly options: unknown;
 }
 
 /** Lets the JSON Schema describe what the transform below hides from zod. */
-export const variantSpecs: WeakMap<object, VariantSpec<HasOptions>> = new WeakMap();
+export const variantSpecs: WeakMap<object, VariantSpec> = new WeakMap();
 
 /** Zod's own unions need plain objects as members, which a plug-in's schema need not be. */
-export function variant<Type extends HasOptions, Shared extends z.ZodRawShape>(
-  spec: VariantSpec<Type> & { readonly shared: Shared },
-): z.ZodType<Chosen<Type> & z.output<z.ZodObject<Shared>>> {
+export function variant<Shared extends z.ZodRawShape>(
+  spec: VariantSpec & { readonly shared: Shared },
+): z.ZodType<Chosen & z.output<z.ZodObject<Shared>>> {
   const block = z.looseObject(spec.shared, {
     error: ({ input }) =>
       typeof input === 'string'
@@ -44,11 +41,12 @@ export function variant<Type extends HasOptions, Shared extends z.ZodRawShape>(
       });
       return z.NEVER;
     }
-    for (const key of Object.keys(spec.shared)) delete others[key];
-    const parsed = type.options.safeParse(others, { error: wordIssue });
+    const shared = Object.fromEntries(Object.keys(spec.shared).map((key) => [key, others[key]]));
+    for (const key in shared) delete others[key];
+    const parsed = type.options.safeParse(others, { error: describeIssue });
     for (const { path, message } of parsed.error ? problemsOf(parsed.error) : []) {
       context.addIssue({ code: 'custom', path: [...path], message });
     }
-    return { ...(written as z.output<z.ZodObject<Shared>>), type, options: parsed.data };
+    return { ...(shared as z.output<z.ZodObject<Shared>>), type: String(name), options: parsed.data };
   });
 }
