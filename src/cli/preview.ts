@@ -117,13 +117,10 @@ function printTable(terminal: Terminal, spec: MappingSpec, outcomes: readonly Ou
   const widths = lines[0].map((_, column) =>
     lines.reduce((most, line) => Math.max(most, line[column].length), 0),
   );
-  for (const line of lines)
-    terminal.print(
-      line
-        .map((cell, column) => cell.padEnd(widths[column]))
-        .join('  ')
-        .trimEnd(),
-    );
+  for (const line of lines) {
+    const padded = line.map((cell, column) => cell.padEnd(widths[column]));
+    terminal.print(padded.join('  ').trimEnd());
+  }
   for (const [index, { rejection }] of outcomes.entries()) {
     if (rejection) terminal.print(`message ${index + 1} is rejected: ${rejection.reason}`);
   }
@@ -136,19 +133,15 @@ function cellOf(value: unknown): string {
 
 function summaryOf(outcomes: readonly Outcome[]): string {
   if (outcomes.length === 0) return 'no message was found; publish one, or raise --wait';
-  const total = (count: (outcome: Outcome) => number | boolean): number =>
-    outcomes.reduce((sum, outcome) => sum + Number(count(outcome)), 0);
+  const rows = outcomes.flatMap(({ adds }) => adds).length;
+  const deletes = outcomes.flatMap((outcome) => outcome.deletes).length;
+  const rejected = outcomes.filter(({ rejection }) => rejection).length;
+  const empty = outcomes.filter((outcome) => outcome.adds.length + outcome.deletes.length === 0).length;
   return [
     counted(outcomes.length, 'message'),
-    counted(
-      total(({ adds }) => adds.length),
-      'row',
-    ),
-    counted(
-      total(({ deletes }) => deletes.length),
-      'delete',
-    ),
-    `${total(({ adds, deletes, rejection }) => !rejection && adds.length + deletes.length === 0)} skipped`,
-    `${total(({ rejection }) => rejection !== undefined)} rejected`,
+    counted(rows, 'row'),
+    counted(deletes, 'delete'),
+    `${empty - rejected} skipped`,
+    `${rejected} rejected`,
   ].join(', ');
 }

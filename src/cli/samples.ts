@@ -13,10 +13,10 @@ import { binaryLookalike } from '../formats/lookalikes.ts';
 
 /** Once messages have come, this long is spent on collecting more. */
 const COLLECT_MS = 2000;
-const MOST_BYTES = 64 * 2 ** 20;
+const MAX_BYTES = 64 * 2 ** 20;
 const BYTE_ORDER_MARK = /^\xef\xbb\xbf/;
 const JSON_LINE = /^\s*\[?\s*\{\s*"/;
-/** The first line leaves a value open, or one is pretty-printed, so the lines are not messages. */
+/** JSON that spans several lines. If it does not parse, that is an error, and not a message on each line. */
 const JSON_OVER_LINES = /^\s*[[{](.*[[{,])?[ \t]*[\r\n]|[[{]\r?\n[ \t]+["{]/;
 
 export async function peekSamples(source: Source, count: number, waitMs: number): Promise<Message[]> {
@@ -33,7 +33,7 @@ export async function peekSamples(source: Source, count: number, waitMs: number)
         timer = setTimeout(() => enough.abort(), COLLECT_MS);
       }
       bytes += lengthOf(message.value);
-      if (messages.length === count || bytes > MOST_BYTES) break;
+      if (messages.length === count || bytes > MAX_BYTES) break;
     }
   } finally {
     clearTimeout(timer);

@@ -11,7 +11,7 @@ export class Terminal {
   readonly secrets: Set<string> = new Set();
 
   constructor() {
-    // A reader such as `head` has seen enough.
+    // EPIPE means that a reader such as `head` has closed the pipe, which is no failure.
     process.stdout.on('error', (error: NodeJS.ErrnoException) =>
       process.exit(error.code === 'EPIPE' ? 0 : 1),
     );

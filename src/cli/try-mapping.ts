@@ -19,8 +19,7 @@ export async function tryMapping(spec: MappingSpec, messages: readonly Message[]
   const header = tableHeader(spec);
   const decoder = new MessageDecoder([spec]);
   const batch = new Batch(header);
-  const memory =
-    header.kind === 'keyed' ? new KeyedState(header, { version: spec.table.version }) : undefined;
+  const state = header.kind === 'keyed' ? new KeyedState(header, { version: spec.table.version }) : undefined;
   const outcomeOf = async (message: Message): Promise<Outcome> => {
     batch.clear();
     try {
@@ -31,7 +30,7 @@ export async function tryMapping(spec: MappingSpec, messages: readonly Message[]
       if (error instanceof BadMessage) return { message, adds: [], deletes: [], rejection: error };
       throw error;
     }
-    const { adds, deletes } = batch.reduce(memory);
+    const { adds, deletes } = batch.reduce(state);
     return { message, adds: rowsToObjects(adds), deletes: rowsToObjects(deletes) };
   };
   const outcomes: Outcome[] = [];

@@ -12,10 +12,8 @@ export function findMistakes(plan: Plan): Problem[] {
   const tableProblem = tableNameProblem(mapping.table.name);
   if (tableProblem) problems.push({ path: ['table', 'name'], message: tableProblem });
   if (mapping.table.kind === 'blink' && plan.table.maxRows !== undefined) {
-    problems.push({
-      path: ['table', 'max_rows'],
-      message: 'does not apply to a blink table, which keeps no rows',
-    });
+    const message = 'does not apply to a blink table, which keeps no rows';
+    problems.push({ path: ['table', 'max_rows'], message });
   }
   for (const { name } of positionColumnsOf(plan)) {
     if (!mapping.columns.some((column) => column.name === name)) continue;
@@ -35,10 +33,8 @@ export function findConflicts(plan: Plan, others: readonly Plan[]): Problem[] {
   const problems: Problem[] = [];
   for (const other of others) {
     const conflict = (key: string, what: string): void => {
-      problems.push({
-        path: [key],
-        message: `shares ${what} with pipeline ${other.name}; give each its own`,
-      });
+      const message = `shares ${what} with pipeline ${other.name}; give each its own`;
+      problems.push({ path: [key], message });
     };
     const table = plan.mapping.table.name;
     if (table === other.mapping.table.name) conflict('table', `the table ${table}`);

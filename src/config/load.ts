@@ -26,17 +26,13 @@ export interface LoadOptions {
 
 /** Throws a ConfigError that lists every mistake. */
 export async function loadConfig(file: string, options: LoadOptions): Promise<Config> {
-  if (!existsSync(file))
-    throw new ConfigError(file, [
-      { path: [], message: 'there is no such file; dh-bridge init prints a config' },
-    ]);
+  const unreadable = (message: string): never => {
+    throw new ConfigError(file, [{ path: [], message }]);
+  };
+  if (!existsSync(file)) unreadable('there is no such file; dh-bridge init prints a config');
   const text = await readFile(file)
     .then((bytes) => new TextDecoder('utf-8', { fatal: true }).decode(bytes))
-    .catch((error: unknown) => {
-      throw new ConfigError(file, [
-        { path: [], message: `cannot be read as UTF-8 text: ${describeError(error)}` },
-      ]);
-    });
+    .catch((error: unknown) => unreadable(`cannot be read as UTF-8 text: ${describeError(error)}`));
   return parseConfig(file, text, options);
 }
 

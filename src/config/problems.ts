@@ -74,7 +74,7 @@ export function problemsOf(error: z.ZodError): Problem[] {
   return error.issues.flatMap((issue) => {
     if (issue.code === 'invalid_key') return [{ path: issue.path, message: issue.issues[0].message }];
     if (issue.code !== 'unrecognized_keys') return [{ path: issue.path, message: issue.message }];
-    // A `section` gives its keys as the message.
+    // Zod does not list the known keys, so `section` passes them in the issue's message.
     const known = /^[\w ]+$/.test(issue.message) ? issue.message.split(' ') : [];
     return issue.keys.map((key) => ({
       path: [...issue.path, key],

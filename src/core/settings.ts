@@ -123,6 +123,7 @@ export function section<Shape extends z.ZodRawShape>(
   const keys = Object.keys(shape);
   const block = z.strictObject(shape, {
     error: ({ code, input }) => {
+      // Not shown as it is: the loader makes a suggestion from these keys.
       if (code === 'unrecognized_keys') return keys.join(' ');
       return typeof input === 'string'
         ? `must be a block of \`key: value\` lines; its keys are ${keys.join(', ')}`

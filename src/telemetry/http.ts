@@ -32,21 +32,12 @@ export async function serve(
   const metrics = new Metrics();
   async function answer(method: string | undefined, path: string | undefined): Promise<Answer> {
     if (method !== 'GET' && method !== 'HEAD') return { code: 405, body: 'use GET\n' };
-    if (path === '/metrics')
-      return { code: 200, body: await metrics.scrape(statuses()), type: metrics.contentType };
-    if (path === '/healthz')
-      return verdict(
-        'stalled',
-        statuses().filter((status) => status.stalled),
-      );
-    if (path !== '/readyz') return { code: 404, body: 'try /metrics, /healthz or /readyz\n' };
     const all = statuses();
-    return all.length === 0
-      ? { code: 503, body: 'starting\n' }
-      : verdict(
-          'not ready',
-          all.filter((status) => !status.ready),
-        );
+    if (path === '/metrics') return { code: 200, body: await metrics.scrape(all), type: metrics.contentType };
+    if (path === '/healthz') return probe(all, 'stalled', ({ stalled }) => stalled);
+    if (path !== '/readyz') return { code: 404, body: 'try /metrics, /healthz or /readyz\n' };
+    if (all.length === 0) return { code: 503, body: 'starting\n' };
+    return probe(all, 'not ready', ({ ready }) => !ready);
   }
 
   const server = createServer(async (request, response) => {
@@ -81,7 +72,8 @@ export async function serve(
   };
 }
 
-function verdict(problem: string, affected: readonly PipelineStatus[]): Answer {
+function probe(all: PipelineStatus[], problem: string, has: (status: PipelineStatus) => boolean): Answer {
+  const affected = all.filter(has);
   if (affected.length === 0) return { code: 200, body: 'ok\n' };
   return { code: 503, body: `${problem}: ${affected.map((status) => status.pipeline).join(', ')}\n` };
 }

@@ -1,11 +1,11 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import { PIPELINE_STATES, type PipelineStatus } from '../core/status.ts';
 
-type Figure = readonly [name: string, help: string, read: (status: PipelineStatus) => number];
+type MetricSpec = readonly [name: string, help: string, read: (status: PipelineStatus) => number];
 
 const PREFIX = 'dh_bridge_';
 
-const COUNTERS: readonly Figure[] = [
+const COUNTERS: readonly MetricSpec[] = [
   ['messages_total', 'Messages acknowledged to the broker.', (status): number => status.messages],
   ['rows_total', 'Rows that Deephaven has acknowledged.', (status): number => status.rows],
   ['deletes_total', 'Deletes that Deephaven has acknowledged.', (status): number => status.deletes],
@@ -14,7 +14,7 @@ const COUNTERS: readonly Figure[] = [
   ['restores_total', 'Times that the table had to be filled again.', (status): number => status.restores],
 ];
 
-const GAUGES: readonly Figure[] = [
+const GAUGES: readonly MetricSpec[] = [
   [
     'lag_messages',
     'Messages not yet acknowledged, with those in the broker.',
@@ -40,7 +40,7 @@ const GAUGES: readonly Figure[] = [
 
 const ACKNOWLEDGE_BUCKETS = [0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120];
 
-/** Figures are read when they are scraped, so they cost nothing in between. */
+/** Values are read when they are scraped, so they cost nothing in between. */
 export class Metrics {
   private readonly registry: Registry = new Registry();
   private readonly acknowledgeTimes: Histogram = new Histogram({
@@ -53,7 +53,7 @@ export class Metrics {
       'state',
     ]),
   );
-  private readonly figures: readonly (readonly [Counter | Gauge, Figure[2]])[] = [
+  private readonly perPipeline: readonly (readonly [Counter | Gauge, MetricSpec[2]])[] = [
     ...COUNTERS.map(([name, help, read]) => [new Counter(this.describe(PREFIX + name, help)), read] as const),
     ...GAUGES.map(([name, help, read]) => [new Gauge(this.describe(PREFIX + name, help)), read] as const),
   ];
@@ -74,7 +74,7 @@ export class Metrics {
   }
 
   scrape(statuses: readonly PipelineStatus[]): Promise<string> {
-    for (const [metric, read] of this.figures) {
+    for (const [metric, read] of this.perPipeline) {
       metric.reset();
       for (const status of statuses) metric.inc({ pipeline: status.pipeline }, read(status));
     }
