@@ -1,6 +1,7 @@
 import { BridgeError } from '../core/errors.ts';
 import type { DeephavenClient } from '../deephaven/api.ts';
 import { Fenced } from '../deephaven/errors.ts';
+import type { Lease } from './lease.ts';
 import { CHECKPOINTS, type Checkpoint, type CheckpointOf, fromRow, keyOf, toRow } from './records.ts';
 
 /** The bridge uses this second name, so that a script which deletes or redefines the first loses nothing. */
@@ -44,10 +45,19 @@ export class Checkpoints {
     return alias ? written : written.catch(rethrow);
   }
 
-  async delete(checkpoints: readonly Checkpoint[]): Promise<void> {
+  /** Gives an alias that lasts as long as the lease. Afterwards, reads show all that former holders wrote. */
+  async aliasFor(lease: Lease): Promise<string> {
+    const alias = lease.variable('lease');
+    await this.client.bind(alias, CHECKPOINTS_ANCHOR).catch(rethrow);
+    await lease.confirm();
+    await this.barrier();
+    return alias;
+  }
+
+  async delete(checkpoints: readonly Checkpoint[], alias?: string): Promise<void> {
     const keys = checkpoints.map((checkpoint) => keyOf(this.table, checkpoint));
     if (keys.length > 0)
-      await this.client.deleteObjects(CHECKPOINTS_ANCHOR, KEY_COLUMNS, keys).catch(rethrow);
+      await this.client.deleteObjects(alias ?? CHECKPOINTS_ANCHOR, KEY_COLUMNS, keys).catch(rethrow);
   }
 
   /** Waits for one update cycle, which empties a blink table's buffer. */

@@ -4,6 +4,10 @@
 //   slot/SUBJECT/N   announces the attempt. A ticket cannot be freed, so each attempt takes the lowest free N.
 //   beat/ID/N        shows, once a second, that the holder lives. A rival that takes the next one ends the lease.
 //   ended/ID         says that the lease is over.
+//
+// A holder can stand still between its last beat and its next step. So it takes each step that must not come late
+// through a variable of the lease, and whoever ends the lease unbinds those first.
+
 import { type Clock, randomId, sleep } from '../core/clock.ts';
 import { BridgeError } from '../core/errors.ts';
 import type { DeephavenClient, SharedToken } from '../deephaven/api.ts';
@@ -20,9 +24,15 @@ const RELEASE_WAIT_MS = 500;
 /** Slots are read in blocks that double in size, until a block ends with a free one. */
 const FIRST_BLOCK = 4;
 
+const VARIABLE_ROLES = ['draft', 'lease'] as const;
+/** A table that is about to get its name, or the checkpoints. */
+type VariableRole = (typeof VARIABLE_ROLES)[number];
+
 export interface Lease {
   /** Throws LEASE_LOST if a rival has taken over. Call it before each step that must not happen twice. */
   confirm(): Promise<void>;
+  /** A variable that is unbound when the lease ends. Bind it, then `confirm`, and then use it. */
+  variable(role: VariableRole): string;
 }
 
 export interface LeasedWork<Result> {
@@ -45,7 +55,7 @@ export async function withLease<Result>(
     const found = await work.find();
     if (found !== undefined) return found;
     const id = randomId(clock);
-    const attempt = new LeaseAttempt(await client.createToken(id), id, clock, subject);
+    const attempt = new LeaseAttempt(client, await client.createToken(id), id, clock, subject);
     try {
       const made = (await attempt.acquire(signal)) ? await work.make(attempt) : undefined;
       if (made !== undefined) return made;
@@ -55,13 +65,29 @@ export async function withLease<Result>(
   }
 }
 
+/** A holder that has lost its lease cannot replace the table of its successor. */
+export async function createUnderLease(
+  client: DeephavenClient,
+  lease: Lease,
+  header: TableHeader,
+  name: string = header.name,
+): Promise<void> {
+  const draft = lease.variable('draft');
+  await client.createTable(header, draft);
+  await lease.confirm();
+  await client.bind(name, draft);
+}
+
+function variableOf(role: VariableRole, id: string): string {
+  return `_bridge_${role}_${id}`;
+}
+
 /** Creates one of the bridge's own tables, once among racing processes, or checks its fit. */
 export async function ensureTable(client: DeephavenClient, clock: Clock, header: TableHeader): Promise<void> {
   const find = (): Promise<TableInfo | undefined> => client.describe(header.name);
   const make = async (lease: Lease): Promise<TableInfo | undefined> => {
     if (await find()) return undefined;
-    await lease.confirm();
-    await client.createTable(header);
+    await createUnderLease(client, lease, header);
     return find();
   };
   requireFit(header, await withLease(client, clock, header.name, { find, make }));
@@ -70,6 +96,7 @@ export async function ensureTable(client: DeephavenClient, clock: Clock, header:
 class LeaseAttempt implements Lease {
   /** The ids of attempts that are known to be over. */
   private readonly ended = new Set<string>();
+  private readonly variables = new Set<string>();
   private slot: number | undefined;
   private beats = 0;
   private held: Promise<boolean> = Promise.resolve(true);
@@ -77,6 +104,7 @@ class LeaseAttempt implements Lease {
   private released = false;
 
   constructor(
+    private readonly client: DeephavenClient,
     private readonly token: SharedToken,
     private readonly id: string,
     private readonly clock: Clock,
@@ -111,6 +139,11 @@ class LeaseAttempt implements Lease {
     });
   }
 
+  variable(role: VariableRole): string {
+    this.variables.add(variableOf(role, this.id));
+    return variableOf(role, this.id);
+  }
+
   /** Never rejects, and does not wait long: a lease that is not released expires. */
   async release(): Promise<void> {
     this.released = true;
@@ -119,13 +152,15 @@ class LeaseAttempt implements Lease {
       await new Promise<void>((resolve) => {
         const cancel = this.clock.schedule(RELEASE_WAIT_MS, resolve);
         const finish = (): void => {
+          this.token.release();
           cancel();
           resolve();
         };
-        this.token.publish(`ended/${this.id}`).then(finish, finish);
+        this.end(this.id, [...this.variables]).then(finish, finish);
       });
+    } else {
+      this.token.release();
     }
-    this.token.release();
   }
 
   private scheduleBeat(): void {
@@ -180,7 +215,15 @@ class LeaseAttempt implements Lease {
       beats = counted;
       if (silentMs >= EXPIRY_MS && (await this.token.publish(`beat/${rival}/${beats}`))) break;
     }
-    await this.token.publish(`ended/${rival}`);
+    await this.end(
+      rival,
+      VARIABLE_ROLES.map((role) => variableOf(role, rival)),
+    );
+  }
+
+  private async end(id: string, variables: readonly string[]): Promise<void> {
+    if (variables.length > 0) await this.client.unbind(variables);
+    await this.token.publish(`ended/${id}`);
   }
 
   /** Undefined if someone else has taken a beat. The step doubles, since a lease of an hour has thousands. */

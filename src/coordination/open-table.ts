@@ -8,7 +8,7 @@ import type { TableHeader } from '../table/header.ts';
 import { positionPrefixes } from '../table/position-columns.ts';
 import { endTableEpoch, newVariable, revokeAnchor, type TableEpoch } from './aliases.ts';
 import { Checkpoints } from './checkpoints.ts';
-import { type Lease, withLease } from './lease.ts';
+import { createUnderLease, type Lease, withLease } from './lease.ts';
 import { openServerEpoch } from './server-epoch.ts';
 import { sharedSize } from './shared-size.ts';
 import { type OpenedTable, TableHandle } from './table-handle.ts';
@@ -49,16 +49,22 @@ export async function dropTable(client: DeephavenClient, clock: Clock, name: str
   requireLegalName(name);
   await openServerEpoch(client, clock);
   const checkpoints = new Checkpoints(client, name);
-  const make = async (): Promise<true> => {
+  const make = async (lease: Lease): Promise<true> => {
     const info = await client.describe(name);
     if (info && !info.kind) {
       const message = `${name} is not an input table, so no bridge fills it; delete it in Deephaven if you mean to`;
       throw new BridgeError('TABLE_MISFIT', message, { retry: false });
     }
-    for (const table of (await checkpoints.read()).of('table')) await endTableEpoch(checkpoints, table);
-    if (info) await client.unbind([name]);
+    const alias = await checkpoints.aliasFor(lease);
+    const epochs = (await checkpoints.read()).of('table');
+    // The name goes first. A table that outlived its epoch would get all its rows a second time.
+    await client.unbind([name]);
+    for (const table of epochs) await endTableEpoch(checkpoints, table);
     await checkpoints.barrier();
-    await checkpoints.delete((await checkpoints.read()).all.filter(({ kind }) => kind !== 'server'));
+    await checkpoints.delete(
+      (await checkpoints.read()).all.filter(({ kind }) => kind !== 'server'),
+      alias,
+    );
     return true;
   };
   await withLease(client, clock, name, { find: async () => undefined, make });
@@ -88,6 +94,7 @@ class TableOpener {
 
   async make(lease: Lease): Promise<OpenedTable | undefined> {
     const { client, checkpoints, request } = this;
+    const alias = await checkpoints.aliasFor(lease);
     const former = await this.recorded();
     const state = former && (await this.stateOf(former));
     if (former && state === 'current') return this.join(former);
@@ -98,20 +105,17 @@ class TableOpener {
 
     await lease.confirm();
     if (former && state === 'wrapped') {
-      const table = await this.record({ ...former, anchor: await this.newAnchor() }, lease);
+      const table = await this.record({ ...former, anchor: await this.newAnchor() }, alias);
       await revokeAnchor(checkpoints, former);
       return { header, table, isNew: false };
     }
     if (former) await endTableEpoch(checkpoints, former);
-    if (!existing) {
-      await lease.confirm();
-      await client.createTable(header);
-    }
+    if (!existing) await createUnderLease(client, lease, header);
     if (request.setup) {
       await lease.confirm();
       await client.runSetup(request.name, request.setup, this.signal);
     }
-    return { header, table: await this.beginEpoch(header, lease), isNew: true };
+    return { header, table: await this.beginEpoch(header, alias), isNew: true };
   }
 
   private async recorded(): Promise<TableEpoch | undefined> {
@@ -141,7 +145,7 @@ class TableOpener {
   }
 
   /** The checkpoint comes last, so that nobody writes before everything is in place. */
-  private async beginEpoch(header: TableHeader, lease: Lease): Promise<TableEpoch> {
+  private async beginEpoch(header: TableHeader, alias: string): Promise<TableEpoch> {
     const { client, clock, request } = this;
     // Setup may have bound the name to something else, such as a validator around the table.
     const info = await client.describe(request.name);
@@ -150,7 +154,6 @@ class TableOpener {
       throw new BridgeError('TABLE_REPLACED', message, { retry: !request.setup });
     }
     requireFit(header, info);
-    await lease.confirm();
     const anchor = await this.newAnchor();
     const prefixes = info.kind === 'blink' ? positionPrefixes(info) : [];
     const offsets = prefixes.map((prefix) => ({
@@ -159,13 +162,12 @@ class TableOpener {
     }));
     for (const { prefix, variable } of offsets) await client.trackOffsets(variable, anchor, prefix);
     const startedEmpty = info.kind === 'blink' || info.size === 0;
-    return this.record({ kind: 'table', epoch: randomId(clock), anchor, offsets, startedEmpty }, lease);
+    return this.record({ kind: 'table', epoch: randomId(clock), anchor, offsets, startedEmpty }, alias);
   }
 
   /** Resolves once every process can read it. */
-  private async record(table: TableEpoch, lease: Lease): Promise<TableEpoch> {
-    await lease.confirm();
-    await this.checkpoints.write([table]);
+  private async record(table: TableEpoch, alias: string): Promise<TableEpoch> {
+    await this.checkpoints.write([table], alias);
     await this.checkpoints.barrier();
     return table;
   }

@@ -3,7 +3,7 @@ import { hasCode } from '../core/errors.ts';
 import type { DeephavenClient } from '../deephaven/api.ts';
 import { differences } from '../deephaven/fit.ts';
 import { CHECKPOINTS_ANCHOR, Checkpoints } from './checkpoints.ts';
-import { withLease } from './lease.ts';
+import { createUnderLease, withLease } from './lease.ts';
 import { CHECKPOINTS, type CheckpointOf, otherFormat } from './records.ts';
 import { sharedSize } from './shared-size.ts';
 
@@ -40,17 +40,15 @@ export function openServerEpoch(
       find,
       async make(lease): Promise<ServerEpoch> {
         if (!(await fits(CHECKPOINTS_ANCHOR))) {
-          const survives = await fits(CHECKPOINTS.name);
-          await lease.confirm();
-          if (survives) await client.bind(CHECKPOINTS_ANCHOR, CHECKPOINTS.name);
-          else await client.createTable(CHECKPOINTS, CHECKPOINTS_ANCHOR);
+          if (await fits(CHECKPOINTS.name)) await client.bind(CHECKPOINTS_ANCHOR, CHECKPOINTS.name);
+          else await createUnderLease(client, lease, CHECKPOINTS, CHECKPOINTS_ANCHOR);
         }
+        const alias = await checkpoints.aliasFor(lease);
         await client.bind(CHECKPOINTS.name, CHECKPOINTS_ANCHOR);
         const earlier = await recorded();
         if (earlier) return earlier;
         const server: ServerEpoch = { kind: 'server', epoch: randomId(clock), since: clock.now() };
-        await lease.confirm();
-        await checkpoints.write([server]);
+        await checkpoints.write([server], alias);
         // The next holder of the lease must see it.
         await checkpoints.barrier();
         return server;
