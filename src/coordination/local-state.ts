@@ -7,6 +7,7 @@ import { logProgressSchema } from './log-progress.ts';
 
 const FORMAT_VERSION = 1;
 
+const versionSchema = z.object({ version: z.number() });
 const contentSchema = z.object({
   /** The consumer group that `logs` belong to. */
   group: z.string().optional(),
@@ -32,7 +33,7 @@ export class LocalState {
 
   async read(): Promise<LocalContent> {
     const stored = (await readJsonFile(this.host, this.path)) ?? { version: FORMAT_VERSION };
-    const { version } = z.object({ version: z.number() }).parse(stored);
+    const { version } = versionSchema.parse(stored);
     if (version === FORMAT_VERSION) return contentSchema.parse(stored);
     const message = `${this.path} has format version ${version}; upgrade deephaven-bridge`;
     throw new BridgeError('STATE_VERSION', message, { retry: false });

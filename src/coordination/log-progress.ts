@@ -41,6 +41,8 @@ export const logProgressSchema = z.object({
   missing: z.string().optional(),
   /** Why the log itself lacks messages, which every later table epoch then does too. */
   loss: z.string().optional(),
+  /** When that was noticed, in epoch milliseconds. A `restore` duration that begins later lacks nothing. */
+  lossAt: z.number().optional(),
 });
 export type LogProgress = Readonly<z.output<typeof logProgressSchema>>;
 

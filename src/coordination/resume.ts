@@ -23,6 +23,7 @@ export interface Evidence {
   /** Given in place of the tail where that cannot be read, as from a blink table. */
   readonly summary?: OffsetSummary;
   readonly born: number;
+  readonly now: number;
   /** For a `restore` duration: when its window begins, and the first position that the log has in it. */
   readonly restore: 'all' | 'none' | { readonly since: number; readonly position: Position };
 }
@@ -90,6 +91,8 @@ function beginEpoch({ log, known, tableEpoch, born, restore }: Evidence): LogPro
     const older = known?.history?.findLast(([time]) => time <= restore.since)?.[1] ?? origin;
     floor = restore.position > log.earliest ? restore.position : Math.min(restore.position, older);
   }
+  const includesLoss =
+    typeof restore === 'object' ? (known?.lossAt ?? 0) >= restore.since : restore === 'all';
   return {
     next: Math.min(reached, Math.max(origin, floor)),
     tableEpoch,
@@ -102,31 +105,47 @@ function beginEpoch({ log, known, tableEpoch, born, restore }: Evidence): LogPro
     gaps: known?.gaps && { ...known.gaps, restored: 0 },
     history: known?.history,
     loss: known?.loss,
-    missing: restore === 'all' ? known?.loss : undefined,
+    lossAt: known?.lossAt,
+    missing: includesLoss ? known?.loss : undefined,
   };
 }
 
 /** A writer that died may have added rows after its last commit. */
-function addUnrecordedRows(progress: LogProgress, { tail, summary }: Evidence): [LogProgress, Position[]] {
+function addUnrecordedRows(progress: LogProgress, evidence: Evidence): [LogProgress, Position[]] {
+  const { log, known, tail, summary, divergence } = evidence;
   if (progress.closed) return [progress, []];
+  // The gaps among the messages that this passes are unknown, so counting them starts afresh.
+  const skipTo = (next: Position): [LogProgress, Position[]] => [{ ...progress, next, gaps: undefined }, []];
+  const validTo = validEnd(evidence);
   if (summary && summary.last !== progress.staleOffset) {
     const last = progress.staleOffset === undefined ? summary.highest : summary.last;
-    // The gaps among the messages that this passes are unknown, so counting them starts afresh.
-    if (last >= progress.next) return [{ ...progress, next: last + 1, gaps: undefined }, []];
+    // Unless the log has been cut under this table, an offset that it has yet to reach is not from it.
+    const mayBeCut = known === progress && (divergence !== undefined || log.leaderEpoch === undefined);
+    if (last >= progress.next && (last < validTo || mayBeCut)) return skipTo(last + 1);
   }
   // A row stands for its own message only, so one that was added by hand makes no other be skipped.
   const written = new Set(tail?.filter((offset) => offset >= progress.next));
   let { next } = progress;
   while (written.delete(next)) next++;
-  return [{ ...progress, next }, [...written].sort((a, b) => a - b)];
+  const inLog = [...written].filter((offset) => offset < validTo).sort((a, b) => a - b);
+  // The next takeover must not take the other rows for the log's later messages, so the whole tail is settled now.
+  if (inLog.length > 0 && inLog.length < written.size) return skipTo(inLog[inLog.length - 1] + 1);
+  return [{ ...progress, next }, inLog];
+}
+
+/** Up to here, the log has what it had when it was last read. */
+function validEnd({ log, divergence }: Evidence): Position {
+  const end = log.highWatermark ?? log.end;
+  return Math.min(end, divergence ?? end);
 }
 
 /** Undefined if the log still has all that was read from it, as far as its end is concerned. */
 function checkForTruncation(
   progress: LogProgress,
   written: readonly Position[],
-  { log, known, divergence }: Evidence,
+  evidence: Evidence,
 ): LogProgress | undefined {
+  const { log, known } = evidence;
   const end = log.highWatermark ?? log.end;
   const writtenTo = Math.max(progress.next, (written.at(-1) ?? -1) + 1);
   const readTo = Math.max(writtenTo, progress.reached);
@@ -141,6 +160,7 @@ function checkForTruncation(
       gaps: undefined,
       history: undefined,
       loss,
+      lossAt: evidence.now,
       missing: loss,
     };
   };
@@ -152,7 +172,7 @@ function checkForTruncation(
     const reason = 'its topic was deleted and created again, so it is read from its beginning';
     return restart(log.earliest, log.earliest, log.earliest, reason);
   }
-  const validTo = Math.min(end, divergence ?? end);
+  const validTo = validEnd(evidence);
   if (readTo > validTo) {
     const reason = `the broker lost its log from offset ${validTo} or earlier, after ${readTo - 1} had been read`;
     const { reached, origin } = progress;
@@ -166,5 +186,11 @@ function checkForTruncation(
   if (!mayBeNew || readTo === progress.origin) return undefined;
   const doubt =
     "the group's commits are gone, and this broker does not tell whether the topic was created again";
-  return { ...progress, next: writtenTo, loss: progress.loss ?? doubt, missing: progress.missing ?? doubt };
+  return {
+    ...progress,
+    next: writtenTo,
+    loss: progress.loss ?? doubt,
+    lossAt: evidence.now,
+    missing: progress.missing ?? doubt,
+  };
 }

@@ -69,6 +69,7 @@ export async function takeOverLogs(
       divergence: divergences?.[index],
       ...rows[index],
       born,
+      now: clock.now(),
       restore: restores[index],
     });
     const counted = Math.max(progress.next, progress.reached);

@@ -107,7 +107,11 @@ export class LogPositions implements PositionStore {
 
   /** A blink table answers before its rows are applied, so its checkpoint is also its back pressure. */
   async checkpoint(target: Target): Promise<void> {
-    if (!hasOwnPosition(target)) await this.writeCheckpoints();
+    // The other replicas must hear of a loss at once.
+    const hasNewLoss = this.progress.some(
+      ({ missing }, index) => missing !== this.checkpointed[index].missing,
+    );
+    if (hasNewLoss || !hasOwnPosition(target)) await this.writeCheckpoints();
   }
 
   async tick(target: Target, size: number): Promise<void> {

@@ -107,10 +107,11 @@ export abstract class QueueRecovery {
 
   /** Resolves once a later run would know as much as this one. */
   async reportSubscription({ name, state }: SubscriptionReport): Promise<void> {
-    const found = this.seen?.found;
-    const isKnown =
-      (await this.local.read()).subscriptions.includes(name) ||
-      found?.of('subscription').some((each) => each.name === name);
+    const table = this.seen?.table;
+    const isRemembered = (await this.local.read()).subscriptions.includes(name);
+    // Another replica may have begun to consume since the last exchange.
+    const found = isRemembered ? this.seen?.found : await table?.checkpoints.read();
+    const isKnown = isRemembered || found?.of('subscription').some((each) => each.name === name);
     if (state === 'missing') {
       if (isKnown) await this.saveLoss(`the broker has lost ${name}, with any messages that waited there`);
       return;
@@ -119,6 +120,8 @@ export abstract class QueueRecovery {
       this.journal?.lastSequence !== 0 || found?.of('journal').some(({ sequence }) => sequence > 0);
     if (state === 'resumed' && !isKnown && !hasRows)
       await this.saveLoss(`an earlier run has read ${name}, and both its table and its state_dir are gone`);
+    // The server hears of it before any message is taken, since this state_dir may be the next thing to go.
+    if (!isKnown) await table?.checkpoints.write([{ kind: 'subscription', epoch: table.epoch, name }]);
     await this.local.update(({ subscriptions }) => ({
       subscriptions: [...new Set([...subscriptions, name])],
     }));

@@ -24,7 +24,17 @@ function resumeWith({ server, broker, local, tail, summary, divergence, restore 
     ...log,
   };
   const known = latestProgress({ server, broker: fromCommit(state.committed), local }, 'now');
-  return resume({ log: state, tableEpoch: 'now', known, tail, summary, divergence, born: 1, restore });
+  return resume({
+    log: state,
+    tableEpoch: 'now',
+    known,
+    tail,
+    summary,
+    divergence,
+    born: 1,
+    now: 500,
+    restore,
+  });
 }
 
 describe('a log is read from', () => {
@@ -80,6 +90,16 @@ test('after a crash, a row skips only its own message', () => {
   });
 });
 
+test.each([
+  ['among the newest rows', { server: at(20, 'now'), tail: [20, 500] }, 21],
+  ['after an election', { server: at(20, 'now'), tail: [20, 22, 500], divergence: 50 }, 23],
+  ['in a blink table', { server: at(20, 'now'), summary: highest(500), leaderEpoch: '1' }, 20],
+  ['in a new table', { broker: at(60, 'old'), summary: highest(500) }, 10],
+])('an offset that the log has yet to reach skips nothing, %s', (_, evidence, next) => {
+  const { progress, written } = resumeWith(evidence);
+  expect([progress.next, progress.missing, written]).toEqual([next, undefined, []]);
+});
+
 test('a restore begins once, and remembers where it ends', () => {
   const first = resumeWith({ broker: at(60, 'old') });
   expect(first).toMatchObject({ beginsRestore: true, progress: { origin: 10, start: 10, reached: 60 } });
@@ -133,6 +153,12 @@ describe('a log that was cut', () => {
       next,
       missing: expect.stringContaining('lost its log'),
     });
+  });
+
+  test('stays a loss for each restore whose duration reaches back to it', () => {
+    const broker = { ...resumeWith({ server: at(60, 'now'), divergence: 40 }).progress, tableEpoch: 'old' };
+    const missing = (since) => resumeWith({ broker, restore: { since, position: 20 } }).progress.missing;
+    expect([missing(499), missing(501)]).toEqual([expect.stringContaining('lost its log'), undefined]);
   });
 
   test('is not suspected after a clean change of leader', () => {
