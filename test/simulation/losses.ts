@@ -1,0 +1,197 @@
+// What the faults of a run have destroyed. That decides what may be missing, and when the bridge may say so.
+import type { StateDirectory } from './bridge.ts';
+import type { Partition } from './log-broker.ts';
+import type { Published } from './workload.ts';
+import type { World } from './world.ts';
+
+/** The only cases in which a run may fall short of the guarantee, or of `live`. Each use is counted. */
+export const EXEMPTIONS = {
+  witnesses: 'a loss leaves no trace: the server, the broker and every state_dir that knew are gone',
+  lagging:
+    'a loss leaves no trace: the server and the broker forgot before any surviving state_dir had caught up',
+  letter: 'a dead letter is gone with its state_dir',
+  replay: 'a replay repeats a row: it was interrupted, or the message had been judged twice',
+  blink:
+    'an interrupted restore from a journal repeats a write, because a blink table has no size to show it',
+  doubt: 'incomplete with nothing missing: without topic ids, lost commits may mean a new topic',
+  conflict: 'a keyed table waits for a person: the server restarted before a standby had heard of the writer',
+} as const;
+export type Exemption = keyof typeof EXEMPTIONS;
+
+export class Losses {
+  readonly used = new Set<Exemption>();
+  /** Why the bridge may say `incomplete`. */
+  readonly causes = new Set<string>();
+  /** The same, but only once a table has to be restored. */
+  private readonly dormantCauses = new Set<string>();
+  /** When each witness was last lost. */
+  private serverLostAt = 0;
+  private commitsLostAt = 0;
+  private directoryLostAt = 0;
+  private tableLostAt = 0;
+  /** When all was last well, and when it had been so for long enough that every state_dir has caught up. */
+  private settledAt = 1;
+  private readonly caughtUpAt = new Map<object, number>();
+  private readonly deliveredAt = new Map<Published, number>();
+  private readonly destroyedAt = new Map<Published, number>();
+  private readonly settledEnds = new Map<Partition, number>();
+  private faultsSinceSettled = 0;
+  private sawAllCommits = false;
+
+  constructor(private readonly world: World) {}
+
+  /** The pipeline has recorded where it begins in every log, or has been seen to consume. */
+  get hasStarted(): boolean {
+    const { log, queues } = this.world;
+    this.sawAllCommits ||= log
+      ? log.group('bridge').commits.size === log.partitions.length
+      : queues.every(({ wasConsumed }) => wasConsumed);
+    return this.sawAllCommits;
+  }
+
+  get hasLostDirectory(): boolean {
+    return this.directoryLostAt > 0;
+  }
+
+  get hasLostTable(): boolean {
+    return this.tableLostAt > 0;
+  }
+
+  get hasLostCommits(): boolean {
+    return this.commitsLostAt > 0;
+  }
+
+  /** A replica whose state_dir does not know a log may have begun it afresh, though another's does. */
+  get mayHaveSkipped(): boolean {
+    const { replicas, sharesStateDirectory } = this.world.setup;
+    return this.serverLostAt > 0 && this.hasLostCommits && replicas > 1 && !sharesStateDirectory;
+  }
+
+  private get now(): number {
+    return this.world.scheduler.now();
+  }
+
+  noteFault(): void {
+    this.faultsSinceSettled++;
+    if (this.tableLostAt >= this.settledAt) this.excuseRestoreRepeat();
+  }
+
+  noteTableLoss(): void {
+    // The loss is one fault, and any other may still be at work.
+    if (this.faultsSinceSettled > 1) this.excuseRestoreRepeat();
+    this.tableLostAt = this.now;
+    for (const cause of this.dormantCauses) this.causes.add(cause);
+  }
+
+  noteServerLoss(): void {
+    this.serverLostAt = this.now;
+    this.noteTableLoss();
+  }
+
+  noteCommitLoss(): void {
+    this.commitsLostAt = this.now;
+    // Once the other witnesses are gone too, a moved commit is a new starting point.
+    for (const message of this.world.ledger.messages) message.isBeforeStart = false;
+  }
+
+  /** It deletes the checkpoints, and accepts what a journal has lost. */
+  noteReset(): void {
+    this.noteServerLoss();
+    if (this.world.log) return;
+    for (const message of this.world.ledger.messages) if (this.isGone(message)) message.isOptional = true;
+  }
+
+  noteDirectoryLoss(directory: StateDirectory): void {
+    directory.isLost = true;
+    this.directoryLostAt = this.now;
+    if (!this.world.log) this.noteCause('a lost journal', true);
+  }
+
+  /** Call after the broker has dropped something. `isInTable` says that the table was seen to have all of it. */
+  noteCause(cause: string, isInTable = false): void {
+    this.dormantCauses.add(cause);
+    if (!isInTable || this.tableLostAt >= this.settledAt) this.causes.add(cause);
+    for (const message of this.world.ledger.messages)
+      if (message.destroyedBy && !this.destroyedAt.has(message)) this.destroyedAt.set(message, this.now);
+  }
+
+  /** How far the table was seen to have a log when all was last well. */
+  settledEnd(partition: Partition): number {
+    return this.settledEnds.get(partition) ?? 0;
+  }
+
+  noteSettled(): void {
+    this.settledAt = this.now;
+    this.faultsSinceSettled = 0;
+    for (const partition of this.world.log?.partitions ?? []) this.settledEnds.set(partition, partition.end);
+  }
+
+  noteCaughtUp(): void {
+    for (const { directory } of this.world.running) {
+      directory.wasFull = false;
+      this.caughtUpAt.set(directory, this.settledAt);
+    }
+  }
+
+  noteDelivery(message: Published, directory: StateDirectory): void {
+    // One judgement can make a dead letter and the next a row, or a second letter on another replica.
+    if (message.isBad && (this.deliveredAt.get(message) ?? 0) > this.tableLostAt) message.repeatsExcused++;
+    this.deliveredAt.set(message, this.now);
+    message.givenTo.add(directory);
+  }
+
+  /** A replay writes first and retires afterwards, so it delivers at least once. */
+  noteDisturbedReplay(directory: StateDirectory): void {
+    for (const message of this.world.ledger.messages)
+      if (message.isBad && message.givenTo.has(directory)) message.repeatsExcused++;
+  }
+
+  /** No restore can bring it: the broker has dropped it, or its only copy was in a lost journal. */
+  isGone(message: Published): boolean {
+    if (message.destroyedBy) return true;
+    if (!message.acknowledgedBy) return false;
+    // The journal of a keyed table passes from replica to replica.
+    const isPassedOn = this.world.setup.kind === 'keyed' && this.hasLostDirectory;
+    return isPassedOn || [...message.givenTo].some(isLost);
+  }
+
+  /** Whether the bridge has to say `incomplete` because this message is gone. */
+  mustBeReported(message: Published): boolean {
+    const { destroyedBy, isAcknowledged } = message;
+    // A log that drops an unread message from its middle or end looks as if it had never had it.
+    if (this.world.log && destroyedBy !== 'retention' && !isAcknowledged) return false;
+    // The loss of an earlier table says nothing about one that is not meant to have those rows.
+    const destroyedAt = this.destroyedAt.get(message) ?? (destroyedBy ? message.time : 0);
+    return this.world.ledger.isRestored(message, this.now) || destroyedAt > this.tableLostAt;
+  }
+
+  /** Why a message may be missing although the state is `live`. */
+  exemptionFor(message: Published): Exemption | undefined {
+    const { log, replicas } = this.world;
+    if (message.isBad && [...message.givenTo].some(isLost)) return 'letter';
+    if (this.serverLostAt === 0 || (log && this.commitsLostAt === 0)) return undefined;
+    const directories = replicas.map(({ directory }) => directory);
+    const isIntact = !this.hasLostDirectory && directories.every(({ wasFull }) => !wasFull);
+    if (log) {
+      // A state_dir learns where a log begins at the takeover, and how far it has been read every few seconds.
+      const needsPosition = message.destroyedBy !== undefined && message.destroyedBy !== 'retention';
+      const since = needsPosition ? message.time : 0;
+      if (directories.some((directory) => (this.caughtUpAt.get(directory) ?? 0) > since)) return undefined;
+      return isIntact ? (needsPosition ? 'lagging' : undefined) : 'witnesses';
+    }
+    if (isIntact || !this.isGone(message)) return undefined;
+    const lostAt = this.destroyedAt.get(message) ?? message.time;
+    if (directories.some((directory) => (this.caughtUpAt.get(directory) ?? 0) > lostAt)) return undefined;
+    return directories.length > 1 && !this.world.setup.sharesStateDirectory ? 'lagging' : 'witnesses';
+  }
+
+  private excuseRestoreRepeat(): void {
+    const { log, setup, ledger } = this.world;
+    if (log || setup.kind !== 'blink') return;
+    for (const message of ledger.messages) if (message.givenTo.size > 0) message.repeatsExcused++;
+  }
+}
+
+function isLost(directory: object): boolean {
+  return (directory as StateDirectory).isLost;
+}

@@ -1,0 +1,116 @@
+// Waits until a healed deployment is at rest, and then judges it.
+import type { PipelineStatus } from '../../src/core/status.ts';
+import type { Outcome } from './ledger.ts';
+import type { Exemption } from './losses.ts';
+import { TABLE } from './setup.ts';
+import { GROUP, type World } from './world.ts';
+
+const POLL_MS = 200;
+/** Longer than the bridge's tick, so that a state from before the last fault cannot pass. */
+const QUIET_MS = 1200;
+/** How long a state may be wrong. A replica hears of the others' losses only every few seconds. */
+const GRACE_MS = { alone: 2400, withReplicas: 8000 };
+const CATCH_UP_MS = 7000;
+const HANG_MS = 120_000;
+
+export class Violation extends Error {}
+
+/** Throws a Violation unless the run comes to rest in a right state. Gives the replicas' states. */
+export async function settle(world: World): Promise<PipelineStatus[]> {
+  const { scheduler, losses, setup } = world;
+  const deadline = scheduler.monotonic() + HANG_MS;
+  const graceMs = setup.replicas > 1 ? GRACE_MS.withReplicas : GRACE_MS.alone;
+  for (let quietMs = 0; ; await scheduler.sleep(POLL_MS)) {
+    const statuses = world.replicas.flatMap(({ bridge }) =>
+      bridge && (bridge.process.isAlive || bridge.status().state === 'failed') ? [bridge.status()] : [],
+    );
+    const unrest = findUnrest(world, statuses);
+    quietMs = unrest ? 0 : quietMs + POLL_MS;
+    if (quietMs === 0 || quietMs % QUIET_MS !== 0) {
+      if (unrest && scheduler.monotonic() > deadline)
+        throw new Violation(`it never comes to rest: ${unrest}`);
+      continue;
+    }
+    const outcome = await world.outcome();
+    const used = new Set<Exemption>();
+    const corruption = world.ledger.findCorruption(outcome, ({ isBad }) =>
+      used.add(isBad ? 'replay' : 'blink'),
+    );
+    if (corruption) throw new Violation(corruption);
+    const problem = judge(world, statuses, outcome, used);
+    // An exemption is the last resort, so the bridge gets its time to do without.
+    if (
+      quietMs < graceMs &&
+      (problem || used.has('witnesses') || used.has('lagging') || statuses.some(needsPerson))
+    )
+      continue;
+    if (problem) throw new Violation(problem);
+    for (const exemption of used) losses.used.add(exemption);
+    world.note(`at rest: ${statuses.map(({ state }) => state)}`);
+    losses.noteSettled();
+    return statuses;
+  }
+}
+
+/** Lets a deployment that is at rest go on until every running replica has saved what it knows. */
+export async function catchUp(world: World): Promise<void> {
+  await world.scheduler.sleep(CATCH_UP_MS);
+  world.losses.noteCaughtUp();
+}
+
+const isAtWork = ({ state }: PipelineStatus) => state === 'live' || state === 'incomplete';
+const isStandby = ({ reason }: PipelineStatus) => reason.includes('is in use by process');
+const needsPerson = ({ reason }: PipelineStatus) =>
+  /waiting for the replica that holds|another replica has filled this keyed table/.test(reason);
+
+function findUnrest(world: World, statuses: readonly PipelineStatus[]): string | undefined {
+  const { log, queues, processes, running, setup } = world;
+  const busy = statuses.find((status) =>
+    isAtWork(status)
+      ? status.lag > 0
+      : status.state !== 'failed' &&
+        !needsPerson(status) &&
+        !(setup.sharesStateDirectory && isStandby(status)),
+  );
+  if (busy) return `${busy.state} with a lag of ${busy.lag}: ${busy.reason}`;
+  if (statuses.every(isStandby)) return 'every replica stands by';
+  if (processes.size > running.length) return 'a command is still running';
+  if (world.delayedUntil > world.scheduler.monotonic()) return 'a request is still under way';
+  if (statuses.some(needsPerson) || !statuses.some(isAtWork)) return undefined;
+  if (!world.server.table(TABLE)) return 'there is no table';
+  if (queues.some(({ isDrained, exists }) => !isDrained || !exists)) return 'a queue is not being consumed';
+  const group = log?.group(GROUP);
+  const isMember = (name: string) => running.some(({ bridge }) => bridge?.process.name === name);
+  if (group && (group.isRebalancing || ![...group.members.keys()].every(isMember)))
+    return 'the group is unstable';
+  return undefined;
+}
+
+function judge(world: World, statuses: readonly PipelineStatus[], outcome: Outcome, used: Set<Exemption>) {
+  const { ledger, losses, setup } = world;
+  const failed = statuses.find((status) => status.state === 'failed' && !needsPerson(status));
+  if (failed) return `the pipeline has failed: ${failed.reason}`;
+  const saysLive = statuses.some(({ state }) => state === 'live');
+  const isStuck = statuses.some(needsPerson);
+  const admitsSkip =
+    losses.mayHaveSkipped && statuses.some(({ reason }) => reason.includes('another replica began'));
+  const missing = ledger.findMissing(outcome);
+  for (const message of missing) {
+    const isGone = losses.isGone(message);
+    if (isGone ? !saysLive || !losses.mustBeReported(message) : (isStuck || admitsSkip) && !saysLive)
+      continue;
+    const exemption = losses.exemptionFor(message);
+    const fate = isGone ? `is gone (${message.destroyedBy ?? 'a lost journal'})` : 'is missing';
+    if (!exemption)
+      return `message ${message.id} ${fate}, and the state is ${statuses.map(({ state }) => state)}`;
+    used.add(exemption);
+  }
+
+  const complaint = statuses.find((status) => status.state === 'incomplete' || needsPerson(status));
+  if (!complaint || losses.causes.size > 0 || admitsSkip) return undefined;
+  if (!setup.topicIds && losses.hasLostCommits && complaint.reason.includes('commits are gone'))
+    used.add('doubt');
+  else if (isStuck && losses.hasLostTable) used.add('conflict');
+  else return `nothing was destroyed, but the state is ${complaint.state}: ${complaint.reason}`;
+  return undefined;
+}
