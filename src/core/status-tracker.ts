@@ -23,7 +23,15 @@ const NOT_READY: readonly PauseReason[] = ['deephaven', 'source', 'outage'];
 
 /** Counts and logs what happens to one pipeline, and says what state that leaves it in. */
 export class StatusTracker {
-  readonly counts = { messages: 0, rows: 0, deletes: 0, skipped: 0, deadLetters: 0, restores: 0 };
+  readonly counts = {
+    messages: 0,
+    rows: 0,
+    deletes: 0,
+    skipped: 0,
+    deadLetters: 0,
+    missingValues: 0,
+    restores: 0,
+  };
   guarantee: string = '';
   /** From 0 to 1, while the journal is read. */
   restoreProgress: number | undefined = undefined;

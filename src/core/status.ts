@@ -18,6 +18,8 @@ export interface PipelineStatus {
   readonly deletes: number;
   readonly skipped: number;
   readonly deadLetters: number;
+  /** Unchanged values that became null, because the table had no earlier one. */
+  readonly missingValues: number;
   readonly restores: number;
   /** Messages that are not yet acknowledged, with those in the broker where it tells. */
   readonly lag: number;

@@ -30,6 +30,9 @@ interface Destination {
   readonly signal: AbortSignal;
 }
 
+const MISSING_VALUES =
+  'a change left out an unchanged value that the table does not have, so it is null; set REPLICA IDENTITY FULL on the source table';
+
 /** Writes one source buffer's messages to one table, a batch at a time and in order. */
 export class WriteLoop {
   private readonly refusals: Refusals = new Refusals();
@@ -180,6 +183,8 @@ export class WriteLoop {
     counts.deletes += changes.deletes.length;
     counts.deadLetters += batch.letters.length;
     counts.skipped += batch.messages - batch.mapped - batch.letters.length;
+    counts.missingValues += changes.missingValues;
+    if (changes.missingValues > 0) plan.log.warn(MISSING_VALUES, { count: changes.missingValues });
     status.noteProgress();
     runtime.observer.acknowledged(plan.name, (runtime.clock.now() - batch.began) / 1000);
     if (batch.letters.length === 0) return;

@@ -11,6 +11,11 @@ const COUNTERS: readonly MetricSpec[] = [
   ['deletes_total', 'Deletes that Deephaven has acknowledged.', (status): number => status.deletes],
   ['skipped_total', 'Messages that gave no row and were not bad.', (status): number => status.skipped],
   ['dead_letters_total', 'Messages set aside as dead letters.', (status): number => status.deadLetters],
+  [
+    'missing_values_total',
+    'Unchanged values that became null, for lack of an earlier one.',
+    (status): number => status.missingValues,
+  ],
   ['restores_total', 'Times that the table had to be filled again.', (status): number => status.restores],
 ];
 

@@ -52,4 +52,9 @@ test("large values survive updates and changes of primary key, and Debezium's ow
   await send(arrive(2, 3), event('u', null, { id: 2, n: 8, ...UNCHANGED, body: 'longer' }), leave(2, 3));
   await holds({ id: 3, n: 3, ...LARGE, body: 'longer' });
   expect(await bridge.metrics()).toMatch(/dead_letters_total\{[^}]*\} 0/);
+
+  expect(await bridge.metrics()).toMatch(/missing_values_total\{[^}]*\} 0/);
+  await send(event('u', null, { id: 9, n: 9, ...UNCHANGED }));
+  await bridge.waitForLog(/left out an unchanged value/);
+  expect(await bridge.metrics()).toMatch(/missing_values_total\{[^}]*\} 3/);
 });

@@ -12,6 +12,7 @@ export function statusOf(changes = {}) {
     deletes: 0,
     skipped: 0,
     deadLetters: 0,
+    missingValues: 0,
     restores: 0,
     lag: 0,
     oldestUnacknowledgedMs: 0,
