@@ -20,6 +20,8 @@ export { didYouMean } from './core/suggest.ts';
 export type { TableKind } from './core/types.ts';
 export { Numeral } from './core/types.ts';
 export { withPoint } from './core/unscaled.ts';
+export { systemHost } from './state/disk.ts';
+export { readJsonFile, writeJsonFile } from './state/json-file.ts';
 
 export interface Plugin {
   readonly sources?: readonly SourceType[];

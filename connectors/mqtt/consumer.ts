@@ -1,25 +1,32 @@
-import type { IPublishPacket } from 'mqtt';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { CloseMode, Intake, Position, QueueStream, SourceContext } from '../../src/plugin.ts';
 import { Backpressure } from '../common/backpressure.ts';
 import type { TopicMatcher } from '../common/topic-matcher.ts';
 import { Acknowledgements } from './acknowledgements.ts';
-import type { Connection } from './connection.ts';
-import { MqttMessage } from './message.ts';
+import type { Connection, Publish } from './connection.ts';
+import { MqttMessage, UnexpectedMessage } from './message.ts';
+import type { RetainedFilter } from './retained.ts';
 import { WindowGauge } from './window.ts';
 
-export interface ConsumerSpec {
+const FIRST_POLL_MS = 50;
+const LONGEST_POLL_MS = 1000;
+
+export interface MqttConsumerSpec {
   readonly name: string;
   readonly window: number;
   readonly matcher: TopicMatcher;
   readonly context: SourceContext;
+  readonly retained: RetainedFilter | undefined;
+  readonly skipsRetained: boolean;
+  /** The topics that may be left out without a dead letter. */
+  readonly expected: TopicMatcher;
+  confirm(): Promise<void>;
   /** Called for the first message that came without a guarantee. */
   onQos0(topic: string): void;
 }
 
 /** Carries the messages of one connection into the pipeline, and its acknowledgements back. */
-export class Consumer {
-  private readonly connection: Connection;
-  private readonly spec: ConsumerSpec;
+export class MqttConsumer {
   private readonly stream: QueueStream;
   private readonly backpressure: Backpressure;
   private readonly acknowledgements: Acknowledgements;
@@ -27,14 +34,20 @@ export class Consumer {
   private position: Position = 0;
   private lastQos0: Position = 0;
 
-  constructor(connection: Connection, intake: Intake, spec: ConsumerSpec) {
-    this.connection = connection;
-    this.spec = spec;
+  constructor(
+    private readonly connection: Connection,
+    intake: Intake,
+    private readonly spec: MqttConsumerSpec,
+  ) {
     this.acknowledgements = new Acknowledgements((packets) => connection.write(packets));
     this.stream = intake.open({
       name: spec.name,
       window: connection.version === 5 ? spec.window : undefined,
-      acknowledge: (through): void => this.acknowledgements.release(through),
+      acknowledge: (through): void => {
+        this.acknowledgements.release(through);
+        spec.retained?.settle(through);
+      },
+      confirm: spec.confirm,
     });
     this.backpressure = new Backpressure(intake, this.stream, spec.context.bufferBytes, connection);
     connection.read((packet) => this.take(packet));
@@ -45,23 +58,50 @@ export class Consumer {
     return !this.acknowledgements.isSafe(this.lastQos0);
   }
 
-  /** Later messages stay unacknowledged, so the broker keeps them. */
-  close(how: CloseMode): Promise<void> {
-    this.connection.read();
-    return this.stream.close(how);
+  /** Resolves once the broker has sent all that it had queued, which shows in its leaving the window partly free. */
+  async caughtUp(): Promise<void> {
+    const { acknowledgements, connection } = this;
+    let mostInFlight = 0;
+    for (let delay = FIRST_POLL_MS; ; delay = Math.min(2 * delay, LONGEST_POLL_MS)) {
+      await sleep(delay, undefined, { signal: connection.ended });
+      const { released } = acknowledgements;
+      await connection.ping(connection.ended);
+      const inFlight = acknowledgements.received - released;
+      if (inFlight === 0 || inFlight < mostInFlight) return;
+      mostInFlight = inFlight;
+    }
   }
 
-  private take(packet: IPublishPacket): void {
-    const captures = this.spec.matcher.match(packet.topic);
-    if (captures !== null) this.position++;
+  /** Later messages stay unacknowledged, so the broker keeps them. */
+  async close(how: CloseMode): Promise<void> {
+    this.connection.read();
+    await this.stream.close(how);
+    await this.spec.retained?.close();
+  }
+
+  private take(packet: Publish): void {
+    const { acknowledgements } = this;
+    if (packet.qos === 1 && acknowledgements.isResend(packet)) return;
+    const message = this.messageOf(packet, this.position + 1);
+    if (message) this.position++;
     if (packet.qos === 1) {
-      this.acknowledgements.owe(packet.messageId as number, this.position);
-    } else if (captures !== null) {
+      acknowledgements.owe(packet, this.position);
+    } else if (message) {
       if (this.lastQos0 === 0) this.spec.onQos0(packet.topic);
       this.lastQos0 = this.position;
     }
-    if (captures !== null)
-      this.backpressure.push(new MqttMessage(packet, this.position, captures), packet.length ?? 0);
-    if (packet.qos === 1 && this.gauge.isFull(this.acknowledgements.owed)) this.stream.flush();
+    if (message) this.backpressure.push(message, packet.length ?? 0);
+    if (packet.qos === 1 && this.gauge.isFull(acknowledgements.owed)) this.stream.flush();
+  }
+
+  /** Undefined for a message that is left out. */
+  private messageOf(packet: Publish, position: Position): MqttMessage | undefined {
+    const { spec } = this;
+    const captures = spec.matcher.match(packet.topic);
+    if (captures === null)
+      return spec.expected.match(packet.topic) ? undefined : new UnexpectedMessage(packet, position, {});
+    if (packet.retain && (spec.skipsRetained || spec.retained?.isRepeat(packet))) return undefined;
+    spec.retained?.note(packet, position);
+    return new MqttMessage(packet, position, captures);
   }
 }

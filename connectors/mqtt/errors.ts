@@ -64,6 +64,11 @@ export function subscriptionRefused(filter: string, why: string, { url }: MqttOp
   return new BridgeError('MQTT_SUBSCRIPTION_REFUSED', message, { retry: false });
 }
 
+export function featureMissing(feature: string, filter: string, { url }: MqttOptions): BridgeError {
+  const message = `The MQTT broker at ${url.label} has no ${feature} subscriptions, so "${filter}" would bring no messages. Change topics.`;
+  return new BridgeError('MQTT_SUBSCRIPTION_REFUSED', message, { retry: false });
+}
+
 export function qosRefused(filter: string, { url }: MqttOptions): BridgeError {
   const message = `The MQTT broker at ${url.label} grants only QoS 0 for "${filter}", which can lose messages. Allow QoS 1 there, or accept that with qos: 0.`;
   return new BridgeError('MQTT_QOS_REFUSED', message, { retry: false });

@@ -1,8 +1,8 @@
-import type { IPublishPacket } from 'mqtt';
-import type { Message, Position, Span } from '../../src/plugin.ts';
+import { type Message, OMITTED_PAYLOAD_HEADER, type Position, type Span } from '../../src/plugin.ts';
 import type { Captures } from '../common/topic-pattern.ts';
+import type { Publish } from './connection.ts';
 
-type Properties = NonNullable<IPublishPacket['properties']>;
+type Properties = NonNullable<Publish['properties']>;
 
 /** The properties that appear as headers, beside the user properties. */
 const PROPERTY_HEADERS: ReadonlyMap<string, 'contentType' | 'responseTopic' | 'correlationData'> = new Map([
@@ -22,13 +22,19 @@ export class MqttMessage implements Message {
   readonly captures: Captures;
   private readonly properties: Properties | undefined;
 
-  constructor(packet: IPublishPacket, position: Position, captures: Captures) {
+  constructor(packet: Publish, position: Position, captures: Captures) {
     const bytes = packet.payload as Buffer;
     this.position = position;
     this.topic = packet.topic;
-    this.value = bytes.length === 0 ? null : { bytes, start: 0, end: bytes.length };
+    this.value = bytes.length === 0 && !packet.omission ? null : { bytes, start: 0, end: bytes.length };
     this.captures = captures;
-    this.properties = packet.properties;
+    const { properties, omission } = packet;
+    this.properties = omission
+      ? {
+          ...properties,
+          userProperties: { ...properties?.userProperties, [OMITTED_PAYLOAD_HEADER]: omission },
+        }
+      : properties;
   }
 
   header(name: string): Span | undefined {
@@ -47,4 +53,9 @@ export class MqttMessage implements Message {
     ]);
     return [...names].filter((name) => this.header(name));
   }
+}
+
+/** The broker may rewrite topics, or the session may have a subscription that the bridge does not know. */
+export class UnexpectedMessage extends MqttMessage {
+  readonly rejection: string = 'the broker sent a topic that fits no filter; add it to topics or to exclude';
 }

@@ -1,4 +1,4 @@
-import { settings, type z } from '../../src/plugin.ts';
+import { settings, z } from '../../src/plugin.ts';
 import { parseAddress, type Scheme } from '../common/address.ts';
 import { parsedText } from '../common/topic-pattern.ts';
 import { mqttPattern, parseTopic } from './topics.ts';
@@ -56,6 +56,12 @@ export const mqttOptions = settings
         .transform((qos) => qos as 0 | 1)
         .prefault(1)
         .describe('1, or 0 for a broker that allows nothing else. QoS 0 can lose messages.'),
+      retained: z
+        .enum(['always', 'once', 'never'])
+        .optional()
+        .describe(
+          'When retained messages are read. By default always for a keyed table, and otherwise once.',
+        ),
       window: settings
         .integer(1, MAX_WINDOW)
         .optional()
@@ -82,3 +88,4 @@ export const mqttOptions = settings
   );
 
 export type MqttOptions = z.output<typeof mqttOptions>;
+export type RetainedPolicy = NonNullable<MqttOptions['retained']>;

@@ -1,9 +1,9 @@
-import { existsSync } from 'node:fs';
-import { mkdir, readFile, rename, writeFile } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
-import { BridgeError, describeError, type Intake, type Log, z } from '../../src/plugin.ts';
-import type { Connection } from './connection.ts';
+import { join } from 'node:path';
+import { describeError, type Intake, type Log, z } from '../../src/plugin.ts';
+import { type Connection, RetainHandling } from './connection.ts';
 import type { MqttOptions } from './options.ts';
+import { readStateFile, writeStateFile } from './state-file.ts';
+import { isShared } from './topics.ts';
 
 export const QUEUE_LIMIT_WARNING =
   'An MQTT broker drops what exceeds its queue limit, and tells nobody. Mosquitto keeps 1,000 messages unless max_queued_messages is 0.';
@@ -11,56 +11,94 @@ export const QUEUE_LIMIT_WARNING =
 const SHARED_WARNING =
   'Mosquitto forgets a shared subscription when it restarts, and drops what is published until a replica is back. With Mosquitto, only one replica with a plain subscription loses nothing.';
 
+/** Nothing is published here. The subscription shows that a bridge has read the session, and lasts as long. */
+const MARKER_FILTER = 'dh-bridge/session-marker';
+
 const record = z.object({
   format: z.literal(1),
   clientId: z.string(),
   broker: z.string(),
   qos: z.number(),
   filters: z.array(z.string()),
+  marker: z.enum(['set', 'refused']).optional(),
 });
 type SessionRecord = z.output<typeof record>;
 
+/** `absent` means that the session had no marker until now. */
+type MarkerCheck = 'found' | 'absent' | 'refused';
+
 /** What the broker should be keeping for us. A broker tells neither that it forgot, nor what it holds. */
 export class Session {
-  private readonly options: MqttOptions;
-  private readonly log: Log;
+  /** Filters that have left the config, whose messages may still be queued. */
+  readonly removed: Set<string> = new Set();
   private readonly file: string;
   private known: SessionRecord | undefined;
   /** An attempt that got no answer may have begun a new, empty session all the same. */
   private inDoubt: boolean = false;
+  private markerEndsConnection: boolean = false;
 
-  constructor(options: MqttOptions, log: Log, directory: string) {
-    this.options = options;
-    this.log = log;
+  constructor(
+    private readonly options: MqttOptions,
+    readonly filters: readonly string[],
+    private readonly log: Log,
+    directory: string,
+  ) {
     this.file = join(directory, 'mqtt-session.json');
   }
 
+  /** The filters that the broker has, as far as the file knows. */
+  get held(): readonly string[] {
+    return this.known?.filters ?? [];
+  }
+
+  /** Those that have delivered every message of QoS 1 since the last connection. */
+  get unbroken(): readonly string[] {
+    return this.inDoubt || this.known?.qos !== 1 ? [] : this.held;
+  }
+
   async load(): Promise<void> {
-    if (this.known || !existsSync(this.file)) return;
-    try {
-      const stored = record.parse(JSON.parse(await readFile(this.file, 'utf8')));
-      if (stored.clientId === this.options.client_id) this.known = stored;
-    } catch (cause) {
-      const message = `${this.file} is damaged or from a newer version. Delete it to subscribe afresh.`;
-      throw new BridgeError('MQTT_SESSION_FILE', message, { retry: false, cause });
-    }
+    const stored = await readStateFile(this.file, record);
+    this.known = stored?.clientId === this.options.client_id ? stored : undefined;
+    for (const filter of this.held) if (!this.filters.includes(filter)) this.removed.add(filter);
   }
 
   doubt(): void {
     this.inDoubt = true;
   }
 
-  /** Reports a session that is gone, and makes the broker's subscriptions equal to `filters`. */
-  async restore(connection: Connection, filters: readonly string[], intake: Intake): Promise<void> {
-    if (!connection.greeting?.sessionPresent) await this.begin(connection, intake);
-    const held = this.known?.filters ?? [];
+  /** Tells the pipeline what has become of the session, before any message is taken. True if it is a new one. */
+  async report(connection: Connection, intake: Intake): Promise<boolean> {
+    let isNew = !connection.connack?.sessionPresent;
+    let check: MarkerCheck | undefined;
+    if (!isNew && (!this.known || (this.inDoubt && this.known.marker === 'set'))) {
+      check = await this.renewMarker(connection);
+      if (check === 'found') this.inDoubt = false;
+      if (check === 'absent' && this.known) isNew = true;
+    }
+    if (isNew) {
+      await this.begin(connection, intake);
+    } else if (!this.known) {
+      // Without a marker, another client has prepared the session, and no rows can have come from it.
+      await intake.reportSubscription({ name: this.name, state: check === 'absent' ? 'present' : 'resumed' });
+    }
+    if (!this.known?.marker) check ??= await this.renewMarker(connection);
+    if (check) await this.save({ marker: check === 'refused' ? 'refused' : 'set' });
+    return isNew;
+  }
+
+  /** Makes the broker's subscriptions equal to the config's. */
+  async restore(
+    connection: Connection,
+    intake: Intake,
+    subscribe: (filter: string) => Promise<void>,
+  ): Promise<void> {
+    const { filters, held } = this;
     // On 3.1.1 each SUBSCRIBE brings the retained messages again.
     const trusted = connection.version === 4 && !this.inDoubt && this.known?.qos === this.options.qos;
     // Mosquitto forgets shared subscriptions when it restarts, though it keeps their session.
-    const isShared = (filter: string): boolean => filter.startsWith('$share/');
     const missing = filters.filter((filter) => isShared(filter) || !(trusted && held.includes(filter)));
-    if (filters.some(isShared)) this.log.warn(SHARED_WARNING);
-    await Promise.all(missing.map((filter) => connection.subscribe(filter)));
+    if (filters.some((filter) => filter.startsWith('$share/'))) this.log.warn(SHARED_WARNING);
+    await Promise.all(missing.map(subscribe));
     for (const filter of held.filter((old) => !filters.includes(old))) {
       await connection.unsubscribe(filter).catch((error: unknown) => {
         connection.ended.throwIfAborted();
@@ -68,34 +106,68 @@ export class Session {
       });
     }
     this.inDoubt = false;
-    await this.save(filters);
+    await this.save({ broker: this.options.url.label, qos: this.options.qos, filters: [...filters] });
+    await intake.reportSubscription({ name: this.name, state: 'present' });
     this.log.info(`Subscribed to ${filters.join(', ')} at ${this.options.url.label}.`);
+  }
+
+  private get name(): string {
+    return `the MQTT session "${this.options.client_id}" at ${this.options.url.label}`;
   }
 
   private async begin(connection: Connection, intake: Intake): Promise<void> {
     const { client_id, url, qos } = this.options;
-    if (qos > 0 && this.known?.broker === url.label && this.known.filters.length > 0) {
-      intake.reportLoss(
-        `The MQTT broker at ${url.label} has lost the session "${client_id}" and the messages kept in it. Turn on its persistence, and check its session expiry.`,
-      );
+    if (qos > 0) {
+      if (this.known?.broker === url.label && this.held.length > 0) {
+        // The file may be the only record that is left of the session.
+        await intake.reportSubscription({ name: this.name, state: 'present' });
+        this.log.warn(
+          `The broker has lost ${this.name}. Turn on its persistence, and check its session expiry.`,
+        );
+      }
+      await intake.reportSubscription({ name: this.name, state: 'missing' });
+      this.log.info(`Began the MQTT session "${client_id}". ${QUEUE_LIMIT_WARNING}`);
     }
-    await this.save([]);
-    if (qos > 0) this.log.info(`Began the MQTT session "${client_id}". ${QUEUE_LIMIT_WARNING}`);
-    const granted = connection.greeting?.properties?.sessionExpiryInterval;
+    await this.save({ filters: [], marker: undefined });
+    const granted = connection.connack?.properties?.sessionExpiryInterval;
     if (granted !== undefined && granted < this.options.session_expiry) {
       this.log.warn(`The MQTT broker drops the session once the bridge has been away for ${granted}s.`);
     }
   }
 
-  private async save(filters: readonly string[]): Promise<void> {
+  /** Only the answer to an UNSUBSCRIBE tells whether a subscription existed, and only on MQTT 5. */
+  private async renewMarker(connection: Connection): Promise<MarkerCheck | undefined> {
+    if (connection.version === 4) return undefined;
+    if (this.markerEndsConnection) return 'refused';
+    const subscription = { qos: 0, rh: RetainHandling.Never } as const;
+    try {
+      const [existed] = await connection.readAhead(
+        Promise.all([
+          connection.unsubscribe(MARKER_FILTER),
+          connection.subscribe(MARKER_FILTER, subscription),
+        ]),
+      );
+      return existed ? 'found' : 'absent';
+    } catch {
+      // Some brokers hang up on a client that asks for a topic which their access rules forbid.
+      this.markerEndsConnection = connection.failure !== undefined;
+      connection.ended.throwIfAborted();
+      return 'refused';
+    }
+  }
+
+  private async save(changes: Partial<SessionRecord>): Promise<void> {
     const { client_id: clientId, url, qos } = this.options;
-    const before = JSON.stringify(this.known);
-    this.known = { format: 1, clientId, broker: url.label, qos, filters: [...filters] };
-    const text = JSON.stringify(this.known);
-    if (text === before) return;
-    await mkdir(dirname(this.file), { recursive: true, mode: 0o700 });
-    const draft = `${this.file}.${process.pid}`;
-    await writeFile(draft, text, { flush: true });
-    await rename(draft, this.file);
+    const next: SessionRecord = {
+      format: 1,
+      clientId,
+      broker: url.label,
+      qos,
+      filters: [],
+      ...this.known,
+      ...changes,
+    };
+    if (JSON.stringify(next) !== JSON.stringify(this.known)) await writeStateFile(this.file, next);
+    this.known = next;
   }
 }

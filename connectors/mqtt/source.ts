@@ -1,25 +1,31 @@
-import {
-  BridgeError,
-  type CloseMode,
-  type Inspection,
-  type Intake,
-  type Message,
-  type Source,
-  type SourceContext,
-} from '../../src/plugin.ts';
+import { join } from 'node:path';
+import type { CloseMode, Inspection, Intake, Message, Source, SourceContext } from '../../src/plugin.ts';
 import { SampleBuffer } from '../common/sample-buffer.ts';
 import { TopicMatcher } from '../common/topic-matcher.ts';
 import type { Captures } from '../common/topic-pattern.ts';
 import { whenAborted } from '../common/waiting.ts';
-import { Connection } from './connection.ts';
-import { Consumer } from './consumer.ts';
-import { SESSION_TAKEN, suspectedTakeover } from './errors.ts';
+import { checkCapabilities, checkTopics } from './check.ts';
+import { Connection, type ReadLimits } from './connection.ts';
+import { MqttConsumer } from './consumer.ts';
+import { connectionLost, SESSION_TAKEN, suspectedTakeover } from './errors.ts';
 import { MqttMessage } from './message.ts';
-import { MAX_WINDOW, type MqttOptions } from './options.ts';
+import { MAX_WINDOW, type MqttOptions, type RetainedPolicy } from './options.ts';
+import { PayloadFile } from './payload-file.ts';
+import { Probe } from './probe.ts';
+import { RetainedFilter } from './retained.ts';
 import { QUEUE_LIMIT_WARNING, Session } from './session.ts';
-import { findOverlap, type Topic, widestTopics } from './topics.ts';
+import { subscribe } from './subscribe.ts';
+import {
+  isShared,
+  namedQueuePatterns,
+  parseTopic,
+  subscriptionOf,
+  type Topic,
+  widestTopics,
+} from './topics.ts';
 
-const PROBE_MS = 2000;
+/** A message up to this size is read even under a lower limit, so that its dead letter can be replayed. */
+const ALWAYS_READ_BYTES = 16 * 2 ** 20;
 
 export class MqttSource implements Source {
   readonly claims: readonly string[];
@@ -27,27 +33,39 @@ export class MqttSource implements Source {
   readonly topicPatterns: readonly (readonly string[])[];
   readonly caveat: string | undefined;
   readonly unguaranteed: string = 'messages published at QoS 0';
-  private readonly options: MqttOptions;
-  private readonly context: SourceContext;
   private readonly subscribed: readonly Topic[];
+  /** `subscribed`, as the broker is asked for them. */
+  private readonly filters: readonly string[];
+  private readonly policy: RetainedPolicy;
+  private readonly visitorLimits: ReadLimits;
+  private readonly probe: Probe;
   private readonly matcher: TopicMatcher;
   private readonly session: Session;
 
-  constructor(options: MqttOptions, context: SourceContext) {
-    this.options = options;
-    this.context = context;
+  constructor(
+    private readonly options: MqttOptions,
+    private readonly context: SourceContext,
+  ) {
     this.subscribed = widestTopics(options.topics);
-    checkTopics(this.subscribed, context);
+    this.filters = this.subscribed.map(subscriptionOf);
+    checkTopics(this.subscribed, context.tableKind);
+    this.policy = options.retained ?? (context.tableKind === 'keyed' ? 'always' : 'once');
+    this.visitorLimits = {
+      bufferBytes: context.bufferBytes,
+      payloadBytes: Math.max(context.maxMessageBytes ?? 0, ALWAYS_READ_BYTES),
+      openFile: (_topic, bytes): PayloadFile => new PayloadFile(bytes),
+    };
+    this.probe = new Probe(options, this.visitorLimits);
     this.matcher = new TopicMatcher(
-      options.topics.map((topic) => topic.pattern),
+      [...options.topics.map((topic) => topic.pattern), ...namedQueuePatterns(options.topics)],
       options.exclude,
     );
-    this.session = new Session(options, context.log, context.stateDirectory);
+    this.session = new Session(options, this.filters, context.log, context.stateDirectory);
     this.captures = this.matcher.names;
     this.topicPatterns = options.topics.map(({ pattern }) => pattern.text.split('/'));
     this.claims = [
       `MQTT client id "${options.client_id}"`,
-      ...this.subscribed.filter(isShared).map((topic) => `MQTT subscription "${subscription(topic)}"`),
+      ...this.filters.filter(isShared).map((filter) => `MQTT subscription "${filter}"`),
     ].map((claim) => `${claim} on ${options.url.label}`);
     this.caveat = options.qos === 0 ? 'with qos: 0 the broker never sends a message again' : undefined;
   }
@@ -58,10 +76,14 @@ export class MqttSource implements Source {
 
   async run(intake: Intake, signal: AbortSignal): Promise<void> {
     const window = this.options.window ?? Math.min(this.context.windowMessages, MAX_WINDOW);
+    const folder = join(this.context.stateDirectory, 'large-payloads');
+    const openFile = (topic: string, bytes: number): PayloadFile =>
+      new PayloadFile(bytes, this.matcher.isExcluded(topic) ? undefined : folder);
     await this.session.load();
+    await this.probe.checkCapabilities(this.filters);
     let connection: Connection | undefined;
     try {
-      connection = await Connection.resume(this.options, window, signal);
+      connection = await Connection.resume(this.options, { ...this.visitorLimits, openFile }, window, signal);
       await this.consume(connection, intake, window);
     } catch (error) {
       if (!connection && !wasRefused(error)) this.session.doubt();
@@ -74,7 +96,7 @@ export class MqttSource implements Source {
   async *peek(signal: AbortSignal): AsyncGenerator<Message> {
     let connection: Connection | undefined;
     try {
-      connection = await Connection.visit({ ...this.options, qos: 0 }, signal);
+      connection = await Connection.visit({ ...this.options, qos: 0 }, this.visitorLimits, signal);
       const samples = new SampleBuffer();
       let position = 0;
       connection.read((packet) => {
@@ -92,8 +114,10 @@ export class MqttSource implements Source {
   }
 
   async inspect(signal: AbortSignal): Promise<Inspection> {
-    const connection = await Connection.visit(this.options, signal);
+    const connection = await Connection.visit(this.options, this.visitorLimits, signal);
     try {
+      checkCapabilities(connection.connack, this.filters, this.options);
+      await this.probe.checkCapabilities(this.filters);
       connection.read();
       await this.subscribeAsVisitor(connection);
       return { warnings: this.options.qos > 0 ? [QUEUE_LIMIT_WARNING] : [] };
@@ -103,15 +127,29 @@ export class MqttSource implements Source {
   }
 
   private async consume(connection: Connection, intake: Intake, window: number): Promise<void> {
-    const consumer = new Consumer(connection, intake, {
-      name: this.options.client_id,
+    const { options, context, policy } = this;
+    checkCapabilities(connection.connack, this.filters, options);
+    const isNew = await this.session.report(connection, intake);
+    if (connection.hasDropped)
+      throw connectionLost('it was closed to read the session from its start', options);
+    const filtersRetained = context.tableKind === 'keyed' && policy !== 'never';
+    const retained = filtersRetained
+      ? await RetainedFilter.open(connection, options.client_id, isNew, context)
+      : undefined;
+    const subscribed = [...this.filters, ...this.session.removed].map((filter) => parseTopic(filter).pattern);
+    const consumer = new MqttConsumer(connection, intake, {
+      name: options.client_id,
       window,
       matcher: this.matcher,
-      context: this.context,
+      context,
+      retained,
+      skipsRetained: policy === 'never' && connection.version === 4,
+      expected: new TopicMatcher([...subscribed, ...(options.exclude ?? [])]),
+      confirm: (): Promise<void> => this.confirm(connection),
       onQos0: (topic): void => this.warnOfQos0(topic),
     });
     try {
-      await this.session.restore(connection, this.subscribed.map(subscription), intake);
+      await subscribe(this.session, policy, { connection, intake, consumer, retained });
       await whenAborted(connection.ended);
     } catch (error) {
       if (!connection.ended.aborted) {
@@ -122,27 +160,28 @@ export class MqttSource implements Source {
     const { failure } = connection;
     if (!failure) return consumer.close('drain');
     const taken = failure.code === SESSION_TAKEN;
-    const brokerIsUp = taken || (await this.brokerAnswers());
+    const brokerIsUp = taken || (await this.probe.isBrokerUp());
     await consumer.close(this.closeMode(consumer, taken, brokerIsUp));
     throw brokerIsUp && !taken ? suspectedTakeover(this.options) : failure;
+  }
+
+  /** A broker that is down has given the session to nobody, and may have forgotten what the pipeline holds. */
+  private async confirm(connection: Connection): Promise<void> {
+    try {
+      await connection.confirm();
+    } catch (error) {
+      if (connection.failure?.code === SESSION_TAKEN || (await this.probe.isBrokerUp())) throw error;
+    }
   }
 
   /**
    * Writing what we hold can repeat it, and dropping it loses what the broker has forgotten. So it is written,
    * except into a keyed table while another client may be getting the same messages, and newer ones.
    */
-  private closeMode(consumer: Consumer, taken: boolean, brokerIsUp: boolean): CloseMode {
+  private closeMode(consumer: MqttConsumer, taken: boolean, brokerIsUp: boolean): CloseMode {
     const keyed = this.context.tableKind === 'keyed';
     if (taken) return keyed || !consumer.holdsQos0 ? 'lost' : 'drain';
     return keyed && brokerIsUp && !consumer.holdsQos0 ? 'lost' : 'drain';
-  }
-
-  /** Always under the same spare id and never with a clean start, so it leaves one empty session and erases none. */
-  private async brokerAnswers(): Promise<boolean> {
-    const options = { ...this.options, client_id: `${this.options.client_id}-probe` };
-    const probe = await Connection.resume(options, 1, AbortSignal.timeout(PROBE_MS)).catch(() => undefined);
-    await probe?.close();
-    return probe !== undefined;
   }
 
   /** Without the share prefix, or the visitor would take the group's messages. */
@@ -161,29 +200,7 @@ export class MqttSource implements Source {
   }
 }
 
-function isShared(topic: Topic): boolean {
-  return topic.sharePrefix !== '';
-}
-
-function subscription(topic: Topic): string {
-  return topic.sharePrefix + topic.filter;
-}
-
 /** Nothing listened, so the attempt cannot have touched the session. */
 function wasRefused(error: unknown): boolean {
   return ((error as Error).cause as NodeJS.ErrnoException | undefined)?.code === 'ECONNREFUSED';
-}
-
-function checkTopics(topics: readonly Topic[], { tableKind }: SourceContext): void {
-  const shared = topics.find(isShared);
-  if (shared && tableKind === 'keyed') {
-    const message = `A keyed table needs its messages in order, which a shared subscription does not keep. Remove "${shared.sharePrefix}" from topics.`;
-    throw new BridgeError('MQTT_SHARED_KEYED', message, { retry: false });
-  }
-  const overlap = findOverlap(topics);
-  if (overlap && tableKind !== 'keyed') {
-    const [first, second] = overlap.map(subscription);
-    const message = `The topics "${first}" and "${second}" overlap, so the broker may send a message twice. Use one wider filter, with exclude.`;
-    throw new BridgeError('MQTT_TOPICS_OVERLAP', message, { retry: false });
-  }
 }

@@ -5,11 +5,12 @@ export interface Topic {
   readonly pattern: TopicPattern;
   /** What the broker is asked for. It may match more than the pattern does. */
   readonly filter: string;
-  /** `$share/GROUP/` for a shared subscription, otherwise empty. */
-  readonly sharePrefix: string;
+  /** What precedes the filter in the subscription and not in a message's topic, such as `$share/GROUP/`. */
+  readonly prefix: string;
 }
 
-const SHARE_PREFIX = /^(\$share\/[^/+#{}]+|\$queue)\/(?=.)/;
+// All but $share are EMQX's.
+const PREFIX = /^\$(share\/[^/+#{}]+|queue|q|exclusive)\/(?=.)/;
 
 const SYNTAX: TopicSyntax = {
   separator: '/',
@@ -33,18 +34,37 @@ export function mqttPattern(written: string): TopicPattern {
 }
 
 export function parseTopic(written: string): Topic {
-  const sharePrefix = SHARE_PREFIX.exec(written)?.[0] ?? '';
-  if (!sharePrefix && written.startsWith('$share/')) throw new Error('must be written $share/GROUP/FILTER');
-  const pattern = mqttPattern(written.slice(sharePrefix.length));
+  const prefix = PREFIX.exec(written)?.[0] ?? '';
+  if (!prefix && written.startsWith('$share/')) throw new Error('must be written $share/GROUP/FILTER');
+  const pattern = mqttPattern(written.slice(prefix.length));
   const levels = pattern.levels.map((level) => (level.kind === 'literal' ? level.text : '+'));
   const wide = pattern.levels.findIndex(spansLevels);
-  return { pattern, sharePrefix, filter: (wide < 0 ? levels : [...levels.slice(0, wide), '#']).join('/') };
+  return { pattern, prefix, filter: (wide < 0 ? levels : [...levels.slice(0, wide), '#']).join('/') };
+}
+
+export function subscriptionOf(topic: Topic): string {
+  return topic.prefix + topic.filter;
+}
+
+export function isShared(subscription: string): boolean {
+  return PREFIX.test(subscription) && !subscription.startsWith('$exclusive/');
+}
+
+export function filterMatches(subscription: string, topic: string): boolean {
+  return compare(subscription.replace(PREFIX, ''), topic) === 'covers';
+}
+
+/** `$queue/FILTER` is a shared subscription, but from EMQX 6.1.1 on it is read as `$queue/NAME/FILTER`. */
+export function namedQueuePatterns(topics: readonly Topic[]): TopicPattern[] {
+  return topics
+    .filter(({ prefix, pattern }) => prefix === '$queue/' && pattern.levels[0].kind === 'literal')
+    .map(({ pattern }) => mqttPattern(pattern.text.split('/').slice(1).join('/') || '#'));
 }
 
 /** Leaves out each topic whose filter another one covers, since a broker may send a copy for each filter. */
 export function widestTopics(topics: readonly Topic[]): Topic[] {
   const covers = (wide: Topic, narrow: Topic): boolean =>
-    wide.sharePrefix === narrow.sharePrefix && compare(wide.filter, narrow.filter) === 'covers';
+    wide.prefix === narrow.prefix && compare(wide.filter, narrow.filter) === 'covers';
   return topics.filter(
     (topic, index) =>
       !topics.some((other, at) => covers(other, topic) && (at < index || !covers(topic, other))),

@@ -133,7 +133,7 @@ test.each(['5', '3.1.1'])(
     await expect(peekAt(source, 1)).rejects.toThrow(/Log in as another user/);
     const again = startRun(source);
     await again.received(1);
-    expect([again.texts(), again.losses]).toEqual([['kept'], []]);
+    expect([again.texts(), again.subscriptions.includes('missing')]).toEqual([['kept'], false]);
   },
 );
 

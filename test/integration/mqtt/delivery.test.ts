@@ -9,6 +9,7 @@ import { publishMqtt, withMqttClient } from '../../support/mqtt.ts';
 import { uniqueName } from '../../support/names.ts';
 import { startProxy } from '../../support/proxy.ts';
 import { createSource, headersOf, numbered, peekAt, startRun, textOf } from '../../support/queue-intake.ts';
+import { startSubscribed } from './support.ts';
 
 let mosquitto: Mosquitto;
 beforeAll(async () => {
@@ -46,15 +47,6 @@ async function setUp(
   const source = make();
   await subscribe(source);
   return { id, proxy, source, make, publish };
-}
-
-async function startSubscribed(source) {
-  const earlier = source.log.lines.length;
-  const run = startRun(source);
-  const isSubscribed = () =>
-    source.log.lines.slice(earlier).some(({ message }) => /^Subscribed/.test(message));
-  await eventually(isSubscribed, { interval: 5 });
-  return run;
 }
 
 /** Runs a source until the broker has its subscriptions. */
@@ -146,7 +138,7 @@ describe.each(['5', '3.1.1'])('MQTT %s', (version) => {
     expect((await first.outcome).message).toMatch(/its own client_id/);
     expect(first.closes).toEqual(['lost']);
     await second.received(3);
-    expect([...first.losses, ...second.losses]).toEqual([]);
+    expect([...first.subscriptions, ...second.subscriptions]).not.toContain('missing');
   });
 });
 
@@ -160,7 +152,7 @@ test('acknowledgements of a lost session never reach the next one, and the loss 
 
   const restarted = make();
   const run = await startSubscribed(restarted);
-  expect(run.losses).toEqual([expect.stringContaining(`has lost the session "${id}"`)]);
+  expect(run.subscriptions).toEqual(['present', 'missing', 'present']);
   await publish(numbered(5, 5));
   await run.received(5);
   old.acknowledge();
@@ -169,7 +161,7 @@ test('acknowledgements of a lost session never reach the next one, and the loss 
   proxy.cut();
   await run.outcome;
   expect(await remaining(restarted, publish)).toEqual(numbered(6, 5));
-  expect((await subscribe(restarted)).losses).toEqual([]);
+  expect((await subscribe(restarted)).subscriptions).toEqual(['present']);
 });
 
 test('a keyed table keeps what will not come again: after a crash of the broker, or at QoS 0', async () => {

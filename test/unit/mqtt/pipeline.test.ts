@@ -3,9 +3,13 @@ import { stringify } from 'yaml';
 import { builtIns } from '../../../src/app.ts';
 import { parseConfig } from '../../../src/config/load.ts';
 import { planPipelines } from '../../../src/config/planner.ts';
+import { OMITTED_PAYLOAD_HEADER } from '../../../src/core/message.ts';
+import { MessageDecoder } from '../../../src/mapping/message-decoder.ts';
+import { tableHeader } from '../../../src/mapping/spec.ts';
 import { guaranteeOf } from '../../../src/pipeline/guarantee.ts';
+import { Batch } from '../../../src/table/batch.ts';
 import { recordingLog } from '../../support/log.ts';
-import { run } from '../mapping/support.ts';
+import { messageOf, run } from '../mapping/support.ts';
 
 async function planOf({
   topics = ['z/{device}'],
@@ -75,4 +79,21 @@ test.each([
 ])('the guarantee under %j is true of QoS 0', async (settings, text) => {
   const plan = await planOf(settings);
   expect(guaranteeOf(plan, plan.mapping)).toMatch(text);
+});
+
+test('a rejected message, and one whose payload was left out, is a dead letter in any format', async () => {
+  const { mapping } = await planOf({
+    value: { format: 'text' },
+    columns: { Id: { type: 'string', from: 'value' } },
+  });
+  const omitted = { value: '', headers: { [OMITTED_PAYLOAD_HEADER]: 'too large' } };
+  expect(run({}, [omitted, { value: '' }], mapping)).toMatchObject({
+    refused: ['too large'],
+    rows: [{ Id: '' }],
+  });
+  const decoder = new MessageDecoder([mapping]);
+  decoder.load(Object.assign(messageOf('a'), { rejection: 'unexpected' }));
+  expect(() => decoder.mappers[0].map(new Batch(tableHeader(mapping)))).toThrow(
+    expect.objectContaining({ reason: 'unexpected' }),
+  );
 });

@@ -23,8 +23,9 @@ test.each([
   ['plant/{site}/#', '', 'plant/+/#'],
   ['z/{device+}/availability', '', 'z/#'],
   ['$share/workers/a/{b}', '$share/workers/', 'a/+'],
-])('%s is subscribed to as %s%s', (written, sharePrefix, filter) => {
-  expect(parseTopic(written)).toMatchObject({ sharePrefix, filter });
+  ['$exclusive/a/{b}', '$exclusive/', 'a/+'],
+])('%s is subscribed to as %s%s', (written, prefix, filter) => {
+  expect(parseTopic(written)).toMatchObject({ prefix, filter });
 });
 
 test.each([

@@ -1,0 +1,74 @@
+import { createHash, type Hash } from 'node:crypto';
+import * as fs from 'node:fs';
+import { join } from 'node:path';
+import { describeError } from '../../src/plugin.ts';
+
+const FOLDER_BYTES = 2 ** 30;
+const DRAFT = 'draft';
+
+/**
+ * Keeps a payload that is too large for memory, under its digest, so that a redelivery takes no more room.
+ * The writes are synchronous because that keeps the socket from running ahead of the disk.
+ */
+export class PayloadFile {
+  private readonly digest: Hash = createHash('sha256');
+  private descriptor: number | undefined;
+  private fate: string = 'it was not kept';
+
+  /** With no folder, the payload is only counted. */
+  constructor(
+    private readonly bytes: number,
+    private readonly folder: string = '',
+  ) {
+    if (!folder) return;
+    try {
+      fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
+      const kept = fs.readdirSync(folder).filter((name) => name !== DRAFT);
+      const total = kept.reduce((sum, name) => sum + fs.statSync(join(folder, name)).size, bytes);
+      if (total > FOLDER_BYTES) throw new Error(`${folder} may hold only 1GiB`);
+      this.descriptor = fs.openSync(join(folder, DRAFT), 'w', 0o600);
+    } catch (error) {
+      this.giveUp(error);
+    }
+  }
+
+  write(piece: Buffer): void {
+    if (this.descriptor === undefined) return;
+    try {
+      fs.writeFileSync(this.descriptor, piece);
+      this.digest.update(piece);
+    } catch (error) {
+      this.giveUp(error);
+    }
+  }
+
+  /** Gives the reason for the dead letter. */
+  finish(): string {
+    try {
+      if (this.descriptor !== undefined) {
+        const path = join(this.folder, this.digest.digest('hex').slice(0, 32));
+        fs.fdatasyncSync(this.descriptor);
+        fs.renameSync(join(this.folder, DRAFT), path);
+        this.fate = `it is in ${path}`;
+      }
+      this.discard();
+    } catch (error) {
+      this.giveUp(error);
+    }
+    return `the payload has ${this.bytes} bytes, more than limits.message_size, and was not read; ${this.fate}`;
+  }
+
+  /** Removes what is unfinished. */
+  discard(): void {
+    const { descriptor } = this;
+    if (descriptor === undefined) return;
+    this.descriptor = undefined;
+    fs.closeSync(descriptor);
+    fs.rmSync(join(this.folder, DRAFT), { force: true });
+  }
+
+  private giveUp(error: unknown): void {
+    this.fate = `it could not be kept: ${describeError(error)}`;
+    this.discard();
+  }
+}
