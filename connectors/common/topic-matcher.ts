@@ -10,14 +10,13 @@ export const NO_CAPTURES: Captures = Object.freeze({});
 export class TopicMatcher {
   /** Every capture of every pattern. */
   readonly names: readonly string[];
-  private readonly patterns: readonly TopicPattern[];
-  private readonly excluded: readonly TopicPattern[];
   private readonly cache: Map<string, Captures | null> = new Map();
   private cacheBytes: number = 0;
 
-  constructor(patterns: readonly TopicPattern[], excluded: readonly TopicPattern[] = []) {
-    this.patterns = patterns;
-    this.excluded = excluded;
+  constructor(
+    private readonly patterns: readonly TopicPattern[],
+    private readonly excluded: readonly TopicPattern[] = [],
+  ) {
     this.names = [...new Set(patterns.flatMap((pattern) => pattern.names))];
   }
 

@@ -21,15 +21,16 @@ const CAPTURE = /^\{([A-Za-z_]\w*)(\+?)\}$/;
 
 /** A topic with wildcards and named captures: `plant/{site}/{device+}`. */
 export class TopicPattern {
-  readonly text: string;
   readonly levels: readonly Level[];
   readonly names: readonly string[];
   private readonly separator: string;
   private readonly expression: RegExp;
 
   /** Throws an Error that says what is wrong with the text. */
-  constructor(text: string, syntax: TopicSyntax) {
-    this.text = text;
+  constructor(
+    readonly text: string,
+    syntax: TopicSyntax,
+  ) {
     this.separator = syntax.separator;
     this.levels = text.split(syntax.separator).map((level) => parseLevel(level, syntax));
     this.names = this.levels.flatMap((level) => (level.kind !== 'literal' && level.text ? [level.text] : []));

@@ -9,6 +9,8 @@ const PACKET_IDS = 65_536;
 const RECENT = PACKET_IDS / 2;
 /** By this message, a broker that uses ids again sooner has done so. */
 const ALWAYS_CHECKSUMMED = 1000;
+/** One peak in unacknowledged messages may be a pause in the traffic, and not the broker's limit. */
+const PEAKS_TO_CONFIRM = 3;
 
 /**
  * The PUBACKs that one connection owes. MQTT has no cumulative one, and wants them in order of arrival.
@@ -88,4 +90,21 @@ export class Acknowledgements {
 
 function checksumOf({ topic, payload }: IPublishPacket): number {
   return crc32(payload, crc32(topic));
+}
+
+/**
+ * Learns how many unacknowledged messages the broker really allows. MQTT 3.1.1 never says,
+ * and an MQTT 5 broker may allow fewer than it was offered.
+ */
+export class WindowEstimator {
+  private ceiling: number = 0;
+  private timesReached: number = 0;
+
+  /** Call it for each message, with the number now unacknowledged. */
+  isFull(unacknowledged: number): boolean {
+    if (unacknowledged < this.ceiling) return false;
+    this.timesReached = unacknowledged === this.ceiling ? this.timesReached + 1 : 1;
+    this.ceiling = unacknowledged;
+    return this.timesReached >= PEAKS_TO_CONFIRM;
+  }
 }

@@ -72,7 +72,7 @@ export class Connection {
   private readonly unfollow: () => void;
   private onPublish: ((packet: Publish) => void) | undefined;
   private paused: boolean = true;
-  /** Lets mqtt.js go on. While it is held the socket is not read. */
+  /** The callback that mqtt.js is waiting for during a pause. Until it is called, the socket is not read. */
   private proceed: (() => void) | undefined;
   private heardLately: boolean = false;
   private keepAlive: NodeJS.Timeout | undefined;
@@ -94,7 +94,11 @@ export class Connection {
   }
 
   /** Connects under another id, in a session that ends with the connection. */
-  static async visit(options: MqttOptions, limits: ReadLimits, signal: AbortSignal): Promise<Connection> {
+  static async openTemporary(
+    options: MqttOptions,
+    limits: ReadLimits,
+    signal: AbortSignal,
+  ): Promise<Connection> {
     const clientId = `${options.client_id}-${randomBytes(3).toString('hex')}`;
     // Some brokers name a session after its user. There a clean start would erase the bridge's messages.
     const trial = await Connection.resume({ ...options, client_id: clientId }, limits, 1, signal);

@@ -2,11 +2,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { CloseMode, Intake, Position, QueueStream, SourceContext } from '../../src/plugin.ts';
 import { Backpressure } from '../common/backpressure.ts';
 import type { TopicMatcher } from '../common/topic-matcher.ts';
-import { Acknowledgements } from './acknowledgements.ts';
+import { Acknowledgements, WindowEstimator } from './acknowledgements.ts';
 import type { Connection, Publish } from './connection.ts';
 import { MqttMessage, UnexpectedMessage } from './message.ts';
 import type { RetainedFilter } from './retained.ts';
-import { WindowGauge } from './window.ts';
 
 const FIRST_POLL_MS = 50;
 const LONGEST_POLL_MS = 1000;
@@ -30,7 +29,7 @@ export class MqttConsumer {
   private readonly stream: QueueStream;
   private readonly backpressure: Backpressure;
   private readonly acknowledgements: Acknowledgements;
-  private readonly gauge: WindowGauge = new WindowGauge();
+  private readonly window: WindowEstimator = new WindowEstimator();
   private position: Position = 0;
   private lastQos0: Position = 0;
 
@@ -91,7 +90,7 @@ export class MqttConsumer {
       this.lastQos0 = this.position;
     }
     if (message) this.backpressure.push(message, packet.length ?? 0);
-    if (packet.qos === 1 && this.gauge.isFull(acknowledgements.owed)) this.stream.flush();
+    if (packet.qos === 1 && this.window.isFull(acknowledgements.owed)) this.stream.flush();
   }
 
   /** Undefined for a message that is left out. */

@@ -9,7 +9,7 @@ export const SESSION_TAKEN = 'MQTT_SESSION_TAKEN';
 
 const TAKEN_OVER = 142;
 
-/** Refusals that only a person can mend, by their CONNACK codes in both versions. */
+/** Refusals that a retry cannot fix, by their CONNACK codes in both versions. */
 const REFUSALS = [
   {
     reasons: [1, 132],
@@ -46,7 +46,7 @@ export function connectionLost(error: unknown, { url }: MqttOptions): BridgeErro
   return new BridgeError('BROKER_DISCONNECTED', message, { retry: true, cause: error });
 }
 
-/** For a DISCONNECT from the broker. A stolen session is not stolen back, or each thief would get a part. */
+/** For a DISCONNECT from the broker. A takeover is not retried, or two clients would each get part of the messages. */
 export function disconnectError(reason: number, words: string, options: MqttOptions): BridgeError {
   if (reason !== TAKEN_OVER) return connectionLost(`it said "${words}"`, options);
   const message = `Another client took over the MQTT session "${options.client_id}" at ${options.url.label}. Give each process its own client_id.`;

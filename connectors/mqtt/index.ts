@@ -1,7 +1,6 @@
 import type { Source, SourceType } from '../../src/plugin.ts';
-import { type MqttOptions, mqttOptions } from './options.ts';
+import { type MqttOptions, mqttOptions, optionsFromUrl } from './options.ts';
 import { MqttSource } from './source.ts';
-import { optionsFromUrl } from './url.ts';
 
 export const mqttSource: SourceType<MqttOptions> = {
   type: 'mqtt',

@@ -12,22 +12,22 @@ const PROPERTY_HEADERS: ReadonlyMap<string, 'contentType' | 'responseTopic' | 'c
 ]);
 
 export class MqttMessage implements Message {
-  readonly position: Position;
   readonly topic: string;
   readonly partition: undefined;
   readonly timestamp: undefined;
   readonly received: number = Date.now();
   readonly key: null = null;
   readonly value: Span | null;
-  readonly captures: Captures;
   private readonly properties: Properties | undefined;
 
-  constructor(packet: Publish, position: Position, captures: Captures) {
+  constructor(
+    packet: Publish,
+    readonly position: Position,
+    readonly captures: Captures,
+  ) {
     const bytes = packet.payload as Buffer;
-    this.position = position;
     this.topic = packet.topic;
     this.value = bytes.length === 0 && !packet.omission ? null : { bytes, start: 0, end: bytes.length };
-    this.captures = captures;
     const { properties, omission } = packet;
     this.properties = omission
       ? {

@@ -1,9 +1,10 @@
+import { unescape as decodePercents } from 'node:querystring';
 import { settings, z } from '../../src/plugin.ts';
-import { parseAddress, type Scheme } from '../common/address.ts';
+import { loginOptions, parseAddress, type Scheme } from '../common/address.ts';
 import { parsedText } from '../common/topic-pattern.ts';
 import { mqttPattern, parseTopic } from './topics.ts';
 
-export const SCHEMES: Readonly<Record<string, Scheme>> = {
+const SCHEMES: Readonly<Record<string, Scheme>> = {
   mqtt: { port: 1883, secure: false },
   mqtts: { port: 8883, secure: true },
   ws: { port: 80, secure: false },
@@ -89,3 +90,21 @@ export const mqttOptions = settings
 
 export type MqttOptions = z.output<typeof mqttOptions>;
 export type RetainedPolicy = NonNullable<MqttOptions['retained']>;
+
+// Split by hand, because to a URL parser the wildcard # begins a fragment.
+const PLAIN = /^(mqtts?:\/\/[^/]+)\/?(.*)$/is;
+const WEB_SOCKET = /^(wss?:\/\/.+?)(?:[?&]topic=(.*))?$/is;
+
+/** Reads `mqtt://host/plant/#`, or `ws://host/path?topic=plant/#`. */
+export function optionsFromUrl(written: string, pipeline: string): Record<string, unknown> | undefined {
+  const [, broker, topic] = PLAIN.exec(written) ?? WEB_SOCKET.exec(written) ?? [];
+  if (!URL.canParse(broker)) return undefined;
+  const address = parseAddress(broker, SCHEMES);
+  const { protocol, host, pathname, search } = address.url;
+  return {
+    url: `${protocol}//${host}${pathname}${search}`,
+    ...loginOptions(address, 'MQTT_PASSWORD'),
+    client_id: `dh-bridge-${pipeline}`,
+    topics: [decodePercents(topic || '#')],
+  };
+}

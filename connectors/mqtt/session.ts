@@ -27,8 +27,8 @@ type SessionRecord = z.output<typeof record>;
 /** `absent` means that the session had no marker until now. */
 type MarkerCheck = 'found' | 'absent' | 'refused';
 
-/** What the broker should be keeping for us. A broker tells neither that it forgot, nor what it holds. */
-export class Session {
+/** Records the session's subscriptions, since MQTT has no way to list them or to learn that they were lost. */
+export class MqttSession {
   /** Filters that have left the config, whose messages may still be queued. */
   readonly removed: Set<string> = new Set();
   private readonly file: string;

@@ -13,7 +13,7 @@ import { MAX_WINDOW, type MqttOptions, type RetainedPolicy } from './options.ts'
 import { PayloadFile } from './payload-file.ts';
 import { Probe } from './probe.ts';
 import { RetainedFilter } from './retained.ts';
-import { QUEUE_LIMIT_WARNING, Session } from './session.ts';
+import { MqttSession, QUEUE_LIMIT_WARNING } from './session.ts';
 import { subscribe } from './subscribe.ts';
 import {
   isShared,
@@ -37,10 +37,10 @@ export class MqttSource implements Source {
   /** `subscribed`, as the broker is asked for them. */
   private readonly filters: readonly string[];
   private readonly policy: RetainedPolicy;
-  private readonly visitorLimits: ReadLimits;
+  private readonly limits: ReadLimits;
   private readonly probe: Probe;
   private readonly matcher: TopicMatcher;
-  private readonly session: Session;
+  private readonly session: MqttSession;
 
   constructor(
     private readonly options: MqttOptions,
@@ -50,17 +50,17 @@ export class MqttSource implements Source {
     this.filters = this.subscribed.map(subscriptionOf);
     checkTopics(this.subscribed, context.tableKind);
     this.policy = options.retained ?? (context.tableKind === 'keyed' ? 'always' : 'once');
-    this.visitorLimits = {
+    this.limits = {
       bufferBytes: context.bufferBytes,
       payloadBytes: Math.max(context.maxMessageBytes ?? 0, ALWAYS_READ_BYTES),
       openFile: (_topic, bytes): PayloadFile => new PayloadFile(bytes),
     };
-    this.probe = new Probe(options, this.visitorLimits);
+    this.probe = new Probe(options, this.limits);
     this.matcher = new TopicMatcher(
       [...options.topics.map((topic) => topic.pattern), ...namedQueuePatterns(options.topics)],
       options.exclude,
     );
-    this.session = new Session(options, this.filters, context.log, context.stateDirectory);
+    this.session = new MqttSession(options, this.filters, context.log, context.stateDirectory);
     this.captures = this.matcher.names;
     this.topicPatterns = options.topics.map(({ pattern }) => pattern.text.split('/'));
     this.claims = [
@@ -83,7 +83,7 @@ export class MqttSource implements Source {
     await this.probe.checkCapabilities(this.filters);
     let connection: Connection | undefined;
     try {
-      connection = await Connection.resume(this.options, { ...this.visitorLimits, openFile }, window, signal);
+      connection = await Connection.resume(this.options, { ...this.limits, openFile }, window, signal);
       await this.consume(connection, intake, window);
     } catch (error) {
       if (!connection && !wasRefused(error)) this.session.doubt();
@@ -96,14 +96,14 @@ export class MqttSource implements Source {
   async *peek(signal: AbortSignal): AsyncGenerator<Message> {
     let connection: Connection | undefined;
     try {
-      connection = await Connection.visit({ ...this.options, qos: 0 }, this.visitorLimits, signal);
+      connection = await Connection.openTemporary({ ...this.options, qos: 0 }, this.limits, signal);
       const samples = new SampleBuffer();
       let position = 0;
       connection.read((packet) => {
         const captures = this.matcher.match(packet.topic);
         if (captures) samples.add(new MqttMessage(packet, ++position, captures));
       });
-      await this.subscribeAsVisitor(connection);
+      await this.subscribeUnshared(connection);
       yield* samples.until(connection.ended);
       connection.ended.throwIfAborted();
     } catch (error) {
@@ -114,12 +114,12 @@ export class MqttSource implements Source {
   }
 
   async inspect(signal: AbortSignal): Promise<Inspection> {
-    const connection = await Connection.visit(this.options, this.visitorLimits, signal);
+    const connection = await Connection.openTemporary(this.options, this.limits, signal);
     try {
       checkCapabilities(connection.connack, this.filters, this.options);
       await this.probe.checkCapabilities(this.filters);
       connection.read();
-      await this.subscribeAsVisitor(connection);
+      await this.subscribeUnshared(connection);
       return { warnings: this.options.qos > 0 ? [QUEUE_LIMIT_WARNING] : [] };
     } finally {
       await connection.close();
@@ -184,8 +184,8 @@ export class MqttSource implements Source {
     return keyed && brokerIsUp && !consumer.holdsQos0 ? 'lost' : 'drain';
   }
 
-  /** Without the share prefix, or the visitor would take the group's messages. */
-  private async subscribeAsVisitor(connection: Connection): Promise<void> {
+  /** With its prefix, a temporary connection would take messages from the pipeline's group. */
+  private async subscribeUnshared(connection: Connection): Promise<void> {
     await Promise.all(this.subscribed.map((topic) => connection.subscribe(topic.filter)));
   }
 
@@ -193,9 +193,7 @@ export class MqttSource implements Source {
     if (this.options.qos === 0) return;
     this.context.log.warn(
       'Messages are being published at QoS 0, so a fault can lose them. Publish at QoS 1.',
-      {
-        topic,
-      },
+      { topic },
     );
   }
 }

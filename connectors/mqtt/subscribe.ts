@@ -4,7 +4,7 @@ import { type Connection, RetainHandling } from './connection.ts';
 import type { MqttConsumer } from './consumer.ts';
 import type { RetainedPolicy } from './options.ts';
 import type { RetainedFilter } from './retained.ts';
-import type { Session } from './session.ts';
+import type { MqttSession } from './session.ts';
 
 /** Some brokers send retained messages at a limited rate, with pauses shorter than this. */
 const RETAINED_PAUSE_MS = 1000;
@@ -18,7 +18,7 @@ interface Subscriber {
 
 /** Subscribes, and asks for the retained messages that the policy wants. */
 export async function subscribe(
-  session: Session,
+  session: MqttSession,
   policy: RetainedPolicy,
   { connection, intake, consumer, retained }: Subscriber,
 ): Promise<void> {

@@ -1,7 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { Acknowledgements } from '../../../connectors/mqtt/acknowledgements.ts';
-import { WindowGauge } from '../../../connectors/mqtt/window.ts';
+import { Acknowledgements, WindowEstimator } from '../../../connectors/mqtt/acknowledgements.ts';
 
 const publish = (messageId, payload = '', dup = false) => ({ messageId, topic: 't', payload, dup });
 
@@ -37,9 +36,9 @@ test('once the packet ids have wrapped, the same payload with DUP is a new messa
   expect([1, 65_000].map((id) => acknowledgements.isResend(publish(id, '', true)))).toEqual([false, true]);
 });
 
-test('a window is believed once the count has stopped there three times, until it is exceeded', () => {
-  const gauge = new WindowGauge();
+test('a window is taken as known once the count has stopped there three times, until it is exceeded', () => {
+  const estimator = new WindowEstimator();
   const fullAt = (peak) =>
-    Array.from({ length: peak }, (_, index) => index + 1).filter((count) => gauge.isFull(count));
+    Array.from({ length: peak }, (_, index) => index + 1).filter((count) => estimator.isFull(count));
   expect([20, 20, 7, 20, 20, 30, 20].map(fullAt)).toEqual([[], [], [], [20], [20], [20], []]);
 });
