@@ -25,7 +25,7 @@ export interface DeephavenUnderTest {
 export type ScriptAction =
   'redefine' | 'delete' | 'null' | 'number' | 'validate' | 'filter' | 'fail' | 'slow';
 /** How long the `slow` script takes. */
-export const SLOW_SCRIPT_MS = 1500;
+export const SLOW_SCRIPT_MS = 3000;
 
 const COLUMNS = [
   { name: 'Id', type: { name: 'int' } },
