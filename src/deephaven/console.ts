@@ -1,13 +1,14 @@
 import { status } from '@grpc/grpc-js';
+import { randomId, systemClock } from '../core/clock.ts';
 import { BridgeError } from '../core/errors.ts';
 import { maskFragments } from '../core/mask-fragments.ts';
 import { type Limits, NO_TIME_LIMIT } from './caller.ts';
 import { hasStatus, oneLine } from './errors.ts';
+import { scopeTicket } from './protocol.ts';
 import type { Export, Session } from './session.ts';
 import type { Sessions } from './sessions.ts';
 
 const MAX_ERROR_LENGTH = 1500;
-const UNTRUE = 'dh-bridge found that a variable has changed';
 const LANGUAGES = ['python', 'groovy'] as const;
 export type Language = (typeof LANGUAGES)[number];
 
@@ -89,43 +90,49 @@ export class ScriptConsole {
   /** False without a console. */
   async isNull(variable: string): Promise<boolean> {
     const language = await this.language();
-    if (!language) return false;
-    return this.holds(
-      language,
-      `${variableIn(language, variable)} ${language === 'python' ? 'is None' : '== null'}`,
-    );
+    const test = language === 'python' ? 'is None' : '== null';
+    return language !== undefined && this.holds(language, [variable], ([value]) => `${value} ${test}`);
   }
 
   /** True without a console. */
   async areEqual(one: string, other: string): Promise<boolean> {
     const language = await this.language();
-    return (
-      !language || this.holds(language, `${variableIn(language, one)} == ${variableIn(language, other)}`)
-    );
+    return !language || this.holds(language, [one, other], (values) => values.join(' == '));
   }
 
   /** False without a console. */
   async shareInputTable(one: string, other: string): Promise<boolean> {
     const language = await this.language();
-    if (!language) return false;
-    const inputTableOf = (name: string): string =>
-      `${variableIn(language, name)}${language === 'python' ? '.j_table' : ''}.getAttribute('InputTable')`;
-    return this.holds(language, `${inputTableOf(one)} == ${inputTableOf(other)}`);
+    const attribute = `${language === 'python' ? '.j_table' : ''}.getAttribute('InputTable')`;
+    const condition = (values: string[]): string => values.map((value) => value + attribute).join(' == ');
+    return language !== undefined && this.holds(language, [one, other], condition);
   }
 
-  /** Whether a condition is true. A script can give no value back, but it can fail. */
-  private async holds(language: Language, condition: string): Promise<boolean> {
-    // Not `assert`: in Groovy that throws a Java Error, which shuts the whole server down.
-    const code =
+  /**
+   * Whether the variables exist and meet a condition. A script can give no value back, and one that fails prints
+   * an error in every user's console. So it says no by setting a variable.
+   */
+  private async holds(
+    language: Language,
+    variables: readonly string[],
+    condition: (values: string[]) => string,
+  ): Promise<boolean> {
+    const flag = `_bridge_untrue_${randomId(systemClock)}`;
+    const setFlag = `${variableIn(language, flag)} = 1`;
+    const test = condition(variables.map((name) => variableIn(language, name)));
+    const names = variables.map(quoted).join(', ');
+    const failure = await this.run(
+      language,
       language === 'python'
-        ? `if not (${condition}): raise Exception('${UNTRUE}')`
-        : `if (!(${condition})) throw new RuntimeException('${UNTRUE}')`;
-    const failure = await this.run(language, code);
-    if (failure === undefined) return true;
-    if (failure.includes(UNTRUE) || failure.includes('KeyError')) return false;
-    throw new BridgeError('SCRIPT_FAILED', `Deephaven could not test ${condition}: ${failure}`, {
-      retry: true,
-    });
+        ? `if not (globals().keys() >= {${names}} and ${test}): ${setFlag}`
+        : `if (!(binding.variables.keySet().containsAll([${names}]) && ${test})) ${setFlag}`,
+    );
+    if (failure !== undefined) {
+      throw new BridgeError('SCRIPT_FAILED', `Deephaven could not test ${test}: ${failure}`, { retry: true });
+    }
+    if ((await this.sessions.use((session) => session.lookUp(scopeTicket(flag)))) === 'missing') return true;
+    await this.deleteVariables([flag]);
+    return false;
   }
 
   private start(session: Session, language: Language): Promise<Export> {

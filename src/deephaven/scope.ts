@@ -1,25 +1,10 @@
-import { status } from '@grpc/grpc-js';
 import { BridgeError } from '../core/errors.ts';
 import { NO_TIME_LIMIT } from './caller.ts';
 import type { ScriptConsole } from './console.ts';
-import { hasStatus } from './errors.ts';
-import { scopeTicket, type TableDescription, type Ticket } from './protocol.ts';
+import { scopeTicket } from './protocol.ts';
 import type { Export, Session } from './session.ts';
 import type { Sessions } from './sessions.ts';
 import { type TableInfo, tableInfo } from './table-info.ts';
-
-export async function lookUp(
-  session: Session,
-  ticket: Ticket,
-): Promise<TableDescription | 'missing' | 'no table'> {
-  try {
-    return await session.call('GetExportedTableCreationResponse', ticket);
-  } catch (error) {
-    if (hasStatus(error, status.NOT_FOUND)) return 'missing';
-    if (hasStatus(error, status.FAILED_PRECONDITION)) return 'no table';
-    throw error;
-  }
-}
 
 /** The variables of the server's scripts. */
 export class Scope {
@@ -47,8 +32,8 @@ export class Scope {
     throw new BridgeError('NOT_A_TABLE', message, { retry: false });
   }
 
-  lookUp(variable: string): ReturnType<typeof lookUp> {
-    return this.sessions.use((session) => lookUp(session, scopeTicket(variable)));
+  lookUp(variable: string): ReturnType<Session['lookUp']> {
+    return this.sessions.use((session) => session.lookUp(scopeTicket(variable)));
   }
 
   /** Makes `variable` mean what `source` means now. */

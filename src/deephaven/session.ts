@@ -5,7 +5,7 @@ import { hasStatus } from './errors.ts';
 import { Lanes } from './lanes.ts';
 import { credentials } from './login.ts';
 import type { DeephavenOptions } from './options.ts';
-import { exportTicket, type Ticket } from './protocol.ts';
+import { exportTicket, type TableDescription, type Ticket } from './protocol.ts';
 
 const DEFAULT_TOKEN_LIFE_MS = 300_000;
 
@@ -72,6 +72,16 @@ export class Session extends Caller {
       throw error;
     }
     return target;
+  }
+
+  async lookUp(ticket: Ticket): Promise<TableDescription | 'missing' | 'no table'> {
+    try {
+      return await this.call('GetExportedTableCreationResponse', ticket);
+    } catch (error) {
+      if (hasStatus(error, status.NOT_FOUND)) return 'missing';
+      if (hasStatus(error, status.FAILED_PRECONDITION)) return 'no table';
+      throw error;
+    }
   }
 
   whenIdle(listener: () => void): void {

@@ -2,7 +2,6 @@ import { status } from '@grpc/grpc-js';
 import { BridgeError } from '../core/errors.ts';
 import { CallError, Fenced, oneLine, Refusal, type RefusedRow } from './errors.ts';
 import { decodeMessage, scopeTicket } from './protocol.ts';
-import { lookUp } from './scope.ts';
 import type { UploadedRows } from './upload.ts';
 
 export type WriteMethod = 'AddTableToInputTable' | 'DeleteTableFromInputTable';
@@ -22,7 +21,7 @@ export async function write(name: WriteMethod, variable: string, upload: Uploade
   } catch (error) {
     if (!(error instanceof CallError)) throw error;
     // That is also the answer for a variable that holds no table, such as a number.
-    if (UNEXPLAINED.test(error.details) && typeof (await lookUp(upload.session, inputTable)) === 'string') {
+    if (UNEXPLAINED.test(error.details) && typeof (await upload.session.lookUp(inputTable)) === 'string') {
       throw new Fenced(variable, error);
     }
     throw writeError(error, variable, upload.length);

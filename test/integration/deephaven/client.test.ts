@@ -2,7 +2,6 @@ import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import { ensureTable } from '../../../src/coordination/lease.ts';
 import { systemClock } from '../../../src/core/clock.ts';
 import { Fenced, Refusal } from '../../../src/deephaven/errors.ts';
-import { lookUp } from '../../../src/deephaven/scope.ts';
 import { rowsFromObjects } from '../../../src/table/rows.ts';
 import type { Deephaven as Server } from '../../services/deephaven.ts';
 import { freePort } from '../../services/ports.ts';
@@ -94,9 +93,9 @@ test('releases the upload after a write that lands and after one that fails', as
   const { client, name } = await withTable('append');
   for (const variable of [name, uniqueName()]) {
     const upload = await client.upload(numbered([1]));
-    expect(await lookUp(upload.session, upload.ticket)).toMatchObject({ size: 1 });
+    expect(await upload.session.lookUp(upload.ticket)).toMatchObject({ size: 1 });
     await client.add(variable, upload).catch(() => {});
-    await eventually(async () => expect(await lookUp(upload.session, upload.ticket)).toBe('no table'));
+    await eventually(async () => expect(await upload.session.lookUp(upload.ticket)).toBe('no table'));
   }
 });
 
@@ -107,7 +106,7 @@ test('replaces its session, and closes the old one only when its waiting upload 
   expect(client.sessions.session()).not.toBe(waiting.session);
   await client.add(name, waiting);
   await eventually(async () => expect(await reader.size(name)).toBe(41));
-  await eventually(() => expect(lookUp(waiting.session, waiting.ticket)).rejects.toThrow('closed'));
+  await eventually(() => expect(waiting.session.lookUp(waiting.ticket)).rejects.toThrow('closed'));
 });
 
 test('names the rows that a validator refuses, and applies none', async () => {
