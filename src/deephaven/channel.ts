@@ -5,6 +5,7 @@ import { BridgeError, describeError } from '../core/errors.ts';
 import type { TlsSettings } from '../core/settings.ts';
 import type { DeephavenOptions } from './options.ts';
 
+const MAX_POOL_SIZE = 8;
 const CHANNEL_OPTIONS: ChannelOptions = {
   // A shared subchannel would make a new channel sit out the back-off of an old one.
   'grpc.use_local_subchannel_pool': 1,
@@ -48,5 +49,30 @@ function secureContext(tls: TlsSettings | undefined): SecureContext {
   } catch (cause) {
     const problem = 'deephaven.tls.cert_file and key_file must be a PEM certificate and its unencrypted key';
     throw new BridgeError('BAD_TLS_FILES', `${problem}: ${describeError(cause)}`, { retry: false, cause });
+  }
+}
+
+/** Further connections for large uploads to a distant server. Each has a flow-control window of its own. */
+export class ChannelPool {
+  private readonly members: { readonly channel: Client; uploads: number }[] = [];
+
+  constructor(private readonly options: DeephavenOptions) {}
+
+  /** Runs `work` on the least busy. */
+  async use(work: (channel: Client) => Promise<void>): Promise<void> {
+    if (this.members.length < MAX_POOL_SIZE && this.members.every(({ uploads }) => uploads > 0)) {
+      this.members.push({ channel: openChannel(this.options), uploads: 0 });
+    }
+    const member = this.members.reduce((best, each) => (each.uploads < best.uploads ? each : best));
+    member.uploads++;
+    try {
+      await work(member.channel);
+    } finally {
+      member.uploads--;
+    }
+  }
+
+  close(): void {
+    for (const { channel } of this.members.splice(0)) channel.close();
   }
 }

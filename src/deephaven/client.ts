@@ -6,6 +6,7 @@ import type { ColumnHeader, TableHeader } from '../table/header.ts';
 import { mayHaveNullMaps, withEmptyMaps } from '../table/null-maps.ts';
 import { type PlainRow, Rows, rowsFromObjects, rowsToObjects } from '../table/rows.ts';
 import type { DeephavenClient, OffsetSummary, SharedToken, Upload } from './api.ts';
+import { DeephavenConnection } from './connection.ts';
 import { ScriptConsole } from './console.ts';
 import { createTable, publishExactView } from './create.ts';
 import { Fenced, hasStatus } from './errors.ts';
@@ -14,9 +15,8 @@ import { arrowMapColumns, misstatesMaps, sendsMapsAsText } from './maps.ts';
 import { aggregateOffsets, readOffsets, readSummary } from './offsets.ts';
 import type { DeephavenOptions } from './options.ts';
 import { scopeTicket } from './protocol.ts';
-import { Scope } from './scope.ts';
-import type { Session } from './session.ts';
-import { Sessions } from './sessions.ts';
+import { QueryScope } from './scope.ts';
+import type { DeephavenSession } from './session.ts';
 import { createToken } from './shared-tickets.ts';
 import type { TableInfo } from './table-info.ts';
 import { type Encodings, probeEncodings, type UploadedRows, upload } from './upload.ts';
@@ -28,9 +28,9 @@ const OUTAGES = ['DEEPHAVEN_UNAVAILABLE', 'DEEPHAVEN_TIMEOUT', 'DEEPHAVEN_DISCON
 
 /** The gRPC client. `DeephavenClient` says what each call does. */
 export class Deephaven implements DeephavenClient {
-  readonly sessions: Sessions;
+  readonly connection: DeephavenConnection;
   readonly console: ScriptConsole;
-  readonly scope: Scope;
+  readonly scope: QueryScope;
   encodings: Encodings = { dictionary: false, runEnd: false };
   /** Found out when first needed, since most tables have no maps. */
   private hasMapFault: boolean | undefined;
@@ -40,25 +40,25 @@ export class Deephaven implements DeephavenClient {
     readonly log: Log,
     exportsPerSession: number = EXPORTS_PER_SESSION,
   ) {
-    this.sessions = new Sessions(options, log, exportsPerSession);
-    this.console = new ScriptConsole(this.sessions, options.setupValues);
-    this.scope = new Scope(this.sessions, this.console);
+    this.connection = new DeephavenConnection(options, log, exportsPerSession);
+    this.console = new ScriptConsole(this.connection, options.setupValues);
+    this.scope = new QueryScope(this.connection, this.console);
   }
 
   /** One attempt. Only refused credentials and unusable TLS files are fatal. */
   async connect(): Promise<void> {
-    await this.sessions.open();
+    await this.connection.open();
     this.console.forget();
     this.hasMapFault = undefined;
-    this.encodings = await this.sessions.use(probeEncodings);
+    this.encodings = await this.connection.use(probeEncodings);
   }
 
   close(): Promise<void> {
-    return this.sessions.close();
+    return this.connection.close();
   }
 
   async heapBytes(): Promise<number> {
-    return (await this.sessions.use((session) => session.call('GetHeapInfo', {}))).maxBytes;
+    return (await this.connection.use((session) => session.call('GetHeapInfo', {}))).maxBytes;
   }
 
   describe(variable: string): Promise<TableInfo | undefined> {
@@ -90,7 +90,7 @@ export class Deephaven implements DeephavenClient {
   }
 
   async createToken(id: string): Promise<SharedToken> {
-    return createToken(this.sessions.session(), id);
+    return createToken(this.connection.session(), id);
   }
 
   isSameTable(one: string, other: string): Promise<boolean> {
@@ -110,7 +110,7 @@ export class Deephaven implements DeephavenClient {
     // The table decides and not the config, since it keeps the export that it was created with.
     const mustEmpty = rows.columns.some(mayHaveNullMaps) && (await this.misstatesMaps());
     const sent = mustEmpty ? withEmptyMaps(rows, arrowMapColumns(await this.scope.find(table))) : rows;
-    return upload(this.sessions.session(), sent, this.encodings, this.log);
+    return upload(this.connection.session(), sent, this.encodings, this.log);
   }
 
   add(variable: string, rows: Rows | Upload): Promise<void> {
@@ -129,7 +129,7 @@ export class Deephaven implements DeephavenClient {
         const present = columns.filter(({ name }) => table.columns.some((column) => column.name === name));
         view = await publishExactView(this.console, variable, present);
       }
-      yield* doGet(this.sessions.session(), scopeTicket(view ?? variable), columns);
+      yield* doGet(this.connection.session(), scopeTicket(view ?? variable), columns);
     } catch (error) {
       if (view && hasStatus(error, status.INVALID_ARGUMENT)) {
         const message = `The maps of ${variable} hold other types than the config has (${error.details}); change the config to match, or rebuild the table with dh-bridge reset`;
@@ -186,7 +186,7 @@ export class Deephaven implements DeephavenClient {
   }
 
   private async misstatesMaps(): Promise<boolean> {
-    this.hasMapFault ??= await this.sessions.use(misstatesMaps);
+    this.hasMapFault ??= await this.connection.use(misstatesMaps);
     return this.hasMapFault;
   }
 
@@ -201,10 +201,10 @@ export class Deephaven implements DeephavenClient {
   /** Runs work that needs the variable to hold a table. */
   private async using<Result>(
     variable: string,
-    work: (session: Session) => Promise<Result>,
+    work: (session: DeephavenSession) => Promise<Result>,
   ): Promise<Result> {
     try {
-      return await this.sessions.use(work);
+      return await this.connection.use(work);
     } catch (error) {
       throw await this.fencedIfGone(variable, error);
     }

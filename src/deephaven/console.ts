@@ -2,11 +2,10 @@ import { status } from '@grpc/grpc-js';
 import { randomId, systemClock } from '../core/clock.ts';
 import { BridgeError } from '../core/errors.ts';
 import { maskFragments } from '../core/mask-fragments.ts';
-import { type Limits, NO_TIME_LIMIT } from './caller.ts';
+import type { DeephavenConnection } from './connection.ts';
 import { hasStatus, oneLine } from './errors.ts';
 import { scopeTicket } from './protocol.ts';
-import type { Export, Session } from './session.ts';
-import type { Sessions } from './sessions.ts';
+import { type CallLimits, type DeephavenSession, type Export, NO_TIME_LIMIT } from './session.ts';
 
 const MAX_ERROR_LENGTH = 1500;
 const LANGUAGES = ['python', 'groovy'] as const;
@@ -36,11 +35,11 @@ export class ScriptConsole {
   private whyAbsent = '';
 
   constructor(
-    private readonly sessions: Sessions,
+    private readonly connection: DeephavenConnection,
     private readonly setupValues: readonly string[] = [],
   ) {}
 
-  /** The next server may differ. */
+  /** After a reconnect, the server may have another console, or none. */
   forget(): void {
     this.known = undefined;
   }
@@ -51,8 +50,8 @@ export class ScriptConsole {
   }
 
   /** Gives the script's error, or nothing if it ran to its end. */
-  async run(language: Language, code: string, limits?: Limits): Promise<string | undefined> {
-    const { session, ticket, release } = await this.start(this.sessions.session(), language);
+  async run(language: Language, code: string, limits?: CallLimits): Promise<string | undefined> {
+    const { session, ticket, release } = await this.start(this.connection.session(), language);
     try {
       const { error } = await session.call('ExecuteCommand', { console: ticket, code }, limits);
       return error ? scriptError(error) : undefined;
@@ -130,19 +129,20 @@ export class ScriptConsole {
     if (failure !== undefined) {
       throw new BridgeError('SCRIPT_FAILED', `Deephaven could not test ${test}: ${failure}`, { retry: true });
     }
-    if ((await this.sessions.use((session) => session.lookUp(scopeTicket(flag)))) === 'missing') return true;
+    if ((await this.connection.use((session) => session.lookUp(scopeTicket(flag)))) === 'missing')
+      return true;
     await this.deleteVariables([flag]);
     return false;
   }
 
-  private start(session: Session, language: Language): Promise<Export> {
+  private start(session: DeephavenSession, language: Language): Promise<Export> {
     return session.export(({ ticket }) => session.call('StartConsole', { result: ticket, language }));
   }
 
   private async discover(): Promise<Language | undefined> {
     for (const language of LANGUAGES) {
       try {
-        void (await this.start(this.sessions.session(), language)).release();
+        void (await this.start(this.connection.session(), language)).release();
         return language;
       } catch (error) {
         if (!hasStatus(error, status.FAILED_PRECONDITION, status.PERMISSION_DENIED, status.UNIMPLEMENTED)) {

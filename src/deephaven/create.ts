@@ -6,10 +6,10 @@ import { decodeSchema, encodeExportSchema, encodeTableSchema } from '../table/ar
 import type { ColumnHeader, TableHeader } from '../table/header.ts';
 import { quoted, type ScriptConsole, variableIn } from './console.ts';
 import { requireLegalName } from './fit.ts';
-import type { Scope } from './scope.ts';
-import type { Export, Session } from './session.ts';
+import type { QueryScope } from './scope.ts';
+import type { DeephavenSession, Export } from './session.ts';
 
-export async function createInputTable(session: Session, header: TableHeader): Promise<Export> {
+export async function createInputTable(session: DeephavenSession, header: TableHeader): Promise<Export> {
   for (const { name } of [header, ...header.columns]) requireLegalName(name);
   const schema = encodeTableSchema(header.columns);
   const kind = { [header.kind]: { keys: header.keys } };
@@ -18,7 +18,7 @@ export async function createInputTable(session: Session, header: TableHeader): P
 
 /** Creates the table. Subscribers get maps, unions and encoded columns only from one with a Barrage schema. */
 export async function createTable(
-  scope: Scope,
+  scope: QueryScope,
   scripts: ScriptConsole,
   log: Log,
   header: TableHeader,

@@ -11,12 +11,12 @@ export interface RefusedRow {
 
 /** The table refused a write because of its rows, and applied none of them. */
 export class Refusal extends BridgeError {
-  /** Empty when the server did not say which. */
-  readonly rows: readonly RefusedRow[];
-
-  constructor(message: string, rows: readonly RefusedRow[]) {
+  constructor(
+    message: string,
+    /** Empty when the server did not say which. */
+    readonly rows: readonly RefusedRow[],
+  ) {
     super('ROWS_REFUSED', message, { retry: true });
-    this.rows = rows;
   }
 }
 

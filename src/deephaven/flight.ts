@@ -9,7 +9,7 @@ import { readFields } from '../table/arrow/read-schema.ts';
 import type { ColumnHeader } from '../table/header.ts';
 import type { Rows } from '../table/rows.ts';
 import { method, type RequestOf, type Ticket } from './protocol.ts';
-import type { Export, Session } from './session.ts';
+import type { DeephavenSession, Export } from './session.ts';
 
 /** FlightData's field 1000, length-delimited. The server wants it last. */
 const BODY_TAG = (1000 << 3) | 2;
@@ -44,8 +44,8 @@ class FlightEncoder {
 }
 
 /** Resolves once the server holds the messages as the table `target`. */
-export async function doPut(target: Export, messages: Iterable<IpcMessage>, lane?: Client): Promise<void> {
-  const { stream, finished, touch } = target.session.put(lane);
+export async function doPut(target: Export, messages: Iterable<IpcMessage>, channel?: Client): Promise<void> {
+  const { stream, finished, touch } = target.session.put(channel);
   const encoder = new FlightEncoder();
   let descriptor: RequestOf<'DoPut'>['descriptor'] = { type: 1, path: ['export', String(target.id)] };
   let written: Promise<unknown> | undefined;
@@ -71,7 +71,7 @@ export async function doPut(target: Export, messages: Iterable<IpcMessage>, lane
 }
 
 export async function* doGet(
-  session: Session,
+  session: DeephavenSession,
   table: Ticket,
   columns: readonly ColumnHeader[],
 ): AsyncGenerator<Rows> {

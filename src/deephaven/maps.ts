@@ -4,14 +4,14 @@ import { holdsType } from '../core/types.ts';
 import { mapEntriesIn } from '../table/arrow/index.ts';
 import type { ColumnHeader } from '../table/header.ts';
 import { type Rows, rowsFromObjects } from '../table/rows.ts';
-import type { Session } from './session.ts';
+import type { DeephavenSession } from './session.ts';
 import type { TableInfo } from './table-info.ts';
 import { upload } from './upload.ts';
 
 const PROBE: ColumnHeader = { name: 'Probe', type: { name: 'map', value: { name: 'int' } } };
 
 /** Tries it, because the version does not tell. An upload comes back in its own schema, so this needs no console. */
-export async function misstatesMaps(session: Session): Promise<boolean> {
+export async function misstatesMaps(session: DeephavenSession): Promise<boolean> {
   const rows: Rows = rowsFromObjects([PROBE], [{ Probe: { a: 1, b: 2, c: 3, d: 4 } }, { Probe: null }]);
   const { ticket, release } = await upload(session, rows, { dictionary: false, runEnd: false });
   try {

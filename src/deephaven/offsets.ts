@@ -2,15 +2,14 @@
 import type { ColumnHeader } from '../table/header.ts';
 import { positionColumns, positionNames } from '../table/position-columns.ts';
 import type { OffsetSummary } from './api.ts';
-import { NO_TIME_LIMIT } from './caller.ts';
 import { doGet } from './flight.ts';
 import { scopeTicket, type Ticket } from './protocol.ts';
-import type { Export, Session } from './session.ts';
+import { type DeephavenSession, type Export, NO_TIME_LIMIT } from './session.ts';
 
 const LAST_OFFSET: ColumnHeader = { name: 'LastOffset', type: { name: 'long' } };
 
 /** The summary of each partition, as a table. For a blink table it covers only the rows from now on. */
-export function aggregateOffsets(session: Session, table: string, prefix: string): Promise<Export> {
+export function aggregateOffsets(session: DeephavenSession, table: string, prefix: string): Promise<Export> {
   const [topic, partition, offset] = positionNames(prefix);
   const request = {
     source: { ticket: scopeTicket(table) },
@@ -28,7 +27,7 @@ export function aggregateOffsets(session: Session, table: string, prefix: string
 
 /** Reads a table that `aggregateOffsets` made. */
 export async function readSummary(
-  session: Session,
+  session: DeephavenSession,
   aggregation: Ticket,
   prefix: string,
 ): Promise<Map<string, OffsetSummary>> {
@@ -46,7 +45,7 @@ export async function readSummary(
 }
 
 export async function readOffsets(
-  session: Session,
+  session: DeephavenSession,
   table: string,
   prefix: string,
   firstRow: number,

@@ -1,20 +1,16 @@
 import { BridgeError } from '../core/errors.ts';
-import { NO_TIME_LIMIT } from './caller.ts';
+import type { DeephavenConnection } from './connection.ts';
 import type { ScriptConsole } from './console.ts';
 import { scopeTicket } from './protocol.ts';
-import type { Export, Session } from './session.ts';
-import type { Sessions } from './sessions.ts';
+import { type DeephavenSession, type Export, NO_TIME_LIMIT } from './session.ts';
 import { type TableInfo, tableInfo } from './table-info.ts';
 
 /** The variables of the server's scripts. */
-export class Scope {
-  private readonly sessions: Sessions;
-  private readonly console: ScriptConsole;
-
-  constructor(sessions: Sessions, console: ScriptConsole) {
-    this.sessions = sessions;
-    this.console = console;
-  }
+export class QueryScope {
+  constructor(
+    private readonly connection: DeephavenConnection,
+    private readonly console: ScriptConsole,
+  ) {}
 
   /** Undefined if the variable holds no table, for whatever reason. */
   async find(variable: string): Promise<TableInfo | undefined> {
@@ -32,19 +28,19 @@ export class Scope {
     throw new BridgeError('NOT_A_TABLE', message, { retry: false });
   }
 
-  lookUp(variable: string): ReturnType<Session['lookUp']> {
-    return this.sessions.use((session) => session.lookUp(scopeTicket(variable)));
+  lookUp(variable: string): ReturnType<DeephavenSession['lookUp']> {
+    return this.connection.use((session) => session.lookUp(scopeTicket(variable)));
   }
 
   /** Makes `variable` mean what `source` means now. */
   async bind(variable: string, source: string): Promise<void> {
     const request = { source: scopeTicket(source), result: scopeTicket(variable) };
-    await this.sessions.use((session) => session.call('PublishFromTicket', request));
+    await this.connection.use((session) => session.call('PublishFromTicket', request));
   }
 
   /** Gives a new export a name, and releases it. */
-  async publish(variable: string, make: (session: Session) => Promise<Export>): Promise<void> {
-    const { session, ticket, release } = await make(this.sessions.session());
+  async publish(variable: string, make: (session: DeephavenSession) => Promise<Export>): Promise<void> {
+    const { session, ticket, release } = await make(this.connection.session());
     try {
       await session.call('PublishFromTicket', { source: ticket, result: scopeTicket(variable) });
     } finally {
@@ -70,10 +66,10 @@ export class Scope {
   }
 
   async watch(variables: readonly string[], onChange: () => void, signal: AbortSignal): Promise<void> {
-    let session: Session | undefined;
+    let session: DeephavenSession | undefined;
     try {
       const hasConsole = (await this.console.language()) !== undefined;
-      session = this.sessions.session();
+      session = this.connection.session();
       let isFirst = true;
       for await (const changes of session.stream('ListFields', {}, { timeout: NO_TIME_LIMIT, signal })) {
         const fields = [...changes.created, ...changes.updated, ...changes.removed];

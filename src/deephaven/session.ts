@@ -1,37 +1,74 @@
-import { type Client, status } from '@grpc/grpc-js';
+import {
+  type Client,
+  type ClientDuplexStream,
+  type ClientUnaryCall,
+  Metadata,
+  type StatusObject,
+  status,
+} from '@grpc/grpc-js';
 import { BridgeError } from '../core/errors.ts';
-import { Caller, type Limits } from './caller.ts';
-import { hasStatus } from './errors.ts';
-import { Lanes } from './lanes.ts';
-import { credentials } from './login.ts';
+import { ChannelPool } from './channel.ts';
+import { CallError, disconnected, hasStatus } from './errors.ts';
 import type { DeephavenOptions } from './options.ts';
-import { exportTicket, type TableDescription, type Ticket } from './protocol.ts';
+import {
+  exportTicket,
+  type MethodName,
+  method,
+  type RequestOf,
+  type ResponseOf,
+  type TableDescription,
+  type Ticket,
+} from './protocol.ts';
 
+export const NO_TIME_LIMIT = Number.POSITIVE_INFINITY;
 const DEFAULT_TOKEN_LIFE_MS = 300_000;
+
+export interface CallLimits {
+  /** How long the call may make no progress. Absent means the `timeout` option. */
+  readonly timeout?: number;
+  readonly signal?: AbortSignal;
+}
+
+interface RunningCall {
+  /** Rejects unless the call ends with OK. */
+  readonly finished: Promise<void>;
+  /** Starts the time limit afresh. */
+  touch(): void;
+}
 
 /** An object on the server that lives until it is released. Only its own session can name it. */
 export interface Export {
-  readonly session: Session;
+  readonly session: DeephavenSession;
   readonly id: number;
   readonly ticket: Ticket;
   /** Idempotent, and never rejects. */
   release(): Promise<void>;
 }
 
-/** One login, and the exports made under it. */
-export class Session extends Caller {
+/** One login: the calls made with its token, which the server replaces from time to time, and its exports. */
+export class DeephavenSession {
+  /** Whether the server has opened a session for these calls. */
+  hasToken = false;
+  /** The quickest answer so far, which is the closest to the network's own delay. */
+  roundTripMs = Number.POSITIVE_INFINITY;
   /** The server keeps a stub of each export until the session ends. */
   exportsMade = 0;
   /** A newer session took its place while the connection was sound. */
   wasRotated = false;
-  readonly lanes: Lanes;
+  readonly uploadChannels: ChannelPool;
+  private readonly running = new Set<(reason: unknown) => void>();
+  private stopped = false;
   private holds = 0;
   private onIdle: (() => void) | undefined;
   private keepAlive: NodeJS.Timeout | undefined;
 
-  constructor(channel: Client, options: DeephavenOptions) {
-    super(channel, options, credentials(options));
-    this.lanes = new Lanes(options);
+  constructor(
+    private channel: Client,
+    private readonly options: DeephavenOptions,
+    /** The credentials at first, and then the latest token. */
+    private authorization: string,
+  ) {
+    this.uploadChannels = new ChannelPool(options);
   }
 
   async logIn(): Promise<void> {
@@ -45,6 +82,50 @@ export class Session extends Caller {
     // If the session is lost all the same, the next real call says so.
     const ping = (): unknown => this.call('GetConfigurationConstants', {}).catch(() => {});
     this.keepAlive = setInterval(ping, Math.min(tokenLife, DEFAULT_TOKEN_LIFE_MS) / 4).unref();
+  }
+
+  async call<Name extends MethodName>(
+    name: Name,
+    request: RequestOf<Name>,
+    limits: CallLimits = {},
+  ): Promise<ResponseOf<Name>> {
+    this.assertUsable(limits);
+    return this.unary(name, request, limits);
+  }
+
+  async *stream<Name extends MethodName>(
+    name: Name,
+    request: RequestOf<Name>,
+    limits: CallLimits = {},
+  ): AsyncGenerator<ResponseOf<Name>> {
+    this.assertUsable(limits);
+    const { path, encode, decode } = method(name);
+    const call = this.channel.makeServerStreamRequest(path, encode, decode, request, this.headers());
+    const { finished, touch } = this.follow(name, call, limits);
+    try {
+      for await (const response of call) {
+        touch();
+        yield response;
+        touch();
+      }
+    } catch (error) {
+      // The status says more than the stream's own error.
+      await finished;
+      throw error;
+    } finally {
+      call.cancel();
+    }
+    await finished;
+  }
+
+  /** Starts a DoPut, whose messages the caller encodes. */
+  put(
+    channel: Client = this.channel,
+  ): RunningCall & { readonly stream: ClientDuplexStream<Buffer, unknown> } {
+    this.assertUsable({});
+    const { path, decode } = method('DoPut');
+    const stream = channel.makeBidiStreamRequest(path, (bytes: Buffer) => bytes, decode, this.headers());
+    return { stream: stream.resume(), ...this.follow('DoPut', stream, {}) };
   }
 
   /** Keeps the session from being replaced until the returned function is called, once. */
@@ -89,21 +170,97 @@ export class Session extends Caller {
     else this.onIdle = listener;
   }
 
-  override stop(): void {
+  /** Fails the calls under way, and all later ones. */
+  stop(): void {
+    this.stopped = true;
     this.onIdle = undefined;
     clearInterval(this.keepAlive);
-    super.stop();
-    this.lanes.close();
+    for (const abandon of this.running) abandon(disconnected());
+    this.uploadChannels.close();
   }
 
-  /** Once this resolves, no write of this session can start any more. */
-  async close(channel: Client, limits: Limits = {}): Promise<void> {
+  /** Once this resolves, no write of this session can start any more. Its token can close it over any channel. */
+  async close(channel: Client, limits: CallLimits = {}): Promise<void> {
     this.stop();
     if (!this.hasToken) return;
+    this.channel = channel;
     try {
-      await this.logOut(channel, limits);
+      await this.unary('CloseSession', {}, limits);
     } catch (error) {
       if (!hasStatus(error, status.UNAUTHENTICATED)) throw error;
     }
+  }
+
+  private async unary<Name extends MethodName>(
+    name: Name,
+    request: RequestOf<Name>,
+    limits: CallLimits,
+  ): Promise<ResponseOf<Name>> {
+    const { path, encode, decode } = method(name);
+    let response: ResponseOf<Name> | undefined;
+    const call = this.channel.makeUnaryRequest(path, encode, decode, request, this.headers(), (_, value) => {
+      response = value;
+    });
+    const began = performance.now();
+    await this.follow(name, call, limits).finished;
+    this.roundTripMs = Math.min(this.roundTripMs, performance.now() - began);
+    if (!response) throw this.failure(name, status.INTERNAL, 'the answer was empty');
+    return response;
+  }
+
+  private follow(name: MethodName, call: ClientUnaryCall, limits: CallLimits): RunningCall {
+    const { timeout = this.options.timeout, signal } = limits;
+    let timer: NodeJS.Timeout | undefined;
+    const finished = new Promise<void>((resolve, reject) => {
+      const abandon = (reason: unknown): void => {
+        reject(reason);
+        call.cancel();
+      };
+      const abort = (): void => abandon(signal?.reason);
+      if (timeout !== NO_TIME_LIMIT) {
+        timer = setTimeout(() => abandon(this.failure(name, status.DEADLINE_EXCEEDED, '')), timeout);
+      }
+      this.running.add(abandon);
+      signal?.addEventListener('abort', abort);
+      call.on('error', () => {});
+      call.on('metadata', (headers: Metadata) => this.takeToken(headers));
+      call.on('status', (ended: StatusObject) => {
+        clearTimeout(timer);
+        timer = undefined;
+        this.running.delete(abandon);
+        signal?.removeEventListener('abort', abort);
+        this.takeToken(ended.metadata);
+        if (ended.code === status.OK) resolve();
+        else reject(new CallError(name, this.options.url, ended));
+      });
+    });
+    // A stream may fail before its owner gets round to waiting for it.
+    finished.catch(() => {});
+    return { finished, touch: (): unknown => timer?.refresh() };
+  }
+
+  private failure(name: MethodName, code: status, details: string): CallError {
+    return new CallError(name, this.options.url, { code, details, metadata: new Metadata() });
+  }
+
+  private assertUsable({ signal }: CallLimits): void {
+    if (this.stopped) throw disconnected();
+    signal?.throwIfAborted();
+  }
+
+  private headers(): Metadata {
+    const headers = new Metadata();
+    for (const [name, value] of Object.entries(this.options.headers ?? {})) headers.set(name, value);
+    headers.set('authorization', this.authorization);
+    return headers;
+  }
+
+  private takeToken(received: Metadata): void {
+    const [token] = received.get('authorization');
+    if (typeof token !== 'string') return;
+    this.authorization = token;
+    this.hasToken = true;
+    // A CallError keeps the trailers, and the token must not reach the log through it.
+    received.remove('authorization');
   }
 }

@@ -5,7 +5,7 @@ import { status } from '@grpc/grpc-js';
 import type { SharedToken } from './api.ts';
 import { hasStatus } from './errors.ts';
 import { scopeTicket, sharedTicket } from './protocol.ts';
-import type { Session } from './session.ts';
+import type { DeephavenSession } from './session.ts';
 
 const PREFIX = '_bridge_token_';
 const TOKEN_ID = new RegExp(`${PREFIX}(\\w+)`);
@@ -15,7 +15,7 @@ function notFoundText(error: unknown): string {
   throw error;
 }
 
-export async function createToken(session: Session, id: string): Promise<SharedToken> {
+export async function createToken(session: DeephavenSession, id: string): Promise<SharedToken> {
   const source = { ticket: scopeTicket(PREFIX + id) };
   const token = await session.export(({ ticket }) =>
     session.call('FetchTable', { source, result: ticket }).catch(notFoundText),

@@ -4,14 +4,14 @@ import { MessageHeader } from 'apache-arrow/fb/message-header';
 import { type IpcMessage, openMessage } from '../table/arrow/message.ts';
 import type { Rows } from '../table/rows.ts';
 import { doPut } from './flight.ts';
-import type { Export, Session } from './session.ts';
+import type { DeephavenSession, Export } from './session.ts';
 
 const STREAM_WINDOW_BYTES = 512 * 2 ** 10;
 /** Below this, one stream carries as much as the server can take. */
 const DISTANT_MS = 4;
 const MAX_STRIPES = 4;
 
-export function needsStripes(session: Session, rows: Rows): boolean {
+export function needsStripes(session: DeephavenSession, rows: Rows): boolean {
   return session.roundTripMs >= DISTANT_MS && rows.byteLength > STREAM_WINDOW_BYTES;
 }
 
@@ -32,9 +32,12 @@ export function splitIntoStripes(messages: readonly IpcMessage[]): IpcMessage[][
   });
 }
 
-export async function putInStripes(session: Session, messages: Iterable<IpcMessage>): Promise<Export> {
+export async function putInStripes(
+  session: DeephavenSession,
+  messages: Iterable<IpcMessage>,
+): Promise<Export> {
   const puts = splitIntoStripes([...messages]).map((stripe) =>
-    session.export((target) => session.lanes.use((lane) => doPut(target, stripe, lane))),
+    session.export((target) => session.uploadChannels.use((channel) => doPut(target, stripe, channel))),
   );
   if (puts.length === 1) return puts[0];
   // Even after one has failed, the others go on reading the caller's rows.

@@ -5,7 +5,7 @@ import type { Encoding } from '../table/header.ts';
 import { type Rows, rowsFromObjects } from '../table/rows.ts';
 import { hasStatus } from './errors.ts';
 import { doPut } from './flight.ts';
-import type { Export, Session } from './session.ts';
+import type { DeephavenSession, Export } from './session.ts';
 import { needsStripes, putInStripes } from './stripes.ts';
 
 /** Rows that wait on the server for their Add or Delete. */
@@ -20,7 +20,7 @@ export interface Encodings {
 }
 
 export async function upload(
-  session: Session,
+  session: DeephavenSession,
   rows: Rows,
   accepted: Encodings,
   log?: Log,
@@ -34,7 +34,7 @@ export async function upload(
 }
 
 /** Tries each encoding, because the version does not tell. */
-export async function probeEncodings(session: Session): Promise<Encodings> {
+export async function probeEncodings(session: DeephavenSession): Promise<Encodings> {
   const accepts = async (encoding: Encoding): Promise<boolean> => {
     const column = { name: 'Probe', type: { name: 'string' }, encoding } as const;
     const rows = rowsFromObjects([column], [{ Probe: 'a' }, { Probe: 'a' }]);

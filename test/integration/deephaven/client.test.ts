@@ -103,7 +103,7 @@ test('replaces its session, and closes the old one only when its waiting upload 
   const { client, name } = await withTable('append', server.config, 10);
   const waiting = await client.upload(numbered([100]));
   for (const id of range(40)) await client.add(name, numbered([id]));
-  expect(client.sessions.session()).not.toBe(waiting.session);
+  expect(client.connection.session()).not.toBe(waiting.session);
   await client.add(name, waiting);
   await eventually(async () => expect(await reader.size(name)).toBe(41));
   await eventually(() => expect(waiting.session.lookUp(waiting.ticket)).rejects.toThrow('closed'));
