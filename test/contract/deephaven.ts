@@ -81,7 +81,7 @@ export function deephavenContract(hasConsole: boolean, under: () => DeephavenUnd
       const variable = uniqueName();
       await client.createTable(header, variable);
       const info = await client.describe(variable);
-      expect(info).toMatchObject({ kind, keys: header.keys, size: 0 });
+      expect(info).toMatchObject({ kind, keys: header.keys, size: 0, isReordered: kind !== 'append' });
       expect(differences(header, info)).toEqual([]);
       expect(positionPrefixes(info)).toEqual(['Kafka']);
       expect(await client.sizeOf(variable)).toBe(0);

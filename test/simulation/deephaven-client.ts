@@ -94,6 +94,7 @@ export class SimulatedClient implements DeephavenClient {
           arrowType: typeText(type),
         })),
         size: this.server.visibleRows(variable).length,
+        isReordered: kind !== 'append',
       };
     });
   }

@@ -37,6 +37,11 @@ export interface SimulatedDeephavenOptions {
   /** From 0, the default, to 1: the chance that a cycle or a wait in a queue takes between 10 ms and 1 s. */
   readonly slowness?: number;
   readonly heapBytes?: number;
+  /**
+   * Resolves a write's variable before its wait for a thread, as the real server does. A write that waits longer
+   * than another client's `unbind` and barrier then lands after them.
+   */
+  readonly resolvesOnArrival?: boolean;
   /** Called when the server answers a write with OK, whether or not the answer arrives. */
   readonly onWrite?: (table: SimulatedTable, change: TableChange, variable: string) => void;
 }
@@ -253,9 +258,10 @@ export class SimulatedDeephaven {
     answer: () => void,
     fail: (error: unknown) => void,
   ): void {
+    const onArrival = this.get(request.variable);
     this.after(this.delay(), () => {
       if (!session.isOpen) return;
-      const variable = this.get(request.variable);
+      const variable = this.options.resolvesOnArrival ? onArrival : this.get(request.variable);
       if (variable?.type !== 'table') return fail(new Fenced(request.variable));
       const error = misfit(variable.table.header, request) ?? this.refusal(variable, request);
       if (error) return fail(error);
