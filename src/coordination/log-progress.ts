@@ -93,6 +93,12 @@ export function advanceProgress(progress: LogProgress, next: Position, passed: r
   return { ...progress, next, gaps, missing: progress.missing ?? reason };
 }
 
+/** Moves on past positions that were not read. All but the last may have been gaps, and so count as such. */
+export function skipProgress(progress: LogProgress, next: Position): LogProgress {
+  const from = Math.max(progress.next, progress.reached);
+  return advanceProgress(progress, next, [{ from, to: next - 1 }]);
+}
+
 /** Notes that all before `next` is older than `now`, so that a restore can tell whether retention took any of its window. */
 export function stampProgress(progress: LogProgress, now: number, restoreMs: number): LogProgress {
   if (restoreMs === 0 || !Number.isFinite(restoreMs)) return progress;

@@ -52,6 +52,8 @@ const checkpointSchema = z.discriminatedUnion('kind', [
     /** The write that a restore was about to make: its last entry, and the table's size after it. */
     pending: z.object({ sequence: z.number(), size: z.number() }).optional(),
   }),
+  /** A journal that some replica knows to have rows. The others learn of it here, if it does not come back. */
+  z.object({ kind: z.literal('awaited'), epoch: z.string(), id: z.string() }),
   /** The one consumer that writes a keyed table from a queue. */
   z.object({
     kind: z.literal('writer'),
@@ -111,6 +113,8 @@ export function keyOf(table: string, checkpoint: Checkpoint): { TableName: strin
       return { TableName: table, Stream: `#reader/${checkpoint.topic}` };
     case 'journal':
       return { TableName: table, Stream: `#journal/${checkpoint.id}` };
+    case 'awaited':
+      return { TableName: table, Stream: `#awaited/${checkpoint.id}` };
     case 'writer':
       return { TableName: table, Stream: '#writer' };
     case 'subscription':

@@ -2,7 +2,7 @@
 import type { Position } from '../core/message.ts';
 import type { LogState } from '../core/source.ts';
 import type { OffsetSummary } from '../deephaven/api.ts';
-import type { LogProgress } from './log-progress.ts';
+import { type LogProgress, skipProgress } from './log-progress.ts';
 
 /** The three copies of one log's progress. Any may be gone or behind. */
 export interface Witnesses {
@@ -114,8 +114,7 @@ function beginEpoch({ log, known, tableEpoch, born, restore }: Evidence): LogPro
 function addUnrecordedRows(progress: LogProgress, evidence: Evidence): [LogProgress, Position[]] {
   const { log, known, tail, summary, divergence } = evidence;
   if (progress.closed) return [progress, []];
-  // The gaps among the messages that this passes are unknown, so counting them starts afresh.
-  const skipTo = (next: Position): [LogProgress, Position[]] => [{ ...progress, next, gaps: undefined }, []];
+  const skipTo = (next: Position): [LogProgress, Position[]] => [skipProgress(progress, next), []];
   const validTo = validEnd(evidence);
   if (summary && summary.last !== progress.staleOffset) {
     const last = progress.staleOffset === undefined ? summary.highest : summary.last;

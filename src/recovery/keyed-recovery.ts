@@ -6,7 +6,7 @@ import { sleep } from '../core/clock.ts';
 import { BridgeError } from '../core/errors.ts';
 import type { Journal } from '../state/journal.ts';
 import { type CheckpointRead, type QueueConsumer, QueueRecovery, withWayOut } from './queue-recovery.ts';
-import { isRestored, type RowLimit, restoreJournal } from './restore-journal.ts';
+import { awaitJournals, isRestored, type RowLimit, restoreJournal } from './restore-journal.ts';
 
 type Writer = CheckpointOf<'writer'>;
 /** For each journal, how many takeovers with it have gone into these rows. */
@@ -79,6 +79,7 @@ export class KeyedRecovery extends QueueRecovery {
         if (holder === journal.id) {
           await withExclusiveAccess(table, restore, signal);
         } else {
+          await awaitJournals([holder], found, table);
           const fix = 'if that journal is lost, stop the bridge and run dh-bridge reset';
           status.pause(
             'replica',
@@ -103,7 +104,9 @@ export class KeyedRecovery extends QueueRecovery {
     const loss = found.of('loss', table.epoch).at(0)?.reason;
     // This journal alone restores the table, so it must remember a loss that a standby has noticed.
     if (loss && this.isInUse(journal)) await journal.markLoss(loss).catch(() => {});
-    return isOrphaned(journal, found, table) ? ORPHANED : undefined;
+    // Once the table has a writer, each standby compares it with the journal that it waited for.
+    const isAwaited = !writerIn(found, table) && (await awaitJournals([], found, table)).length > 0;
+    return isAwaited || isOrphaned(journal, found, table) ? ORPHANED : undefined;
   }
 
   /** Makes this journal a standby if another is the table's. That one must have all the rows that this one has. */

@@ -25,6 +25,21 @@ export function isRestored(journal: string, found: CheckpointSet, { epoch }: Tab
   return found.of('journal', epoch).some(({ id, restored }) => id === journal && restored);
 }
 
+/** Tells the other replicas that these journals have rows. Gives all that any replica waits for. */
+export async function awaitJournals(
+  ids: readonly string[],
+  found: CheckpointSet,
+  table: TableHandle,
+): Promise<string[]> {
+  const { epoch } = table;
+  const known = found.of('awaited', epoch).map(({ id }) => id);
+  const missing = [...new Set([...known, ...ids])].filter((id) => !isRestored(id, found, table));
+  await table.checkpoints.write(
+    missing.filter((id) => !known.includes(id)).map((id) => ({ kind: 'awaited', epoch, id })),
+  );
+  return missing;
+}
+
 /** Writes a journal's rows into the table, going on where an interrupted restore stopped. */
 export async function restoreJournal(
   { status, log }: RecoveryOptions,

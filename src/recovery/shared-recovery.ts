@@ -2,7 +2,7 @@ import { takeOver, withExclusiveAccess } from '../coordination/fencing.ts';
 import type { TableHandle } from '../coordination/table-handle.ts';
 import type { Journal } from '../state/journal.ts';
 import { type CheckpointRead, type QueueConsumer, QueueRecovery } from './queue-recovery.ts';
-import { isRestored, type RowLimit, restoreJournal } from './restore-journal.ts';
+import { awaitJournals, isRestored, type RowLimit, restoreJournal } from './restore-journal.ts';
 
 /** An append or blink table takes rows from every replica, and is the sum of their journals. */
 export class SharedRecovery extends QueueRecovery {
@@ -43,7 +43,7 @@ export class SharedRecovery extends QueueRecovery {
     const ids = withRows.map(({ id }) => id).filter((id) => id !== journal.id);
     // They count even while a full disk cannot store them.
     await journal.noteSiblings(ids).catch(() => {});
-    const missing = [...new Set([...journal.siblings, ...ids])].filter((id) => !isRestored(id, found, table));
+    const missing = await awaitJournals([...journal.siblings, ...ids], found, table);
     return missing.length > 0
       ? `${missing.length} of the other replicas' journals have not been restored`
       : undefined;

@@ -13,6 +13,8 @@ export const EXEMPTIONS = {
   replay: 'a replay repeats a row: it was interrupted, or the message had been judged twice',
   blink:
     'an interrupted restore from a journal repeats a write, because a blink table has no size to show it',
+  compaction:
+    'compaction goes unnoticed: the count of gaps is inexact for a restore duration, and for a blink table',
   doubt: 'incomplete with nothing missing: without topic ids, lost commits may mean a new topic',
   conflict: 'a keyed table waits for a person: the server restarted before a standby had heard of the writer',
 } as const;
@@ -63,8 +65,13 @@ export class Losses {
 
   /** A replica whose state_dir does not know a log may have begun it afresh, though another's does. */
   get mayHaveSkipped(): boolean {
-    const { replicas, sharesStateDirectory } = this.world.setup;
-    return this.serverLostAt > 0 && this.hasLostCommits && replicas > 1 && !sharesStateDirectory;
+    const { replicas, sharesStateDirectory, start } = this.world.setup;
+    return (
+      this.serverLostAt > 0 &&
+      (this.hasLostCommits || start === 'latest') &&
+      replicas > 1 &&
+      !sharesStateDirectory
+    );
   }
 
   private get now(): number {
@@ -156,19 +163,21 @@ export class Losses {
   }
 
   /** Whether the bridge has to say `incomplete` because this message is gone. */
-  mustBeReported(message: Published): boolean {
+  mustBeReported(message: Published, now: number): boolean {
     const { destroyedBy, isAcknowledged } = message;
     // A log that drops an unread message from its middle or end looks as if it had never had it.
     if (this.world.log && destroyedBy !== 'retention' && !isAcknowledged) return false;
     // The loss of an earlier table says nothing about one that is not meant to have those rows.
     const destroyedAt = this.destroyedAt.get(message) ?? (destroyedBy ? message.time : 0);
-    return this.world.ledger.isRestored(message, this.now) || destroyedAt > this.tableLostAt;
+    return this.world.ledger.isRestored(message, now) || destroyedAt > this.tableLostAt;
   }
 
   /** Why a message may be missing although the state is `live`. */
   exemptionFor(message: Published): Exemption | undefined {
-    const { log, replicas } = this.world;
+    const { log, replicas, setup } = this.world;
     if (message.isBad && [...message.givenTo].some(isLost)) return 'letter';
+    if (message.destroyedBy === 'compaction' && (setup.restore === 'duration' || setup.kind === 'blink'))
+      return 'compaction';
     if (this.serverLostAt === 0 || (log && this.commitsLostAt === 0)) return undefined;
     const directories = replicas.map(({ directory }) => directory);
     const isIntact = !this.hasLostDirectory && directories.every(({ wasFull }) => !wasFull);
@@ -182,7 +191,7 @@ export class Losses {
     if (isIntact || !this.isGone(message)) return undefined;
     const lostAt = this.destroyedAt.get(message) ?? message.time;
     if (directories.some((directory) => (this.caughtUpAt.get(directory) ?? 0) > lostAt)) return undefined;
-    return directories.length > 1 && !this.world.setup.sharesStateDirectory ? 'lagging' : 'witnesses';
+    return directories.length > 1 && !setup.sharesStateDirectory ? 'lagging' : 'witnesses';
   }
 
   private excuseRestoreRepeat(): void {

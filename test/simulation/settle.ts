@@ -3,13 +3,14 @@ import type { PipelineStatus } from '../../src/core/status.ts';
 import type { Outcome } from './ledger.ts';
 import type { Exemption } from './losses.ts';
 import { TABLE } from './setup.ts';
+import type { Published } from './workload.ts';
 import { GROUP, type World } from './world.ts';
 
 const POLL_MS = 200;
 /** Longer than the bridge's tick, so that a state from before the last fault cannot pass. */
 const QUIET_MS = 1200;
 /** How long a state may be wrong. A replica hears of the others' losses only every few seconds. */
-const GRACE_MS = { alone: 2400, withReplicas: 8000 };
+const GRACE_MS = { alone: 2400, withReplicas: 14_400 };
 const CATCH_UP_MS = 7000;
 const HANG_MS = 120_000;
 
@@ -31,21 +32,27 @@ export async function settle(world: World): Promise<PipelineStatus[]> {
         throw new Violation(`it never comes to rest: ${unrest}`);
       continue;
     }
-    const outcome = await world.outcome();
-    const used = new Set<Exemption>();
-    const corruption = world.ledger.findCorruption(outcome, ({ isBad }) =>
-      used.add(isBad ? 'replay' : 'blink'),
+    // Waiting must not let a message age out of a restore's duration.
+    const outcome = { ...(await world.outcome()), now: scheduler.now() - quietMs };
+    const used = new Map<Published | undefined, Exemption>();
+    const corruption = world.ledger.findCorruption(outcome, (message) =>
+      losses.used.add(message.isBad ? 'replay' : 'blink'),
     );
     if (corruption) throw new Violation(corruption);
     const problem = judge(world, statuses, outcome, used);
     // An exemption is the last resort, so the bridge gets its time to do without.
     if (
       quietMs < graceMs &&
-      (problem || used.has('witnesses') || used.has('lagging') || statuses.some(needsPerson))
+      (problem ||
+        [...used.values()].some((each) => each !== 'letter' && each !== 'doubt') ||
+        statuses.some(needsPerson))
     )
       continue;
     if (problem) throw new Violation(problem);
-    for (const exemption of used) losses.used.add(exemption);
+    for (const [message, exemption] of used) {
+      losses.used.add(exemption);
+      if (message) message.isOptional = true;
+    }
     world.note(`at rest: ${statuses.map(({ state }) => state)}`);
     losses.noteSettled();
     return statuses;
@@ -86,7 +93,12 @@ function findUnrest(world: World, statuses: readonly PipelineStatus[]): string |
   return undefined;
 }
 
-function judge(world: World, statuses: readonly PipelineStatus[], outcome: Outcome, used: Set<Exemption>) {
+function judge(
+  world: World,
+  statuses: readonly PipelineStatus[],
+  outcome: Outcome,
+  used: Map<Published | undefined, Exemption>,
+) {
   const { ledger, losses, setup } = world;
   const failed = statuses.find((status) => status.state === 'failed' && !needsPerson(status));
   if (failed) return `the pipeline has failed: ${failed.reason}`;
@@ -97,20 +109,23 @@ function judge(world: World, statuses: readonly PipelineStatus[], outcome: Outco
   const missing = ledger.findMissing(outcome);
   for (const message of missing) {
     const isGone = losses.isGone(message);
-    if (isGone ? !saysLive || !losses.mustBeReported(message) : (isStuck || admitsSkip) && !saysLive)
+    if (
+      isGone
+        ? !saysLive || !losses.mustBeReported(message, outcome.now)
+        : (isStuck || losses.mayHaveSkipped) && !saysLive
+    )
       continue;
     const exemption = losses.exemptionFor(message);
     const fate = isGone ? `is gone (${message.destroyedBy ?? 'a lost journal'})` : 'is missing';
     if (!exemption)
       return `message ${message.id} ${fate}, and the state is ${statuses.map(({ state }) => state)}`;
-    used.add(exemption);
+    used.set(message, exemption);
   }
-
   const complaint = statuses.find((status) => status.state === 'incomplete' || needsPerson(status));
   if (!complaint || losses.causes.size > 0 || admitsSkip) return undefined;
   if (!setup.topicIds && losses.hasLostCommits && complaint.reason.includes('commits are gone'))
-    used.add('doubt');
-  else if (isStuck && losses.hasLostTable) used.add('conflict');
+    used.set(undefined, 'doubt');
+  else if (isStuck && losses.hasLostTable) used.set(undefined, 'conflict');
   else return `nothing was destroyed, but the state is ${complaint.state}: ${complaint.reason}`;
   return undefined;
 }

@@ -138,6 +138,15 @@ test('a restore that meets more gaps than the first reading did has lost message
   expect(advanceProgress(progress, 70, [{ from: 13, to: 15 }]).missing).toContain('compaction');
 });
 
+test("a blink table's crash does not lose the count of gaps", () => {
+  const server = at(20, 'now', { gaps: { from: 10, first: 1, restored: 0 } });
+  expect(resumeWith({ server, summary: highest(22) }).progress.gaps).toEqual({
+    from: 10,
+    first: 3,
+    restored: 0,
+  });
+});
+
 describe('a log that was cut', () => {
   test.each([
     ['and has grown again', { server: at(60, 'now'), divergence: 40 }, 40],

@@ -188,3 +188,18 @@ test.each(['createTable', 'bind', 'add'])(
     }
   },
 );
+
+test.each(['append', 'keyed'])(
+  'a new replica of an %s table learns from another that a journal is lost',
+  (kind) =>
+    scenario({ broker: 'rabbitmq', kind, replicas: 2 }, async (world) => {
+      const [first] = world.replicas;
+      publishKeys(world, 5);
+      await run(world, [first]);
+      await run(world);
+      await catchUp(world);
+      world.loseStateDirectory(first.directory);
+      world.restartServer(2000);
+      expect((await run(world))[0]).toEqual(says('incomplete', 'not been restored'));
+    }),
+);
