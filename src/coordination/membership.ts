@@ -11,21 +11,35 @@ export interface GroupMember {
   readonly seenAt: number;
   readonly startedAt: number;
   readonly tables: string;
+  /** Since when that server has run. Version 1 did not tell. */
+  readonly serverSince?: number;
 }
 
-export function formatMember({ server, seenAt, startedAt, tables }: GroupMember): string {
-  return [server, seenAt, startedAt, tables].join(' ');
+export function formatMember({ server, seenAt, startedAt, tables, serverSince }: GroupMember): string {
+  return [server, seenAt, startedAt, tables, serverSince ?? Number.NaN].join(' ');
 }
 
 function parseMember(text: string): GroupMember {
-  const [server, seenAt, startedAt, tables = ''] = text.split(' ');
-  return { server, seenAt: Number(seenAt), startedAt: Number(startedAt), tables };
+  const [server, seenAt, startedAt, tables = '', serverSince] = text.split(' ');
+  return {
+    server,
+    seenAt: Number(seenAt),
+    startedAt: Number(startedAt),
+    tables,
+    serverSince: Number(serverSince),
+  };
 }
 
 export function requireSameTarget(self: GroupMember, server: ServerEpoch, peers: readonly string[]): void {
-  for (const peer of peers.map(parseMember)) {
+  const members = peers.map(parseMember);
+  for (const peer of members) {
+    // A later peer stops by itself if what a member on this server told the group shows it that both servers ran at once.
+    const peerStops = members.some(
+      ({ server: told, startedAt, seenAt }) =>
+        told === server.epoch && startedAt < peer.startedAt && seenAt > (peer.serverSince ?? Number.NaN),
+    );
     // Another server counts only if it ran beside ours. Otherwise it was ours before a restart.
-    if (peer.server !== server.epoch && peer.seenAt > server.since) {
+    if (peer.server !== server.epoch && peer.seenAt > server.since && !peerStops) {
       const message =
         'another member of this consumer group writes to a different Deephaven server, so each server would get only a part of the messages; give each server a group of its own';
       throw new BridgeError('GROUP_SPLIT', message, { retry: false });

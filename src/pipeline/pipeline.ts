@@ -184,6 +184,7 @@ export class Pipeline {
       seenAt: lastSeen ? Math.min(runtime.clock.now(), lastSeen.at + SEEN_FOR_MS) : 0,
       startedAt: this.startedAt,
       tables: plan.mapping.table.name,
+      serverSince: lastSeen?.server.since,
     };
   }
 }

@@ -1,6 +1,7 @@
 /** Several processes around one topic and one table. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { startDeephaven } from '../services/deephaven.ts';
 import { runCommand, writeConfig } from '../support/bridge.ts';
 import { eventually } from '../support/eventually.ts';
 import { produce, withAdmin } from '../support/kafka.ts';
@@ -60,6 +61,15 @@ describe('a newcomer is refused, and the first carries on,', () => {
   test('when it copies the topic into the table under another group', async () => {
     const kafka = await pipelineOn('kafka', { partitions: 2 });
     await expectRefusal(kafka, { source: { group: `${kafka.name}-other` } }, {}, /TABLE_IN_USE/);
+  });
+
+  test('when it writes to another server', async () => {
+    const [kafka, other] = await Promise.all([
+      pipelineOn('kafka', { partitions: 2 }),
+      startDeephaven({ heap: '512m' }),
+    ]);
+    onTestFinished(() => other.stop('SIGKILL'));
+    await expectRefusal(kafka, {}, { deephaven: other.config }, /GROUP_SPLIT/);
   });
 
   test('when it keeps the group and names another table', async () => {

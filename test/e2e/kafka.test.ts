@@ -1,5 +1,4 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { startDeephaven } from '../services/deephaven.ts';
 import { eventually } from '../support/eventually.ts';
 import { committedOffsets, createTopic, produce, withAdmin } from '../support/kafka.ts';
 import { numbered, pipelineOn, range } from '../support/pipelines.ts';
@@ -202,20 +201,5 @@ describe('replicas', () => {
       expect((await kafka.column()).toSorted((a, b) => a - b)).toEqual(range(0, 4000)),
     );
     for (const replica of replicas) expect(await replica.metrics()).toMatch(/messages_total\{.*\} [1-9]/);
-  });
-
-  test('two that write to different servers say so and stop', async () => {
-    const [kafka, other] = await Promise.all([
-      pipelineOn('kafka', { partitions: 2 }),
-      startDeephaven({ heap: '512m' }),
-    ]);
-    onTestFinished(() => other.stop('SIGKILL'));
-    const first = await kafka.start();
-    await first.reaches('live');
-    const second = await kafka.start({}, { deephaven: other.config });
-    for (const replica of [first, second]) {
-      await replica.waitForLog(/different Deephaven server/);
-      expect(await replica.exited).toBe(1);
-    }
   });
 });

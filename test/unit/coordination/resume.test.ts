@@ -216,6 +216,14 @@ describe('the members of a group', () => {
     expect(() => check('other 1100')).toThrow(/different Deephaven server/);
   });
 
+  test('leave it to a later one with another server to stop, if it can tell', () => {
+    const other = { ...self, server: 'other', startedAt: 600, serverSince: 1500 };
+    const beside = (changes) => () => check(formatMember(self), formatMember({ ...other, ...changes }));
+    expect(beside({})).not.toThrow();
+    for (const changes of [{ startedAt: 400 }, { serverSince: 2100 }, { serverSince: undefined }])
+      expect(beside(changes)).toThrow(/different Deephaven server/);
+  });
+
   test('refuse the one that came later with another table', () => {
     expect(() => check(formatMember({ ...self, tables: 'copy', startedAt: 600 }))).not.toThrow();
     expect(() => check(formatMember({ ...self, tables: 'first', startedAt: 400 }))).toThrow(
