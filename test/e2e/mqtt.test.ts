@@ -40,7 +40,6 @@ test.runIf(process.platform === 'linux')(
     await feed.publish([payload]);
     await feed.publish(numbered(1, 2));
     await feed.holds([0, 1]);
-    console.log(before, peakBytes());
     expect(peakBytes() - before).toBeLessThan(payload.length / 2);
     const [, file] = /250000000 bytes.*it is in ([^\s"]+)/.exec(
       JSON.stringify(await bridge.waitForLog(/it is in/)),
