@@ -40,7 +40,7 @@ export async function takeOver(
     await revokeAliases(table.checkpoints, [own]);
     takeover.onWait('waiting for another process to restore its journal or replay dead letters');
     const find = async (): Promise<true | undefined> =>
-      !isReserved(await table.checkpoints.read()) || undefined;
+      !isReserved(await table.readCheckpoints()) || undefined;
     // The lease comes free if its holder has died, and then what it left is cleared up here.
     const make = async (lease: Lease): Promise<true> =>
       (await find()) ?? runExclusive(table, lease, async () => {});
@@ -92,16 +92,17 @@ async function register(
   ]);
   await checkpoints.barrier();
   // If the epoch ends after this check, whoever ends it finds the alias.
-  const [found] = await Promise.all([checkpoints.read(), table.check()]);
+  const [found] = await Promise.all([table.readCheckpoints(), table.check()]);
   return [own, found];
 }
 
 async function fenceOthers(
-  { checkpoints }: TableHandle,
+  table: TableHandle,
   own: AliasRecord,
   found: CheckpointSet,
   confirm: Takeover['confirm'],
 ): Promise<WriteAccess> {
+  const { checkpoints } = table;
   const release = (): Promise<void> => revokeAliases(checkpoints, [own]);
   // Only aliases that were read before ownership was confirmed are surely those of former owners.
   await confirm(found).catch(async (error: unknown) => {
@@ -117,7 +118,7 @@ async function fenceOthers(
   await checkpoints.barrier();
   return {
     variable: own.variable,
-    found: await checkpoints.read(),
+    found: await table.readCheckpoints(),
     checkpoint: (written) => checkpoints.write(written, checkpointsAliasOf(own.variable)),
     release,
   };
@@ -151,5 +152,5 @@ async function resolvePendingRestores(table: TableHandle, access: WriteAccess): 
     ),
   );
   await table.checkpoints.barrier();
-  return { ...access, found: await table.checkpoints.read() };
+  return { ...access, found: await table.readCheckpoints() };
 }

@@ -62,7 +62,9 @@ export async function requireSoleReader(
 ): Promise<void> {
   const { checkpoints, epoch, header } = table;
   const unclaimed = async (): Promise<string[]> => {
-    const readers = (await checkpoints.read()).of('reader', epoch).filter(({ topic }) => topics.has(topic));
+    const readers = (await table.readCheckpoints())
+      .of('reader', epoch)
+      .filter(({ topic }) => topics.has(topic));
     const rival = readers.find((reader) => reader.group !== group);
     if (!rival) return [...topics].filter((topic) => !readers.some((reader) => reader.topic === topic));
     const message = `the group ${rival.group} already copies ${rival.topic} into the table ${header.name}; use that group or another table, or run dh-bridge reset to hand the table to this group`;

@@ -3,7 +3,7 @@ import { BridgeError } from '../core/errors.ts';
 import type { DeephavenClient, OffsetSummary } from '../deephaven/api.ts';
 import type { TableHeader } from '../table/header.ts';
 import { endTableEpoch, type TableEpoch } from './aliases.ts';
-import { CHECKPOINTS_ANCHOR, type Checkpoints } from './checkpoints.ts';
+import { CHECKPOINTS_ANCHOR, type CheckpointSet, type Checkpoints } from './checkpoints.ts';
 import { CHECKPOINTS } from './records.ts';
 import { openServerEpoch, type ServerEpoch } from './server-epoch.ts';
 import { sharedSize } from './shared-size.ts';
@@ -58,6 +58,13 @@ export class TableHandle {
     this.hasChanged = false;
     await this.verified;
     return size;
+  }
+
+  /** Throws once the epoch is over, so that no checkpoint of a later one is taken for one of an earlier. */
+  async readCheckpoints(): Promise<CheckpointSet> {
+    const found = await this.checkpoints.read();
+    if (found.of('table', this.epoch).length === 0) throw this.replaced();
+    return found;
   }
 
   /** By `topic/partition`, for append and blink tables. Pass the barrier first. */

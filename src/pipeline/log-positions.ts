@@ -123,7 +123,7 @@ export class LogPositions implements PositionStore {
     this.saveAt = clock.monotonic() + SAVE_INTERVAL_MS;
     // A writer that has been fenced learns of it at its next write.
     if (hasOwnPosition(target)) await this.writeCheckpoints().catch(unlessFenced);
-    this.found = await target.table.checkpoints.read();
+    this.found = await target.table.readCheckpoints();
     await this.remember();
   }
 

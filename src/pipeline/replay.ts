@@ -33,7 +33,7 @@ export async function replay(plan: Plan, runtime: Runtime, report: ReplayReport)
     await client.connect();
     target = withoutOffsets(await openTarget(context, client, await columnsOf(plan), signal));
     await target.capacity.measure();
-    const found = await target.table.checkpoints.read();
+    const found = await target.table.readCheckpoints();
     const positions = found.of('position', target.table.epoch);
     const logs = new Map(positions.map(({ stream, progress }) => [stream, progress]));
     // A restore, perhaps on another replica, has judged these messages afresh.

@@ -72,7 +72,7 @@ export class KeyedRecovery extends QueueRecovery {
     };
     try {
       for (;;) {
-        const found = await table.checkpoints.read();
+        const found = await table.readCheckpoints();
         await this.compareWithWriter(journal, table, found);
         const holder = holderOf(journal, found, table);
         if (isRestored(holder, found, table)) return;

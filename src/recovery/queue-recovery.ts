@@ -110,7 +110,7 @@ export abstract class QueueRecovery {
     const table = this.seen?.table;
     const isRemembered = (await this.local.read()).subscriptions.includes(name);
     // Another replica may have begun to consume since the last exchange.
-    const found = isRemembered ? this.seen?.found : await table?.checkpoints.read();
+    const found = isRemembered ? this.seen?.found : await table?.readCheckpoints();
     const isKnown = isRemembered || found?.of('subscription').some((each) => each.name === name);
     if (state === 'missing') {
       if (isKnown) await this.saveLoss(`the broker has lost ${name}, with any messages that waited there`);
@@ -152,7 +152,7 @@ export abstract class QueueRecovery {
     const { epoch, checkpoints } = table;
     const askedAt = options.host.clock.monotonic();
     this.syncAt = askedAt + SYNC_INTERVAL_MS;
-    const found = await checkpoints.read();
+    const found = await table.readCheckpoints();
     this.seen = { table, found };
     const absence = journal && (await this.checkReplicas(journal, table, { found, askedAt }));
     const isSaved = !unsavedLoss || (await journal?.markLoss(unsavedLoss).catch(() => false)) !== false;

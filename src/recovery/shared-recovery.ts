@@ -26,7 +26,7 @@ export class SharedRecovery extends QueueRecovery {
     limit: RowLimit,
     signal: AbortSignal,
   ): Promise<void> {
-    if (isRestored(journal.id, await table.checkpoints.read(), table)) return;
+    if (isRestored(journal.id, await table.readCheckpoints(), table)) return;
     await withExclusiveAccess(
       table,
       (access) => restoreJournal(this.options, { journal, table, access, limit }, signal),

@@ -53,7 +53,10 @@ async function runMany(from: number, runs: number, jobs: number, options: RunOpt
   const work = (job: number) =>
     new Promise((resolve, reject) => {
       const share: Share = { from: from + job, to: from + runs, step: jobs, options };
-      new Worker(new URL(import.meta.url), { workerData: share })
+      new Worker(new URL(import.meta.url), {
+        workerData: share,
+        resourceLimits: { maxYoungGenerationSizeMb: 192 },
+      })
         .on('message', count)
         .on('error', reject)
         .on('exit', resolve);
@@ -92,7 +95,7 @@ if (isMainThread) {
     : replaySeed(Number(values.seed), options));
   process.exitCode = passed ? 0 : 1;
 } else {
-  // Capturing stacks would take a third of the time. A replay of the seed has them.
+  // Stacks take time to capture, and a replay of the seed has them.
   Error.stackTraceLimit = 0;
   const { from, to, step, options }: Share = workerData;
   for (let seed = from; seed < to; seed += step)

@@ -117,7 +117,7 @@ describe('the first open', () => {
     const [string, double] = [{ name: 'string' }, { name: 'double' }];
     const columns = [
       COLUMNS[0],
-      { name: 'Tags', type: { name: 'map', value: string } },
+      { name: 'Tags', type: { name: 'map', value: string }, export: 'map' },
       { name: 'Reading', type: { name: 'union', members: [string, double] } },
       { name: 'Site', type: string, export: 'dictionary' },
       { name: 'Line', type: string, export: 'run_end' },

@@ -203,3 +203,21 @@ test.each(['append', 'keyed'])(
       expect((await run(world))[0]).toEqual(says('incomplete', 'not been restored'));
     }),
 );
+
+test('a consumer that wakes after its table was replaced reports no loss', async () => {
+  for (let reads = 0; reads < 3; reads++) {
+    const script = async (world) => {
+      const [slow, other] = world.replicas;
+      await run(world, [slow]);
+      publishKeys(world, 3);
+      for (let left = reads; left > 0; left--) await atCall(world, 'read', () => undefined);
+      const process = await atCall(world, 'read', (reader) => world.pause(reader));
+      world.replaceTable('redefines');
+      world.start(other);
+      await world.scheduler.sleep(8000);
+      world.resume(process);
+      expect(await run(world)).toEqual(['live', 'live']);
+    };
+    await scenario(KEYED, script);
+  }
+});
