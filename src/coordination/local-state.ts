@@ -13,8 +13,8 @@ const contentSchema = z.object({
   group: z.string().optional(),
   /** By `topic/partition`, for all replicas' logs. */
   logs: z.record(z.string(), logProgressSchema).default({}),
-  /** The queues and sessions that have fed the table. */
-  subscriptions: z.array(z.string()).default([]),
+  /** The queues and sessions that have fed the table, each with the table epoch in which it first did. */
+  subscriptions: z.record(z.string(), z.string()).default({}),
   /** The id of the journal beside this file, which a replay cannot open while the bridge runs. */
   journal: z.string().optional(),
 });

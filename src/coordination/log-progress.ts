@@ -23,7 +23,7 @@ export const logProgressSchema = z.object({
   reached: z.number(),
   /** Counts takeovers, and so tells which of two copies is newer. */
   takeovers: z.number().default(0),
-  /** Counts the times that the log was cut or replaced, after which its positions are used again. */
+  /** Counts the times that the log may have been cut or replaced, after which its positions are used again. */
   truncations: z.number().optional(),
   /** The variable that the owner writes through. */
   alias: z.string().optional(),

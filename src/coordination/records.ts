@@ -65,6 +65,8 @@ const checkpointSchema = z.discriminatedUnion('kind', [
   }),
   /** A queue or session that has fed the table. */
   z.object({ kind: z.literal('subscription'), epoch: z.string(), name: z.string() }),
+  /** One that a replica has created, not knowing of an earlier one. Another replica may know better. */
+  z.object({ kind: z.literal('creation'), epoch: z.string(), name: z.string() }),
   /** Why the table lacks rows, for all replicas to show. */
   z.object({ kind: z.literal('loss'), epoch: z.string(), reason: z.string() }),
 ]);
@@ -118,7 +120,8 @@ export function keyOf(table: string, checkpoint: Checkpoint): { TableName: strin
     case 'writer':
       return { TableName: table, Stream: '#writer' };
     case 'subscription':
-      return { TableName: table, Stream: `#subscription/${checkpoint.name}` };
+    case 'creation':
+      return { TableName: table, Stream: `#${checkpoint.kind}/${checkpoint.name}` };
     case 'loss':
       return { TableName: table, Stream: `#loss/${checkpoint.epoch}` };
   }

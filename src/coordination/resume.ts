@@ -74,6 +74,8 @@ export function resume(evidence: Evidence): Resumption {
     leaderEpoch: log.leaderEpoch,
     born: evidence.born,
     takeovers: rest.takeovers + 1,
+    // A new leader may lack messages that were read but not recorded, and whose dead letters bear their positions.
+    truncations: evidence.divergence === undefined ? rest.truncations : (recorded.truncations ?? 0) + 1,
     closed: undefined,
     staleOffset: summary && summary.highest >= from ? summary.last : undefined,
     missing: missing ?? expired,

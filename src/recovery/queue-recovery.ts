@@ -27,6 +27,8 @@ export abstract class QueueRecovery {
   private unsavedLoss: string | undefined = undefined;
   private readonly local: LocalState;
   private readonly subscriptions: Set<string> = new Set();
+  /** Those that were missing, as they are at a first start. */
+  private readonly creating: Set<string> = new Set();
   /** The table's checkpoints when they were last read. */
   private seen: { readonly table: TableHandle; readonly found: CheckpointSet } | undefined = undefined;
   private syncAt: number = 0;
@@ -108,12 +110,13 @@ export abstract class QueueRecovery {
   /** Resolves once a later run would know as much as this one. */
   async reportSubscription({ name, state }: SubscriptionReport): Promise<void> {
     const table = this.seen?.table;
-    const isRemembered = (await this.local.read()).subscriptions.includes(name);
+    const isRemembered = name in (await this.local.read()).subscriptions;
     // Another replica may have begun to consume since the last exchange.
     const found = isRemembered ? this.seen?.found : await table?.readCheckpoints();
     const isKnown = isRemembered || found?.of('subscription').some((each) => each.name === name);
     if (state === 'missing') {
-      if (isKnown) await this.saveLoss(`the broker has lost ${name}, with any messages that waited there`);
+      if (isKnown) await this.saveLoss(brokerHasLost(name));
+      else this.creating.add(name);
       return;
     }
     const hasRows =
@@ -121,9 +124,13 @@ export abstract class QueueRecovery {
     if (state === 'resumed' && !isKnown && !hasRows)
       await this.saveLoss(`an earlier run has read ${name}, and both its table and its state_dir are gone`);
     // The server hears of it before any message is taken, since this state_dir may be the next thing to go.
-    if (!isKnown) await table?.checkpoints.write([{ kind: 'subscription', epoch: table.epoch, name }]);
+    const epoch = table?.epoch ?? '';
+    const news: Checkpoint[] = isKnown ? [] : [{ kind: 'subscription', epoch, name }];
+    if (this.creating.has(name)) news.push({ kind: 'creation', epoch, name });
+    await table?.checkpoints.write(news);
+    this.creating.delete(name);
     await this.local.update(({ subscriptions }) => ({
-      subscriptions: [...new Set([...subscriptions, name])],
+      subscriptions: { [name]: epoch, ...subscriptions },
     }));
     this.subscriptions.add(name);
     this.syncAt = 0;
@@ -146,14 +153,24 @@ export abstract class QueueRecovery {
     await Promise.any([onServer, this.journal?.markLoss(reason)].filter(Boolean));
   }
 
+  /** What fed an earlier table epoch had been lost, if a replica has had to create it in this one. */
+  private async checkCreations(found: CheckpointSet, epoch: string): Promise<void> {
+    for (const { name } of found.of('creation', epoch)) {
+      const since = (await this.local.read()).subscriptions[name] ?? epoch;
+      if (since !== epoch) this.unsavedLoss ??= withWayOut(brokerHasLost(name));
+    }
+  }
+
   /** Exchanges what this replica knows with the server, through which the others learn of it. */
   private async sync(table: TableHandle): Promise<void> {
-    const { journal, unsavedLoss, options } = this;
+    const { journal, options } = this;
     const { epoch, checkpoints } = table;
     const askedAt = options.host.clock.monotonic();
     this.syncAt = askedAt + SYNC_INTERVAL_MS;
     const found = await table.readCheckpoints();
     this.seen = { table, found };
+    if (found.of('loss', epoch).length === 0) await this.checkCreations(found, epoch);
+    const { unsavedLoss } = this;
     const absence = journal && (await this.checkReplicas(journal, table, { found, askedAt }));
     const isSaved = !unsavedLoss || (await journal?.markLoss(unsavedLoss).catch(() => false)) !== false;
     const journalLoss = journal && this.isInUse(journal) ? journal.loss : undefined;
@@ -175,6 +192,10 @@ export abstract class QueueRecovery {
 export interface CheckpointRead {
   readonly found: CheckpointSet;
   readonly askedAt: number;
+}
+
+function brokerHasLost(name: string): string {
+  return `the broker has lost ${name}, with any messages that waited there`;
 }
 
 const WAY_OUT = '; to accept that, stop the bridge and run dh-bridge reset';

@@ -134,7 +134,7 @@ async function runRounds(world: World, wanted: RegExp | undefined, struck: strin
     for (const undone of pending) await Promise.race([undone, hang(world)]);
     const statuses = await settle(world);
     stopTraffic();
-    world.isPublishingHeld = false;
+
     if (statuses.some(({ state }) => state === 'failed')) return;
     if (rounds > 1 && chance.chance(0.3)) await catchUp(world);
   }

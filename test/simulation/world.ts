@@ -62,7 +62,7 @@ export class World implements Surroundings {
   readonly processes = new Set<BridgeProcess>();
   /** When the last request that a fault has held back arrives. */
   delayedUntil = 0;
-  /** Publishers wait, because on this broker a shortened log that grows again leaves no trace. */
+  /** Publishers have stopped, because on this broker a shortened log that grows again leaves no trace. */
   isPublishingHeld = false;
   private readonly tables = new Set<SimulatedTable>();
   private launched = 0;

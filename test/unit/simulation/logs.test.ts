@@ -212,3 +212,14 @@ test('a replay gets through a refusal of more rows than the server can list', ()
     },
     { seeds: 1 },
   ));
+
+test('a bad message is stored although a cut log had another at its offset', () =>
+  scenario({}, async (world) => {
+    await fill(world, 5);
+    world.publish(1, { kind: 'garbage' });
+    await atCall(world, 'commit', (process) => world.kill(process));
+    cutLog(world, 0, 5);
+    world.publish(1, { kind: 'garbage' });
+    await run(world);
+    expect((await world.outcome()).letters).toEqual(new Set([5, 6]));
+  }));

@@ -221,3 +221,23 @@ test('a consumer that wakes after its table was replaced reports no loss', async
     await scenario(KEYED, script);
   }
 });
+
+test.each([
+  ['that another replica knew is a loss', true, says('incomplete', 'the broker has lost the queue')],
+  ['that nobody knew is a first start', false, 'live'],
+])('a queue that a new replica creates and %s', (_, wasKnown, state) =>
+  scenario({ broker: 'rabbitmq', replicas: 2 }, async (world) => {
+    const [first, second] = world.replicas;
+    if (wasKnown) await run(world, [first]);
+    await world.stop(first);
+    world.restartServer();
+    deleteQueue(world, 0);
+    await run(world, [second]);
+    await run(world);
+    await catchUp(world);
+    expect(await run(world)).toEqual([state, state]);
+    world.replaceTable('redefines');
+    await catchUp(world);
+    expect(await run(world)).toEqual([state, state]);
+  }),
+);
