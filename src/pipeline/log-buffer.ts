@@ -1,9 +1,10 @@
 import { type LogProgress, toCommit } from '../coordination/log-progress.ts';
 import { sleep } from '../core/clock.ts';
 import { describeError } from '../core/errors.ts';
-import type { Message, Position } from '../core/message.ts';
+import { bytesOf, type Message, PlainMessage, type Position } from '../core/message.ts';
 import type { Assignment, AssignmentSpec, LogStream } from '../core/source.ts';
 import type { Backlog } from '../core/status-tracker.ts';
+import { UNOPENED_HEADER } from '../state/dead-letters/letter.ts';
 import type { PipelineContext } from './context.ts';
 import type { LogPositions } from './log-positions.ts';
 import { SourceBuffer } from './source-buffer.ts';
@@ -27,7 +28,11 @@ class AssignedStream implements LogStream {
   }
 
   reject(message: Message, reason: string): boolean {
-    return this.buffer.offer(this, message, reason);
+    const { position, topic, partition, timestamp, received } = message;
+    const value = message.value && bytesOf(message.value);
+    const headers = new Map([[UNOPENED_HEADER, 'true']]);
+    const marked = new PlainMessage({ position, topic, partition, timestamp, received, value, headers });
+    return this.buffer.offer(this, marked, reason);
   }
 
   advance(next: Position): boolean {

@@ -6,6 +6,7 @@ import { BridgeError, hasCode } from '../core/errors.ts';
 import { StatusTracker } from '../core/status-tracker.ts';
 import { Fenced } from '../deephaven/errors.ts';
 import { isObsolete, logOfLetter } from '../recovery/log-recovery.ts';
+import { UNOPENED_HEADER } from '../state/dead-letters/letter.ts';
 import type { DeadLetter } from '../state/dead-letters.ts';
 import { Journal } from '../state/journal.ts';
 import type { Changes } from '../table/batch.ts';
@@ -85,7 +86,8 @@ async function deliver(
     return loop.run(target, signal);
   };
 
-  for (const { message } of run) buffer.push(message);
+  await store(run.filter(({ message }) => message.header(UNOPENED_HEADER)));
+  for (const { message } of pending.values()) buffer.push(message);
   void buffer.close('drain');
   while (!buffer.closed.aborted) {
     try {

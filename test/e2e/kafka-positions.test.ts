@@ -214,6 +214,18 @@ describe('a compressed batch', () => {
     await bridge.reaches('live');
     const { stdout } = await runCommand(['dead-letters', 'list', bridge.file, '--json']);
     expect(JSON.parse(stdout).reason).toMatch(/offsets 1 to 2 .* source.max_batch_bytes/);
+
+    const takesAnything = {
+      value: { format: 'bytes' },
+      columns: { n: { type: 'int', from: 'meta.partition' } },
+    };
+    const replay = await runCommand([
+      'dead-letters',
+      'replay',
+      writeConfig(kafka.config(takesAnything, bridge.state)),
+    ]);
+    expect(replay.stdout, replay.stderr).toMatch(/max_batch_bytes.*\n0 delivered, 1 still/);
+    expect(await kafka.column()).toEqual([0, 2]);
   });
 
   test('whose codec cannot be loaded stops the pipeline, and is read once that is mended', async () => {

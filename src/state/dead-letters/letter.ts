@@ -13,6 +13,9 @@ export interface DeadLetter {
   readonly tableEpoch?: string;
 }
 
+/** Marks bytes that the source could not open. They are not a message, so no mapping may read them. */
+export const UNOPENED_HEADER = 'dh-bridge.unopened';
+
 const NUMBERS_BYTES = 5 * 8;
 const MISSING = -1;
 const MAX_UTF8_BYTES_PER_UNIT = 3;
