@@ -197,8 +197,12 @@ export const FAULTS: readonly Fault[] = [
   {
     name: 'row by hand',
     weight: 3,
-    // A blink table keeps only its last offset, so a false one would hide the true one.
-    strike: ({ world }) => world.addRowByHand(world.setup.kind === 'blink' ? null : 1_000_000n),
+    strike({ world }) {
+      // A new append table that has just as many rows as the old one is taken for a wrapper around it.
+      if (world.losses.hasJustLostTable) return;
+      // A blink table keeps only its last offset, so a false one would hide the true one.
+      world.addRowByHand(world.setup.kind === 'blink' ? null : 1_000_000n);
+    },
   },
   {
     name: 'full disk',

@@ -58,7 +58,9 @@ export class Ledger {
       // Folding may drop a row before the table can refuse it, if a later one replaces it.
       if (isBad && content.kind !== 'refused' && (content.kind === 'garbage' || !this.isMended)) return true;
       const isStale = this.setup.update !== 'version' && (present.get(content.key)?.Id ?? id) < id;
-      const isWanted = this.isRestored(message, now) || (this.setup.kind === 'keyed' && isStale);
+      const isWanted =
+        (this.isRestored(message, now) && !this.isOutranked(message, now)) ||
+        (this.setup.kind === 'keyed' && isStale);
       return !(isWanted ? [present] : indexes).some((index) => this.shows(index, message));
     });
   }
@@ -68,6 +70,18 @@ export class Ledger {
     const { restore } = this.setup;
     return (
       restore === 'all' || (restore === 'duration' && time > now - RESTORE_DURATION_MS + CLOCK_MARGIN_MS)
+    );
+  }
+
+  /** A higher version has kept it out of the table and the journal, and has since left the duration. */
+  private isOutranked({ content: { key, version } }: Published, now: number): boolean {
+    return (
+      this.setup.update === 'version' &&
+      this.setup.broker !== 'log' &&
+      this.messages.some(
+        (other) =>
+          other.content.key === key && other.content.version > version && !this.isRestored(other, now),
+      )
     );
   }
 

@@ -10,13 +10,14 @@ export const EXEMPTIONS = {
   lagging:
     'a loss leaves no trace: the server and the broker forgot before any surviving state_dir had caught up',
   letter: 'a dead letter is gone with its state_dir',
+  retired: 'a dead letter is gone: one restore retired it, and the duration of the next no longer reached it',
   replay: 'a replay repeats a row: it was interrupted, or the message had been judged twice',
   blink:
     'an interrupted restore from a journal repeats a write, because a blink table has no size to show it',
   compaction:
     'compaction goes unnoticed: the count of gaps is inexact for a restore duration, and for a blink table',
   doubt: 'incomplete with nothing missing: without topic ids, lost commits may mean a new topic',
-  conflict: 'a keyed table waits for a person: the server restarted before a standby had heard of the writer',
+  conflict: 'a keyed table needs a person: it was lost before a standby had heard of the writer',
 } as const;
 export type Exemption = keyof typeof EXEMPTIONS;
 
@@ -31,6 +32,7 @@ export class Losses {
   private commitsLostAt = 0;
   private directoryLostAt = 0;
   private tableLostAt = 0;
+  private tableLosses = 0;
   /** When all was last well, and when it had been so for long enough that every state_dir has caught up. */
   private settledAt = 1;
   private readonly caughtUpAt = new Map<object, number>();
@@ -55,8 +57,16 @@ export class Losses {
     return this.directoryLostAt > 0;
   }
 
-  get hasLostTable(): boolean {
-    return this.tableLostAt > 0;
+  /** The replicas of a keyed table from a queue may disagree about whose journal has its rows. */
+  get mayConflict(): boolean {
+    const { broker, kind, replicas, sharesStateDirectory } = this.world.setup;
+    return (
+      this.tableLosses > 0 && broker !== 'log' && kind === 'keyed' && replicas > 1 && !sharesStateDirectory
+    );
+  }
+
+  get hasJustLostTable(): boolean {
+    return this.tableLostAt >= this.settledAt;
   }
 
   get hasLostCommits(): boolean {
@@ -80,13 +90,14 @@ export class Losses {
 
   noteFault(): void {
     this.faultsSinceSettled++;
-    if (this.tableLostAt >= this.settledAt) this.excuseRestoreRepeat();
+    if (this.hasJustLostTable) this.excuseRestoreRepeat();
   }
 
   noteTableLoss(): void {
     // The loss is one fault, and any other may still be at work.
     if (this.faultsSinceSettled > 1) this.excuseRestoreRepeat();
     this.tableLostAt = this.now;
+    this.tableLosses++;
     for (const cause of this.dormantCauses) this.causes.add(cause);
   }
 
@@ -117,7 +128,7 @@ export class Losses {
   /** Call after the broker has dropped something. `isInTable` says that the table was seen to have all of it. */
   noteCause(cause: string, isInTable = false): void {
     this.dormantCauses.add(cause);
-    if (!isInTable || this.tableLostAt >= this.settledAt) this.causes.add(cause);
+    if (!isInTable || this.hasJustLostTable) this.causes.add(cause);
     for (const message of this.world.ledger.messages)
       if (message.destroyedBy && !this.destroyedAt.has(message)) this.destroyedAt.set(message, this.now);
   }
@@ -125,6 +136,11 @@ export class Losses {
   /** How far the table was seen to have a log when all was last well. */
   settledEnd(partition: Partition): number {
     return this.settledEnds.get(partition) ?? 0;
+  }
+
+  /** It was acknowledged so long ago that every witness has heard of it. */
+  wasSettled({ time, isAcknowledged }: Published): boolean {
+    return isAcknowledged && (!this.world.log || (time < this.settledAt && !this.hasLostCommits));
   }
 
   noteSettled(): void {
@@ -174,8 +190,10 @@ export class Losses {
 
   /** Why a message may be missing although the state is `live`. */
   exemptionFor(message: Published): Exemption | undefined {
-    const { log, replicas, setup } = this.world;
+    const { log, replicas, setup, ledger } = this.world;
     if (message.isBad && [...message.givenTo].some(isLost)) return 'letter';
+    const isTooOld = setup.restore === 'duration' && !ledger.isRestored(message, this.now);
+    if (log && message.isBad && message.isAcknowledged && isTooOld && this.tableLosses > 1) return 'retired';
     if (message.destroyedBy === 'compaction' && (setup.restore === 'duration' || setup.kind === 'blink'))
       return 'compaction';
     if (this.serverLostAt === 0 || (log && this.commitsLostAt === 0)) return undefined;

@@ -6,7 +6,7 @@ import type { Exemption } from './losses.ts';
 import { CALL_FAULTS } from './network.ts';
 import type { Random } from './random.ts';
 import { Scheduler } from './scheduler.ts';
-import { catchUp, settle, Violation } from './settle.ts';
+import { catchUp, judgeEachReturnToLive, settle, Violation } from './settle.ts';
 import { planFor, type Setup } from './setup.ts';
 import type { MessageKind } from './workload.ts';
 import { type CallWatcher, type Sabotage, World } from './world.ts';
@@ -109,6 +109,7 @@ async function runRounds(world: World, wanted: RegExp | undefined, struck: strin
   );
   const weighted = repertoire.flatMap((fault) => Array<Fault>(fault.weight).fill(fault));
   world.publish(chance.between(0, 10));
+  judgeEachReturnToLive(world);
   await scheduler.sleep(1000);
   for (let rounds = chance.pick([1, 1, 2]); rounds > 0; rounds--) {
     const pending: Promise<unknown>[] = [];

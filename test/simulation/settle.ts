@@ -1,6 +1,6 @@
 // Waits until a healed deployment is at rest, and then judges it.
 import type { PipelineStatus } from '../../src/core/status.ts';
-import type { Outcome } from './ledger.ts';
+import { BY_HAND, type Outcome } from './ledger.ts';
 import type { Exemption } from './losses.ts';
 import { TABLE } from './setup.ts';
 import type { Published } from './workload.ts';
@@ -25,6 +25,7 @@ export async function settle(world: World): Promise<PipelineStatus[]> {
     const statuses = world.replicas.flatMap(({ bridge }) =>
       bridge && (bridge.process.isAlive || bridge.status().state === 'failed') ? [bridge.status()] : [],
     );
+    if (world.violation) throw new Violation(world.violation);
     const unrest = findUnrest(world, statuses);
     quietMs = unrest ? 0 : quietMs + POLL_MS;
     if (quietMs === 0 || quietMs % QUIET_MS !== 0) {
@@ -45,7 +46,7 @@ export async function settle(world: World): Promise<PipelineStatus[]> {
       quietMs < graceMs &&
       (problem ||
         [...used.values()].some((each) => each !== 'letter' && each !== 'doubt') ||
-        statuses.some(needsPerson))
+        statuses.some(lacksJournal))
     )
       continue;
     if (problem) throw new Violation(problem);
@@ -65,10 +66,37 @@ export async function catchUp(world: World): Promise<void> {
   world.losses.noteCaughtUp();
 }
 
+/** A lone replica that has written to the present table knows all there is, so it gets no time to be wrong. */
+export function judgeEachReturnToLive(world: World): void {
+  const { setup, ledger, losses, scheduler } = world;
+  if (setup.replicas > 1 || setup.restore !== 'all') return;
+  let wasLive = false;
+  world.watchers.add(() => {
+    const isLive = world.running[0]?.bridge?.status().state === 'live';
+    const tables = isLive && !wasLive && !ledger.isMended ? world.tableRows() : [];
+    wasLive = isLive;
+    if (!tables.at(-1)?.some(({ Id }) => Id !== BY_HAND)) return undefined;
+    const missing = ledger
+      .findMissing({ tables, letters: new Set(), now: scheduler.now() })
+      .find(
+        (message) =>
+          losses.wasSettled(message) &&
+          !message.isBad &&
+          !losses.isGone(message) &&
+          !losses.exemptionFor(message),
+      );
+    if (missing) world.violation ??= `the state is live before message ${missing.id} is back`;
+    return undefined;
+  });
+}
+
 const isAtWork = ({ state }: PipelineStatus) => state === 'live' || state === 'incomplete';
 const isStandby = ({ reason }: PipelineStatus) => reason.includes('is in use by process');
 const needsPerson = ({ reason }: PipelineStatus) =>
   /waiting for the replica that holds|another replica has filled this keyed table/.test(reason);
+
+const lacksJournal = (status: PipelineStatus) =>
+  needsPerson(status) || /the journal that held|an earlier writer's journal/.test(status.reason);
 
 function findUnrest(world: World, statuses: readonly PipelineStatus[]): string | undefined {
   const { log, queues, processes, running, setup } = world;
@@ -103,7 +131,8 @@ function judge(
   const failed = statuses.find((status) => status.state === 'failed' && !needsPerson(status));
   if (failed) return `the pipeline has failed: ${failed.reason}`;
   const saysLive = statuses.some(({ state }) => state === 'live');
-  const isStuck = statuses.some(needsPerson);
+  const isInConflict = losses.mayConflict && statuses.some(lacksJournal);
+  const isStuck = isInConflict || statuses.some(needsPerson);
   const admitsSkip =
     losses.mayHaveSkipped && statuses.some(({ reason }) => reason.includes('another replica began'));
   const missing = ledger.findMissing(outcome);
@@ -125,7 +154,7 @@ function judge(
   if (!complaint || losses.causes.size > 0 || admitsSkip) return undefined;
   if (!setup.topicIds && losses.hasLostCommits && complaint.reason.includes('commits are gone'))
     used.set(undefined, 'doubt');
-  else if (isStuck && losses.hasLostTable) used.set(undefined, 'conflict');
+  else if (isInConflict) used.set(undefined, 'conflict');
   else return `nothing was destroyed, but the state is ${complaint.state}: ${complaint.reason}`;
   return undefined;
 }

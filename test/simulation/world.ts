@@ -64,6 +64,8 @@ export class World implements Surroundings {
   delayedUntil = 0;
   /** Publishers have stopped, because on this broker a shortened log that grows again leaves no trace. */
   isPublishingHeld = false;
+  /** What was found wrong in mid-run. */
+  violation: string | undefined;
   private readonly tables = new Set<SimulatedTable>();
   private launched = 0;
   private isAddingRows = false;
@@ -243,10 +245,15 @@ export class World implements Surroundings {
     return error;
   }
 
-  async outcome(): Promise<Outcome> {
+  /** As in `Outcome`. */
+  tableRows(): Row[][] {
     const present = this.server.table(TABLE);
     const earlier = [...this.tables].filter((table) => table !== present);
-    const tables = [...earlier, present].map((table) => (table?.rows() ?? []) as unknown as Row[]);
+    return [...earlier, present].map((table) => (table?.rows() ?? []) as unknown as Row[]);
+  }
+
+  async outcome(): Promise<Outcome> {
+    const tables = this.tableRows();
     const letters = new Set<number>();
     for (const { disk } of new Set(this.replicas.map(({ directory }) => directory))) {
       if (!disk.exists(this.plans.original.deadLetters.directory)) continue;
