@@ -24,8 +24,11 @@ export interface Evidence {
   readonly summary?: OffsetSummary;
   readonly born: number;
   readonly now: number;
-  /** For a `restore` duration: when its window begins, and the first position that the log has in it. */
-  readonly restore: 'all' | 'none' | { readonly since: number; readonly position: Position };
+  /** For a `restore` duration: when its window begins, and the positions of the log's first message in it and at all. */
+  readonly restore:
+    | 'all'
+    | 'none'
+    | { readonly since: number; readonly position: Position; readonly oldest: Position };
 }
 
 export interface Resumption {
@@ -91,7 +94,7 @@ function beginEpoch({ log, known, tableEpoch, born, restore }: Evidence): LogPro
   if (typeof restore === 'object') {
     // A window that begins with the log may have lost its start, unless what came before is known to be older.
     const older = known?.history?.findLast(([time]) => time <= restore.since)?.[1] ?? origin;
-    floor = restore.position > log.earliest ? restore.position : Math.min(restore.position, older);
+    floor = restore.position > restore.oldest ? restore.position : Math.min(restore.position, older);
   }
   const includesLoss =
     typeof restore === 'object' ? (known?.lossAt ?? 0) >= restore.since : restore === 'all';

@@ -150,5 +150,8 @@ async function restoreWindows(
 ): Promise<Evidence['restore'][]> {
   if (restoreMs === 0 || restoreMs >= now) return spec.logs.map(() => (restoreMs === 0 ? 'none' : 'all'));
   const since = now - restoreMs;
-  return (await spec.positionsAt(since)).map((position) => ({ since, position }));
+  const positions = await spec.positionsAt(since);
+  // After compaction, a log's oldest message can lie far beyond its earliest position.
+  const oldest = await spec.positionsAt(0);
+  return positions.map((position, index) => ({ since, position, oldest: oldest[index] }));
 }

@@ -1,6 +1,6 @@
 import { type LogProgress, toCommit } from '../coordination/log-progress.ts';
 import { sleep } from '../core/clock.ts';
-import { describeError } from '../core/errors.ts';
+import { BridgeError, describeError } from '../core/errors.ts';
 import { bytesOf, type Message, PlainMessage, type Position } from '../core/message.ts';
 import type { Assignment, AssignmentSpec, LogStream } from '../core/source.ts';
 import type { Backlog } from '../core/status-tracker.ts';
@@ -97,6 +97,11 @@ export class LogBuffer extends SourceBuffer<LogPositions> implements Assignment 
   /** Commits behind the writes, so that the next Add does not wait for the broker. */
   async acknowledge(): Promise<void> {
     if (!this.isCommitting) void this.commitWhileMoving();
+    // The source has no reason to assign such a log again, and only a takeover weighs the loss.
+    if (this.streams.some((stream) => this.endsBeforeRestore(stream)))
+      this.abort(
+        new BridgeError('LOG_SHORTENED', 'a log has become shorter during its restore', { retry: true }),
+      );
   }
 
   protected get hasRoom(): boolean {
@@ -123,6 +128,11 @@ export class LogBuffer extends SourceBuffer<LogPositions> implements Assignment 
 
   private endOf(stream: AssignedStream): Position {
     return stream.end ?? this.stores[0].ends[stream.index];
+  }
+
+  private endsBeforeRestore(stream: AssignedStream): boolean {
+    const progress = this.slowest(stream);
+    return progress !== undefined && progress.next === stream.end && progress.next < progress.reached;
   }
 
   /** The broker hears of a message once every table has it. */

@@ -33,7 +33,7 @@ function resumeWith({ server, broker, local, tail, summary, divergence, restore 
     divergence,
     born: 1,
     now: 500,
-    restore,
+    restore: restore.since === undefined ? restore : { oldest: state.earliest, ...restore },
   });
 }
 

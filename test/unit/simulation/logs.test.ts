@@ -124,6 +124,7 @@ test.each([
   ['retention has cut into its duration', 'duration', (world) => applyRetention(world, 0, 8), 'no longer in'],
   ['a cut lies within its duration', 'duration', (world) => cutLog(world, 0, 8), 'lost its log'],
   ['the topic was compacted', 'all', compact, 'compaction'],
+  ['compaction has taken the start of its duration', 'duration', compact, 'compaction'],
 ])('a restore is incomplete when %s', (_, restore, destroy, reason) =>
   scenario({ restore }, async (world) => {
     await fill(world, 12, { key: 1 });
@@ -222,4 +223,13 @@ test('a bad message is stored although a cut log had another at its offset', () 
     world.publish(1, { kind: 'garbage' });
     await run(world);
     expect((await world.outcome()).letters).toEqual(new Set([5, 6]));
+  }));
+
+test('a restore ends although its log is emptied just after the takeover', () =>
+  scenario({ topicIds: false, leaderEpochs: false }, async (world) => {
+    await fill(world, 5);
+    world.restartServer(2000);
+    await world.scheduler.sleep(1900);
+    await atCall(world, 'commit', () => cutLog(world, 0, 0));
+    expect(await run(world)).toEqual(incomplete('lost its log'));
   }));
