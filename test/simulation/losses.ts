@@ -146,6 +146,7 @@ export class Losses {
   noteSettled(): void {
     this.settledAt = this.now;
     this.faultsSinceSettled = 0;
+    for (const { returned } of this.world.queues) returned.clear();
     for (const partition of this.world.log?.partitions ?? []) this.settledEnds.set(partition, partition.end);
   }
 

@@ -10,6 +10,8 @@ export class Queue {
   /** Something has been acknowledged since it was created. */
   wasConsumed = false;
   ready: Published[] = [];
+  /** Messages that came back since all was last well, and that their former consumer may still hold. */
+  readonly returned = new Set<Published>();
   readonly consumers = new Set<Connection>();
 
   constructor(
@@ -138,7 +140,10 @@ export class Connection {
     network.process.onExit.delete(this.closeOnExit);
     queue.consumers.delete(this);
     const returned = this.unacknowledged.splice(0).map(({ message }) => message);
-    for (const message of returned) message.repeatsAllowed++;
+    for (const message of returned) {
+      message.repeatsAllowed++;
+      queue.returned.add(message);
+    }
     queue.scheduler.note(queue.name, `closes the connection of ${network.process.name}`);
     queue.ready = [...returned, ...queue.ready].sort((a, b) => a.id - b.id);
     queue.dispatch();

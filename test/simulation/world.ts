@@ -272,7 +272,8 @@ export class World implements Surroundings {
   disturb(process?: BridgeProcess): void {
     this.losses.noteFault();
     for (const each of process ? [process] : this.processes) each.wasDisturbed = true;
-    for (const { consumers } of this.queues) {
+    for (const { consumers, returned } of this.queues) {
+      for (const message of returned) message.repeatsAllowed++;
       for (const { unacknowledged } of consumers) {
         for (const { message } of unacknowledged) message.repeatsAllowed++;
       }
