@@ -34,12 +34,8 @@ export class TopicMatcher {
     return captures;
   }
 
-  isExcluded(topic: string): boolean {
-    return this.excluded.some((pattern) => pattern.match(topic));
-  }
-
   private search(topic: string): Captures | null {
-    if (this.isExcluded(topic)) return null;
+    if (this.excluded.some((pattern) => pattern.match(topic))) return null;
     for (const pattern of this.patterns) {
       const captures = pattern.match(topic);
       if (captures) return captures;

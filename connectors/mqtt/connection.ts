@@ -22,7 +22,7 @@ import {
   VERSION_REFUSED,
 } from './errors.ts';
 import type { MqttOptions } from './options.ts';
-import type { PayloadFile } from './payload-file.ts';
+import type { Omission, PayloadFile } from './payload-file.ts';
 import { PayloadLimiter } from './payload-limiter.ts';
 
 type Library = typeof import('mqtt');
@@ -39,8 +39,8 @@ const RESET_WAIT_MS = 1000;
 export const RetainHandling = { Always: 0, IfNew: 1, Never: 2 } as const;
 
 export interface Publish extends IPublishPacket {
-  /** Why the payload was left out. */
-  omission?: string;
+  /** Set if the payload was left out. */
+  omission?: Omission;
 }
 
 export interface ReadLimits {
@@ -168,8 +168,14 @@ export class Connection {
   read(onPublish?: (packet: Publish) => void): void {
     this.onPublish = onPublish;
     this.paused = false;
-    for (const packet of this.early.splice(0)) onPublish?.(packet);
+    for (const packet of this.early.splice(0)) this.onPublish?.(packet);
     if (!this.paused) this.resume();
+  }
+
+  /** Passes on no more messages and aborts `ended`. Those that were passed on can still be acknowledged. */
+  stopReading(): void {
+    this.onPublish = undefined;
+    this.ending.abort();
   }
 
   pause(): void {

@@ -5,6 +5,7 @@ import type { TopicMatcher } from '../common/topic-matcher.ts';
 import { Acknowledgements, WindowEstimator } from './acknowledgements.ts';
 import type { Connection, Publish } from './connection.ts';
 import { MqttMessage, UnexpectedMessage } from './message.ts';
+import type { Omission } from './payload-file.ts';
 import type { RetainedFilter } from './retained.ts';
 
 const FIRST_POLL_MS = 50;
@@ -26,6 +27,8 @@ export interface MqttConsumerSpec {
 
 /** Carries the messages of one connection into the pipeline, and its acknowledgements back. */
 export class MqttConsumer {
+  /** The payload that ended the reading, because it could not be kept. The broker still has it. */
+  unkept: Omission | undefined;
   private readonly stream: QueueStream;
   private readonly backpressure: Backpressure;
   private readonly acknowledgements: Acknowledgements;
@@ -82,6 +85,11 @@ export class MqttConsumer {
     const { acknowledgements } = this;
     if (packet.qos === 1 && acknowledgements.isResend(packet)) return;
     const message = this.messageOf(packet, this.position + 1);
+    if (packet.omission?.failure && message && packet.qos === 1) {
+      this.unkept = packet.omission;
+      this.connection.stopReading();
+      return;
+    }
     if (message) this.position++;
     if (packet.qos === 1) {
       acknowledgements.owe(packet, this.position);

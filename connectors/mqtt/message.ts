@@ -32,7 +32,7 @@ export class MqttMessage implements Message {
     this.properties = omission
       ? {
           ...properties,
-          userProperties: { ...properties?.userProperties, [OMITTED_PAYLOAD_HEADER]: omission },
+          userProperties: { ...properties?.userProperties, [OMITTED_PAYLOAD_HEADER]: omission.reason },
         }
       : properties;
   }

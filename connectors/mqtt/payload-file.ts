@@ -1,10 +1,42 @@
 import { createHash, type Hash } from 'node:crypto';
 import * as fs from 'node:fs';
 import { join } from 'node:path';
-import { describeError } from '../../src/plugin.ts';
+import { BridgeError, describeError } from '../../src/plugin.ts';
 
 const FOLDER_BYTES = 2 ** 30;
 const DRAFT = 'draft';
+
+/** What became of a payload that was not read. */
+export interface Omission {
+  /** For the dead letter. */
+  readonly reason: string;
+  readonly bytes: number;
+  /** Why it is in no file, although it had a folder. */
+  readonly failure?: BridgeError;
+}
+
+function notKept(bytes: number, cause: unknown): BridgeError {
+  const message = `An MQTT payload of ${bytes} bytes, more than limits.message_size, cannot be kept in a file (${describeError(cause)}). Make room, or raise that limit.`;
+  return new BridgeError('MQTT_PAYLOAD_NOT_KEPT', message, { retry: true, cause });
+}
+
+function checkFolderLimit(folder: string, bytes: number): void {
+  const kept = fs.readdirSync(folder).filter((name) => name !== DRAFT);
+  const total = kept.reduce((sum, name) => sum + fs.statSync(join(folder, name)).size, bytes);
+  if (total > FOLDER_BYTES) throw new Error(`${folder} may hold only 1GiB`);
+}
+
+/** Throws if a payload of this size could not be kept. */
+export function requireRoom(folder: string, bytes: number): void {
+  try {
+    fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
+    checkFolderLimit(folder, bytes);
+    const { bavail, bsize } = fs.statfsSync(folder);
+    if (bavail * bsize < bytes) throw new Error(`the disk of ${folder} is full`);
+  } catch (error) {
+    throw notKept(bytes, error);
+  }
+}
 
 /**
  * Keeps a payload that is too large for memory, under its digest, so that a redelivery takes no more room.
@@ -14,6 +46,7 @@ export class PayloadFile {
   private readonly digest: Hash = createHash('sha256');
   private descriptor: number | undefined;
   private fate: string = 'it was not kept';
+  private failure: BridgeError | undefined;
 
   /** With no folder, the payload is only counted. */
   constructor(
@@ -23,9 +56,6 @@ export class PayloadFile {
     if (!folder) return;
     try {
       fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
-      const kept = fs.readdirSync(folder).filter((name) => name !== DRAFT);
-      const total = kept.reduce((sum, name) => sum + fs.statSync(join(folder, name)).size, bytes);
-      if (total > FOLDER_BYTES) throw new Error(`${folder} may hold only 1GiB`);
       this.descriptor = fs.openSync(join(folder, DRAFT), 'w', 0o600);
     } catch (error) {
       this.giveUp(error);
@@ -42,11 +72,11 @@ export class PayloadFile {
     }
   }
 
-  /** Gives the reason for the dead letter. */
-  finish(): string {
+  finish(): Omission {
     try {
       if (this.descriptor !== undefined) {
         const path = join(this.folder, this.digest.digest('hex').slice(0, 32));
+        if (!fs.existsSync(path)) checkFolderLimit(this.folder, this.bytes);
         fs.fdatasyncSync(this.descriptor);
         fs.renameSync(join(this.folder, DRAFT), path);
         this.fate = `it is in ${path}`;
@@ -55,7 +85,9 @@ export class PayloadFile {
     } catch (error) {
       this.giveUp(error);
     }
-    return `the payload has ${this.bytes} bytes, more than limits.message_size, and was not read; ${this.fate}`;
+    const { bytes, failure } = this;
+    const reason = `the payload has ${bytes} bytes, more than limits.message_size, and was not read; ${this.fate}`;
+    return { reason, bytes, failure };
   }
 
   /** Removes what is unfinished. */
@@ -69,6 +101,7 @@ export class PayloadFile {
 
   private giveUp(error: unknown): void {
     this.fate = `it could not be kept: ${describeError(error)}`;
+    this.failure = notKept(this.bytes, error);
     this.discard();
   }
 }

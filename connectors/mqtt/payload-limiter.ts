@@ -1,4 +1,4 @@
-import type { PayloadFile } from './payload-file.ts';
+import type { Omission, PayloadFile } from './payload-file.ts';
 
 const PUBLISH = 3;
 const QOS_BITS = 0b110;
@@ -17,8 +17,8 @@ interface LargePublish {
  * MQTT 5's Maximum Packet Size is of no use here: the broker would drop such a message and tell nobody.
  */
 export class PayloadLimiter {
-  /** By the number of its PUBLISH, from 1, why a payload was left out. */
-  readonly omissions: Map<number, string> = new Map();
+  /** By the number of its PUBLISH, from 1, each payload that was left out. */
+  readonly omissions: Map<number, Omission> = new Map();
   private publishes: number = 0;
   /** The start of a packet, while it is too short to judge. */
   private undecided: Buffer | undefined;

@@ -91,17 +91,20 @@ export class RetainedFilter {
     if (this.hasAllAnswers) this.isFlagged = true;
     const matches = (filter: string): boolean => filterMatches(filter, topic);
     const earlier = this.answers?.get(topic) ?? 0;
-    this.answers?.set(topic, earlier + 1);
+    // New messages that keep their flag count too, and ever new topics would make the wait for answers endless.
+    if (earlier > 0 || !this.isFlagged || this.answeredTopics < MOST_TOPICS)
+      this.answers?.set(topic, earlier + 1);
     const isAnswer = this.answers !== undefined && earlier < this.asked.filter(matches).length;
     if (this.isFlagged && !isAnswer) return false;
     if (!this.isFlagged && isAnswer && qos === 1 && this.unbroken.some(matches)) return true;
     const last = this.unwritten.get(topic);
-    return crc32(omission ?? payload) === (last ? crc32(last.payload) : this.checksums.get(topic));
+    return crc32(omission?.reason ?? payload) === (last ? crc32(last.payload) : this.checksums.get(topic));
   }
 
   /** For each message that goes to the table. */
   note({ topic, payload, omission, retain }: Publish, position: Position): void {
-    if (retain || !this.isFlagged) this.unwritten.set(topic, { payload: omission ?? payload, position });
+    if (retain || !this.isFlagged)
+      this.unwritten.set(topic, { payload: omission?.reason ?? payload, position });
   }
 
   /** Only what the table has is remembered, since the rest may yet be dropped. */

@@ -14,6 +14,8 @@ const SHARED_WARNING =
 /** Nothing is published here. The subscription shows that a bridge has read the session, and lasts as long. */
 const MARKER_FILTER = 'dh-bridge/session-marker';
 
+const MARKER_WARNING = `The MQTT connection ended at the subscription to ${MARKER_FILTER}, so the bridge goes on without it. The broker's access rules may forbid that topic.`;
+
 const record = z.object({
   format: z.literal(1),
   clientId: z.string(),
@@ -36,6 +38,8 @@ export class MqttSession {
   /** An attempt that got no answer may have begun a new, empty session all the same. */
   private inDoubt: boolean = false;
   private markerEndsConnection: boolean = false;
+  /** This process began the session, and no connection has lasted long enough to subscribe. */
+  private isUnused: boolean = false;
 
   constructor(
     private readonly options: MqttOptions,
@@ -83,7 +87,7 @@ export class MqttSession {
     }
     if (!this.known?.marker) check ??= await this.renewMarker(connection);
     if (check) await this.save({ marker: check === 'refused' ? 'refused' : 'set' });
-    return isNew;
+    return this.isUnused && this.held.length === 0;
   }
 
   /** Makes the broker's subscriptions equal to the config's. */
@@ -105,7 +109,7 @@ export class MqttSession {
         this.log.warn(`Could not unsubscribe from "${filter}": ${describeError(error)}`);
       });
     }
-    this.inDoubt = false;
+    this.inDoubt = this.isUnused = false;
     await this.save({ broker: this.options.url.label, qos: this.options.qos, filters: [...filters] });
     await intake.reportSubscription({ name: this.name, state: 'present' });
     this.log.info(`Subscribed to ${filters.join(', ')} at ${this.options.url.label}.`);
@@ -129,6 +133,7 @@ export class MqttSession {
       this.log.info(`Began the MQTT session "${client_id}". ${QUEUE_LIMIT_WARNING}`);
     }
     await this.save({ filters: [], marker: undefined });
+    this.isUnused = true;
     const granted = connection.connack?.properties?.sessionExpiryInterval;
     if (granted !== undefined && granted < this.options.session_expiry) {
       this.log.warn(`The MQTT broker drops the session once the bridge has been away for ${granted}s.`);
@@ -151,6 +156,7 @@ export class MqttSession {
     } catch {
       // Some brokers hang up on a client that asks for a topic which their access rules forbid.
       this.markerEndsConnection = connection.failure !== undefined;
+      if (this.markerEndsConnection) this.log.warn(MARKER_WARNING);
       connection.ended.throwIfAborted();
       return 'refused';
     }

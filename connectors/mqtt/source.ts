@@ -10,7 +10,7 @@ import { MqttConsumer } from './consumer.ts';
 import { connectionLost, SESSION_TAKEN, suspectedTakeover } from './errors.ts';
 import { MqttMessage } from './message.ts';
 import { MAX_WINDOW, type MqttOptions, type RetainedPolicy } from './options.ts';
-import { PayloadFile } from './payload-file.ts';
+import { type Omission, PayloadFile, requireRoom } from './payload-file.ts';
 import { Probe } from './probe.ts';
 import { RetainedFilter } from './retained.ts';
 import { MqttSession, QUEUE_LIMIT_WARNING } from './session.ts';
@@ -41,6 +41,8 @@ export class MqttSource implements Source {
   private readonly probe: Probe;
   private readonly matcher: TopicMatcher;
   private readonly session: MqttSession;
+  /** The payload that the last connection left with the broker. */
+  private unkept: Omission | undefined;
 
   constructor(
     private readonly options: MqttOptions,
@@ -77,14 +79,18 @@ export class MqttSource implements Source {
   async run(intake: Intake, signal: AbortSignal): Promise<void> {
     const window = this.options.window ?? Math.min(this.context.windowMessages, MAX_WINDOW);
     const folder = join(this.context.stateDirectory, 'large-payloads');
-    const openFile = (topic: string, bytes: number): PayloadFile =>
-      new PayloadFile(bytes, this.matcher.isExcluded(topic) ? undefined : folder);
+    // Until there is room, each connection would only fetch that payload again.
+    if (this.unkept) requireRoom(folder, this.unkept.bytes);
     await this.session.load();
+    const subscribed = [...this.filters, ...this.session.removed].map((filter) => parseTopic(filter).pattern);
+    const expected = new TopicMatcher([...subscribed, ...(this.options.exclude ?? [])]);
+    const openFile = (topic: string, bytes: number): PayloadFile =>
+      new PayloadFile(bytes, this.matcher.match(topic) || !expected.match(topic) ? folder : undefined);
     await this.probe.checkCapabilities(this.filters);
     let connection: Connection | undefined;
     try {
       connection = await Connection.resume(this.options, { ...this.limits, openFile }, window, signal);
-      await this.consume(connection, intake, window);
+      await this.consume(connection, intake, window, expected);
     } catch (error) {
       if (!connection && !wasRefused(error)) this.session.doubt();
       if (!signal.aborted) throw error;
@@ -126,7 +132,12 @@ export class MqttSource implements Source {
     }
   }
 
-  private async consume(connection: Connection, intake: Intake, window: number): Promise<void> {
+  private async consume(
+    connection: Connection,
+    intake: Intake,
+    window: number,
+    expected: TopicMatcher,
+  ): Promise<void> {
     const { options, context, policy } = this;
     checkCapabilities(connection.connack, this.filters, options);
     const isNew = await this.session.report(connection, intake);
@@ -136,7 +147,6 @@ export class MqttSource implements Source {
     const retained = filtersRetained
       ? await RetainedFilter.open(connection, options.client_id, isNew, context)
       : undefined;
-    const subscribed = [...this.filters, ...this.session.removed].map((filter) => parseTopic(filter).pattern);
     const consumer = new MqttConsumer(connection, intake, {
       name: options.client_id,
       window,
@@ -144,7 +154,7 @@ export class MqttSource implements Source {
       context,
       retained,
       skipsRetained: policy === 'never' && connection.version === 4,
-      expected: new TopicMatcher([...subscribed, ...(options.exclude ?? [])]),
+      expected,
       confirm: (): Promise<void> => this.confirm(connection),
       onQos0: (topic): void => this.warnOfQos0(topic),
     });
@@ -158,7 +168,12 @@ export class MqttSource implements Source {
       }
     }
     const { failure } = connection;
-    if (!failure) return consumer.close('drain');
+    this.unkept = consumer.unkept;
+    if (!failure) {
+      await consumer.close('drain');
+      if (this.unkept) throw this.unkept.failure;
+      return;
+    }
     const taken = failure.code === SESSION_TAKEN;
     const brokerIsUp = taken || (await this.probe.isBrokerUp());
     await consumer.close(this.closeMode(consumer, taken, brokerIsUp));

@@ -39,7 +39,7 @@ export async function createTable(
   const draft = schema ? newDraft() : variable;
   await scope.publish(draft, (session) => createInputTable(session, header));
   if (!schema) return;
-  const obstacle = await setBarrageSchema(scripts, draft, variableIn('python', draft), schema);
+  const failure = await setBarrageSchema(scripts, draft, variableIn('python', draft), schema);
   const sent = new Map((await scope.find(draft))?.columns.map(({ name, arrowType }) => [name, arrowType]));
   await scope.bind(variable, draft);
   await scope.unbind([draft]);
@@ -52,7 +52,7 @@ export async function createTable(
     })
     .map((column) => `${column.name} ${column.export && column.export !== 'map' ? 'unencoded' : 'as text'}`);
   if (losses.length === 0) return;
-  const reason = obstacle ?? 'the server ignores its Barrage schema';
+  const reason = failure ?? 'the server ignores its Barrage schema';
   log.warn(`subscribers of ${header.name} will receive ${losses.join(', ')}, because ${reason}`);
 }
 

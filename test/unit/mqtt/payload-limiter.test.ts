@@ -58,10 +58,10 @@ test('properties that are too large are diverted too', () => {
 
 test('a payload is kept once however often it comes, until its folder is full', () => {
   const folder = scratchFolder('payloads');
-  const keep = () => {
+  const keep = (text = 'abc') => {
     const file = new PayloadFile(3, folder);
-    file.write(Buffer.from('abc'));
-    return file.finish();
+    file.write(Buffer.from(text));
+    return file.finish().reason;
   };
   const [path] = /\S+$/.exec(keep());
   expect([keep().endsWith(path), readFileSync(path, 'utf8'), readdirSync(folder).length]).toEqual([
@@ -71,5 +71,6 @@ test('a payload is kept once however often it comes, until its folder is full', 
   ]);
   writeFileSync(join(folder, 'sparse'), '');
   truncateSync(join(folder, 'sparse'), 2 ** 30);
-  expect(keep()).toMatch(/has 3 bytes.*could not be kept.*1GiB/);
+  expect(keep().endsWith(path)).toBe(true);
+  expect(keep('xyz')).toMatch(/has 3 bytes.*could not be kept.*1GiB/);
 });

@@ -1,40 +1,25 @@
 /** What only other brokers do, from one that grants every subscription and sends what the test says. */
-import { once } from 'node:events';
-import { createServer } from 'node:net';
-import { generate, parser } from 'mqtt-packet';
-import { expect, onTestFinished, test } from 'vitest';
+import { existsSync, mkdirSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
 import { mqttSource } from '../../../connectors/mqtt/index.ts';
-import { LOOPBACK } from '../../services/ports.ts';
+import { scratchFolder } from '../../services/process.ts';
 import { eventually } from '../../support/eventually.ts';
 import { createSource, startRun } from '../../support/queue-intake.ts';
+import { startScriptedBroker } from './scripted-broker.ts';
 
-const V5 = { protocolVersion: 5 };
+async function start(source) {
+  const run = startRun(source);
+  await eventually(() => run.ended || run.subscriptions.includes('present'), { interval: 5 });
+  return run;
+}
 
 async function connectTo(topics, properties = {}) {
-  const acknowledged = [];
-  const filters = [];
-  let send: (packet) => void;
-  const server = createServer((socket) => {
-    send = (packet) => socket.write(generate(packet, V5));
-    const packets = parser(V5).on('packet', ({ cmd, messageId, subscriptions }) => {
-      if (cmd === 'connect') send({ cmd: 'connack', reasonCode: 0, properties });
-      if (cmd === 'subscribe') send({ cmd: 'suback', messageId, granted: [subscriptions[0].qos] });
-      if (cmd === 'subscribe') filters.push(subscriptions[0].topic);
-      if (cmd === 'unsubscribe') send({ cmd: 'unsuback', messageId, granted: [0x11] });
-      if (cmd === 'pingreq') send({ cmd: 'pingresp' });
-      if (cmd === 'puback') acknowledged.push(messageId);
-      if (cmd === 'disconnect') socket.end();
-    });
-    socket.on('data', (bytes) => packets.parse(bytes)).on('error', () => {});
-  });
-  await once(server.listen(0, LOOPBACK), 'listening');
-  onTestFinished(() => void server.close());
-  const url = `mqtt://${LOOPBACK}:${server.address().port}`;
-  const run = startRun(createSource(mqttSource, { url, client_id: 'c', topics }));
-  await eventually(() => run.ended || run.subscriptions.includes('present'), { interval: 5 });
-  const publish = (messageId, payload, more = {}) =>
-    send({ cmd: 'publish', qos: 1, topic: 'a/1', messageId, payload, ...more });
-  return { run, publish, acknowledged, filters };
+  const broker = await startScriptedBroker({ properties });
+  const stateDirectory = scratchFolder('state');
+  const source = createSource(mqttSource, { url: broker.url, client_id: 'c', topics }, { stateDirectory });
+  const payloads = join(stateDirectory, 'large-payloads');
+  return { ...broker, broker, source, payloads, run: await start(source) };
 }
 
 test('a resend gets no PUBACK, which would acknowledge the next message with its packet id', async () => {
@@ -74,10 +59,10 @@ test.each([
   ['$queue/jobs/a/{n}', '$queue/jobs/a/+', { n: '1' }],
   ['$queue/jobs', '$queue/jobs', {}],
 ])("EMQX's %s gives messages", async (written, filter, captures) => {
-  const { run, publish, filters } = await connectTo(written);
+  const { run, publish, subscriptions } = await connectTo(written);
   publish(1, 'x');
   await eventually(() => run.messages.length > 0, { interval: 5, timeout: 2000 });
-  expect([filters.at(-1), run.messages[0].captures, run.messages[0].rejection]).toEqual([
+  expect([subscriptions.at(-1).topic, run.messages[0].captures, run.messages[0].rejection]).toEqual([
     filter,
     captures,
     undefined,
@@ -98,4 +83,46 @@ test('a wildcard is refused where the broker says that it has none', async () =>
   const { run } = await connectTo('a/{n}', { wildcardSubscriptionAvailable: false });
   await run.stop();
   expect(await run.outcome).toMatchObject({ message: expect.stringMatching(/no wildcard/), retry: false });
+});
+
+test('a broker that disconnects for the marker is named as the cause, and the session still counts as new', async () => {
+  const { url, subscriptions } = await startScriptedBroker({ forbidden: 'dh-bridge/session-marker' });
+  const source = createSource(mqttSource, { url, client_id: 'c', topics: 'a/#' }, { tableKind: 'keyed' });
+  expect(await startRun(source).outcome).toMatchObject({ retry: true });
+  const run = await start(source);
+  expect(run.subscriptions).toEqual(['present']);
+  expect.soft(subscriptions).toMatchObject([{ topic: 'a/#', rap: true }]);
+  expect(source.log.lines.filter(({ message }) => message.includes('session-marker'))).toHaveLength(1);
+});
+
+const LARGE = Buffer.alloc(17 * 2 ** 20);
+
+test('a large payload that cannot be kept stays with the broker until there is room', async () => {
+  const { run, source, broker, publish, acknowledged, payloads } = await connectTo('a/#');
+  const filler = join(payloads, 'sparse');
+  mkdirSync(payloads);
+  writeFileSync(filler, '');
+  truncateSync(filler, 2 ** 30);
+  publish(1, 'before');
+  publish(2, LARGE);
+  publish(3, 'after');
+  await eventually(() => run.ended || run.messages.length === 3, { interval: 5 });
+  expect([run.texts(), acknowledged]).toEqual([['before'], [1]]);
+  const full = { retry: true, message: expect.stringMatching(/large-payloads may hold only 1GiB/) };
+  expect(await run.outcome).toMatchObject(full);
+  expect([await startRun(source).outcome, broker.connections]).toMatchObject([full, 1]);
+
+  rmSync(filler);
+  const next = await start(source);
+  publish(2, LARGE, { dup: true });
+  await next.received(1);
+  expect(next.messages[0].header('dh-bridge-omitted-payload').bytes.toString()).toContain(payloads);
+});
+
+test('a large payload that a pattern leaves out takes no room', async () => {
+  const { run, publish, payloads } = await connectTo('a/{n+}/state');
+  publish(1, LARGE, { topic: 'a/1/firmware' });
+  publish(2, 'x', { topic: 'a/1/state' });
+  await run.received(1);
+  expect(existsSync(payloads)).toBe(false);
 });
