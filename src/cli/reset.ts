@@ -12,14 +12,20 @@ export async function reset(
 ): Promise<boolean> {
   const [plan] = await loadPlans(terminal, file, name);
   const table = plan.mapping.table.name;
-  if (!plan.table.create) {
-    throw new Error(
-      `a server script owns ${table} (create: false); redefine it there, and the bridge refills it`,
-    );
-  }
   const columns = await columnsOf(plan);
   const runtime = systemRuntime(plan);
   const journal = await lockJournal(plan, runtime, columns);
+  if (!plan.table.create) {
+    const hasLosses = journal !== undefined && (journal.loss !== undefined || journal.siblings.length > 0);
+    const owned = `a server script owns ${table} (create: false); redefine it there, and the bridge refills it`;
+    if (!hasLosses) {
+      await journal?.close();
+      throw new Error(owned);
+    }
+    await resetTable(plan, runtime, columns, journal);
+    terminal.print(`The missing rows are no longer reported. The table is unchanged: ${owned}.`);
+    return true;
+  }
   const fate =
     plan.table.restoreMs === 0
       ? 'Its rows are lost, as restore is none.'

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import type { SourceContext } from '../core/source.ts';
-import type { MappingSpec } from '../mapping/spec.ts';
+import { type MappingSpec, needsSingleReader } from '../mapping/spec.ts';
 import type { Config } from './load.ts';
 import type { Plan } from './plan.ts';
 import type { Chosen } from './variant.ts';
@@ -37,7 +37,7 @@ export function pipelineConfig({ settings, document }: Config, name: string): Pi
       ...source,
       context: {
         tableKind: kind,
-        singleReader: version !== undefined || update === 'merge',
+        singleReader: needsSingleReader({ version, update }),
         windowMessages: Math.ceil(Math.min(2 * batch.max_rows, bufferBytes / TYPICAL_HELD_MESSAGE_BYTES)),
         bufferBytes,
         maxMessageBytes: limits.messageBytes,

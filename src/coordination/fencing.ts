@@ -7,6 +7,10 @@ import type { TableHandle } from './table-handle.ts';
 
 type AliasRecord = CheckpointOf<'alias'>;
 
+const WAITING = 'waiting for another process to restore its journal or replay dead letters';
+/** A lease that is free is taken sooner than this. */
+const WAIT_NOTICE_MS = 1000;
+
 /** The right to write, until a successor takes it. */
 export interface WriteAccess {
   /** The alias to write rows through. */
@@ -38,7 +42,7 @@ export async function takeOver(
     const [own, found] = await register(table, [...takeover.scope]);
     if (!isReserved(found)) return fenceOthers(table, own, found, takeover.confirm);
     await revokeAliases(table.checkpoints, [own]);
-    takeover.onWait('waiting for another process to restore its journal or replay dead letters');
+    takeover.onWait(WAITING);
     const find = async (): Promise<true | undefined> =>
       !isReserved(await table.readCheckpoints()) || undefined;
     // The lease comes free if its holder has died, and then what it left is cleared up here.
@@ -55,9 +59,19 @@ export async function withExclusiveAccess(
   table: TableHandle,
   work: (access: WriteAccess) => Promise<void>,
   signal: AbortSignal,
+  onWait: Takeover['onWait'] = () => {},
 ): Promise<void> {
-  const make = (lease: Lease): Promise<true> => runExclusive(table, lease, work);
-  await withLease(table.client, table.clock, subjectOf(table), { find: async () => undefined, make }, signal);
+  const cancel = table.clock.schedule(WAIT_NOTICE_MS, () => onWait(WAITING));
+  const endWait = (): void => {
+    cancel();
+    onWait(undefined);
+  };
+  const make = (lease: Lease): Promise<true> => {
+    endWait();
+    return runExclusive(table, lease, work);
+  };
+  const find = async (): Promise<undefined> => undefined;
+  await withLease(table.client, table.clock, subjectOf(table), { find, make }, signal).finally(endWait);
 }
 
 function subjectOf({ header }: TableHandle): string {

@@ -1,6 +1,7 @@
 import { dirname, join } from 'node:path';
 import { z } from 'zod';
-import { BridgeError } from '../core/errors.ts';
+import { BridgeError, hasCode } from '../core/errors.ts';
+import type { Log } from '../core/log.ts';
 import type { Host } from '../state/disk.ts';
 import { readJsonFile, writeJsonFile } from '../state/json-file.ts';
 import { logProgressSchema } from './log-progress.ts';
@@ -27,16 +28,25 @@ export class LocalState {
   constructor(
     private readonly host: Host,
     journalDirectory: string,
+    private readonly log: Log,
   ) {
     this.path = join(dirname(journalDirectory), 'progress.json');
   }
 
+  /** A damaged file counts as lost, since the server and the broker hold the same. */
   async read(): Promise<LocalContent> {
-    const stored = (await readJsonFile(this.host, this.path)) ?? { version: FORMAT_VERSION };
-    const { version } = versionSchema.parse(stored);
-    if (version === FORMAT_VERSION) return contentSchema.parse(stored);
-    const message = `${this.path} has format version ${version}; upgrade deephaven-bridge`;
-    throw new BridgeError('STATE_VERSION', message, { retry: false });
+    const stored = await readJsonFile(this.host, this.path).catch((error: unknown) =>
+      hasCode(error, 'STATE_DAMAGED') ? null : Promise.reject(error),
+    );
+    const version = versionSchema.safeParse(stored).data?.version;
+    if (version !== undefined && version !== FORMAT_VERSION) {
+      const message = `${this.path} has format version ${version}; upgrade deephaven-bridge`;
+      throw new BridgeError('STATE_VERSION', message, { retry: false });
+    }
+    const content = version === undefined ? undefined : contentSchema.safeParse(stored).data;
+    if (!content && stored !== undefined)
+      this.log.warn(`${this.path} is damaged, and will be written afresh`);
+    return content ?? { logs: {}, subscriptions: {} };
   }
 
   /** On disk when it resolves. */

@@ -12,6 +12,8 @@ export const logProgressSchema = z.object({
   tableEpoch: z.string(),
   /** Where reading began in this table epoch. Version 1 did not record it. */
   start: z.number().optional(),
+  /** Messages before this are older than the `restore` duration. They are read only to count the gaps. */
+  skipBelow: z.number().optional(),
   /** The log's identity, which changes when its topic is created again. */
   identity: z.string(),
   leaderEpoch: z.string().optional(),
@@ -35,8 +37,8 @@ export const logProgressSchema = z.object({
   staleOffset: z.number().optional(),
   /** Positions from `from` on that held no message: when they were first read, and in this epoch's restore. */
   gaps: z.object({ from: z.number(), first: z.number(), restored: z.number() }).optional(),
-  /** For a `restore` duration: pairs of a time and the position that had been reached by then. */
-  history: z.array(z.tuple([z.number(), z.number()])).optional(),
+  /** For a `restore` duration: a time, with the position and the number of gaps that had been reached by then. */
+  history: z.array(z.tuple([z.number(), z.number(), z.number()])).optional(),
   /** Why this table epoch lacks rows. */
   missing: z.string().optional(),
   /** Why the log itself lacks messages, which every later table epoch then does too. */
@@ -108,5 +110,5 @@ export function stampProgress(progress: LogProgress, now: number, restoreMs: num
   if (earlier.at(-1)?.[1] === position) return progress;
   const lastExpired = earlier.findLastIndex(([time]) => time <= now - restoreMs);
   const kept = earlier.slice(Math.max(0, lastExpired)).filter(([time]) => stepOf(time) !== stepOf(now));
-  return { ...progress, history: [...kept, [now, position]] };
+  return { ...progress, history: [...kept, [now, position, progress.gaps?.first ?? 0]] };
 }

@@ -53,18 +53,20 @@ export function requireSameTarget(self: GroupMember, server: ServerEpoch, peers:
   }
 }
 
-/** The first group that copies a topic into a table keeps it, for as long as the table's epoch lasts. */
+/**
+ * The first group that copies a topic into a table keeps it, for as long as the table's epoch lasts.
+ * A table that compares or merges rows takes no other group at all, whose rows this one would not know.
+ */
 export async function requireSoleReader(
   table: TableHandle,
-  group: string,
-  topics: ReadonlySet<string>,
+  { group, topics, singleReader }: { group: string; topics: ReadonlySet<string>; singleReader: boolean },
   signal: AbortSignal,
 ): Promise<void> {
   const { checkpoints, epoch, header } = table;
   const unclaimed = async (): Promise<string[]> => {
     const readers = (await table.readCheckpoints())
       .of('reader', epoch)
-      .filter(({ topic }) => topics.has(topic));
+      .filter(({ topic }) => singleReader || topics.has(topic));
     const rival = readers.find((reader) => reader.group !== group);
     if (!rival) return [...topics].filter((topic) => !readers.some((reader) => reader.topic === topic));
     const message = `the group ${rival.group} already copies ${rival.topic} into the table ${header.name}; use that group or another table, or run dh-bridge reset to hand the table to this group`;

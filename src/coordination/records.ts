@@ -54,6 +54,8 @@ const checkpointSchema = z.discriminatedUnion('kind', [
   }),
   /** A journal that some replica knows to have rows. The others learn of it here, if it does not come back. */
   z.object({ kind: z.literal('awaited'), epoch: z.string(), id: z.string() }),
+  /** An awaited journal that a reset has given up, so that the resets of the other replicas do the same. */
+  z.object({ kind: z.literal('abandoned'), epoch: z.string(), id: z.string() }),
   /** The one consumer that writes a keyed table from a queue. */
   z.object({
     kind: z.literal('writer'),
@@ -117,6 +119,8 @@ export function keyOf(table: string, checkpoint: Checkpoint): { TableName: strin
       return { TableName: table, Stream: `#journal/${checkpoint.id}` };
     case 'awaited':
       return { TableName: table, Stream: `#awaited/${checkpoint.id}` };
+    case 'abandoned':
+      return { TableName: table, Stream: `#abandoned/${checkpoint.id}` };
     case 'writer':
       return { TableName: table, Stream: '#writer' };
     case 'subscription':

@@ -45,7 +45,9 @@ export function latestProgress(
 ): LogProgress | undefined {
   const copies = [broker, server, local].filter((copy) => copy !== undefined);
   const byPosition = (a: LogProgress, b: LogProgress): number =>
-    b.next - a.next || Number(b.closed ?? false) - Number(a.closed ?? false);
+    b.next - a.next ||
+    Number(b.closed ?? false) - Number(a.closed ?? false) ||
+    (b.tableSize ?? 0) - (a.tableSize ?? 0);
   if (server?.tableEpoch === tableEpoch) {
     // Each owner writes a checkpoint before any row, so only its own copies can be further on.
     // Version 1 committed first, and did not count takeovers.
@@ -66,13 +68,18 @@ export function resume(evidence: Evidence): Resumption {
   const [caughtUp, written] = addUnrecordedRows(recorded, evidence);
   const repaired = checkForTruncation(caughtUp, written, evidence);
   const { next, missing, ...rest } = repaired ?? caughtUp;
+  const skipBelow = repaired ? undefined : rest.skipBelow;
+  const wanted = Math.max(next, skipBelow ?? next);
   const expired =
-    next < log.earliest ? `offsets ${next} to ${log.earliest - 1} are no longer in the broker` : undefined;
+    wanted < log.earliest
+      ? `offsets ${wanted} to ${log.earliest - 1} are no longer in the broker`
+      : undefined;
   const from = Math.max(next, log.earliest);
   const progress: LogProgress = {
     ...rest,
     next: from,
-    start: isCurrent ? rest.start : from,
+    start: isCurrent ? rest.start : Math.max(from, wanted),
+    skipBelow: wanted > from ? wanted : undefined,
     identity: log.identity || rest.identity,
     leaderEpoch: log.leaderEpoch,
     born: evidence.born,
@@ -83,7 +90,11 @@ export function resume(evidence: Evidence): Resumption {
     staleOffset: summary && summary.highest >= from ? summary.last : undefined,
     missing: missing ?? expired,
   };
-  return { progress, written: repaired ? [] : written, beginsRestore: !isCurrent && from < progress.reached };
+  return {
+    progress,
+    written: repaired ? [] : written,
+    beginsRestore: !isCurrent && Math.max(from, wanted) < progress.reached,
+  };
 }
 
 /** Where an empty table begins. */
@@ -91,15 +102,25 @@ function beginEpoch({ log, known, tableEpoch, born, restore }: Evidence): LogPro
   const origin = known?.origin ?? log.committed?.next ?? log.start;
   const reached = Math.max(origin, known?.next ?? 0, known?.reached ?? 0);
   let floor = restore === 'none' ? reached : origin;
+  let older: Position | undefined;
   if (typeof restore === 'object') {
     // A window that begins with the log may have lost its start, unless what came before is known to be older.
-    const older = known?.history?.findLast(([time]) => time <= restore.since)?.[1] ?? origin;
-    floor = restore.position > restore.oldest ? restore.position : Math.min(restore.position, older);
+    older = known?.history?.findLast(([time]) => time <= restore.since)?.[1];
+    floor =
+      restore.position > restore.oldest ? restore.position : Math.min(restore.position, older ?? origin);
   }
+  const wanted = Math.min(reached, Math.max(origin, floor));
+  // Compaction may have taken the window's first messages, so gaps are counted from the last position known to be older.
+  const next = known?.gaps && older !== undefined ? Math.min(wanted, Math.max(older, log.earliest)) : wanted;
+  // Gaps before that would leave room for new ones to hide in, so they count as met already.
+  const countedFrom = known?.gaps?.from ?? 0;
+  const gapsBefore =
+    known?.history?.findLast(([, position]) => position > countedFrom && position <= next)?.[2] ?? 0;
   const includesLoss =
     typeof restore === 'object' ? (known?.lossAt ?? 0) >= restore.since : restore === 'all';
   return {
-    next: Math.min(reached, Math.max(origin, floor)),
+    next,
+    skipBelow: wanted,
     tableEpoch,
     identity: known?.identity ?? log.identity,
     born,
@@ -107,7 +128,7 @@ function beginEpoch({ log, known, tableEpoch, born, restore }: Evidence): LogPro
     reached,
     takeovers: known?.takeovers ?? 0,
     truncations: known?.truncations,
-    gaps: known?.gaps && { ...known.gaps, restored: 0 },
+    gaps: known?.gaps && { ...known.gaps, restored: gapsBefore },
     history: known?.history,
     loss: known?.loss,
     lossAt: known?.lossAt,

@@ -18,6 +18,8 @@ export interface LogTakeover {
   readonly restoreMs: number;
   /** Whether the table has the position columns. */
   readonly holdsOffsets: boolean;
+  /** Whether the table compares or merges a key's rows. */
+  readonly singleReader: boolean;
   /** What `state_dir` remembers, by stream. */
   readonly local: Readonly<Record<string, LogProgress | undefined>>;
 }
@@ -36,8 +38,10 @@ export async function takeOverLogs(
   const ask = <Answer>(request: () => Promise<Answer>): Promise<Answer> =>
     status.retryWhilePaused('source', request, signal);
   const streams = spec.logs.map(streamKey);
-  if (spec.group !== undefined)
-    await requireSoleReader(table, spec.group, new Set(spec.logs.map(({ topic }) => topic)), signal);
+  const { group } = spec;
+  const topics = new Set(spec.logs.map(({ topic }) => topic));
+  if (group !== undefined)
+    await requireSoleReader(table, { group, topics, singleReader: takeover.singleReader }, signal);
   const confirm = (): Promise<unknown> => ask(() => spec.describe());
   // A member with no logs writes nothing, but its alias needs a scope so that a later one replaces it.
   const scope = streams.length > 0 ? streams : ['standby'];

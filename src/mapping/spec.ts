@@ -30,6 +30,14 @@ export interface MappingSpec {
   readonly limits: Limits;
 }
 
+/** A row then depends on the key's earlier rows, so one process must see them all. */
+export function needsSingleReader({
+  version,
+  update,
+}: Pick<MappingSpec['table'], 'version' | 'update'>): boolean {
+  return version !== undefined || update === 'merge';
+}
+
 export function tableHeader({ table, columns }: MappingSpec): TableHeader {
   return {
     name: table.name,

@@ -5,6 +5,7 @@ import { bytesOf, type Message, PlainMessage, type Position } from '../core/mess
 import type { Assignment, AssignmentSpec, LogStream } from '../core/source.ts';
 import type { Backlog } from '../core/status-tracker.ts';
 import { UNOPENED_HEADER } from '../state/dead-letters/letter.ts';
+import { Mutex } from '../state/mutex.ts';
 import type { PipelineContext } from './context.ts';
 import type { LogPositions } from './log-positions.ts';
 import { SourceBuffer } from './source-buffer.ts';
@@ -48,7 +49,7 @@ class AssignedStream implements LogStream {
 export class LogBuffer extends SourceBuffer<LogPositions> implements Assignment {
   readonly streams: readonly AssignedStream[];
   /** Commits go one at a time, or an older one could land last. */
-  private lastCommit: Promise<unknown> = Promise.resolve();
+  private readonly commits: Mutex = new Mutex();
   private isCommitting: boolean = false;
 
   constructor(
@@ -81,7 +82,7 @@ export class LogBuffer extends SourceBuffer<LogPositions> implements Assignment 
       if (!progress) continue;
       const { next, reached, start = 0 } = progress;
       lag += Math.max(0, this.endOf(stream) - next);
-      toRestore += Math.max(0, reached - start);
+      toRestore += Math.max(0, reached - Math.min(start, next));
       left += Math.max(0, reached - next);
     }
     const isResuming = this.stores.some((store) => store.isResuming);
@@ -127,7 +128,7 @@ export class LogBuffer extends SourceBuffer<LogPositions> implements Assignment 
   }
 
   private endOf(stream: AssignedStream): Position {
-    return stream.end ?? this.stores[0].ends[stream.index];
+    return stream.end ?? this.stores[0].endOf(stream.index);
   }
 
   private endsBeforeRestore(stream: AssignedStream): boolean {
@@ -143,7 +144,13 @@ export class LogBuffer extends SourceBuffer<LogPositions> implements Assignment 
 
   private uncommitted(stream: AssignedStream): LogProgress | undefined {
     const progress = this.slowest(stream);
-    return this.closed.aborted || progress === stream.committed ? undefined : progress;
+    const { committed } = stream;
+    // An idle log's progress also changes as the table grows, which only the checkpoints need to hear.
+    const isSame =
+      progress?.next === committed?.next &&
+      progress?.alias === committed?.alias &&
+      progress?.closed === committed?.closed;
+    return this.closed.aborted || isSame ? undefined : progress;
   }
 
   private async commitWhileMoving(): Promise<void> {
@@ -169,8 +176,6 @@ export class LogBuffer extends SourceBuffer<LogPositions> implements Assignment 
       await this.spec.commit(news.map((progress) => progress && toCommit(progress)));
       for (const stream of this.streams) stream.committed = news[stream.index] ?? stream.committed;
     };
-    const sent = this.lastCommit.then(send);
-    this.lastCommit = sent.catch(() => {});
-    return sent;
+    return this.commits.run(send);
   }
 }

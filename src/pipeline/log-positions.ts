@@ -7,6 +7,7 @@ import { describeError, isFatal } from '../core/errors.ts';
 import type { Position } from '../core/message.ts';
 import type { AssignmentSpec } from '../core/source.ts';
 import { Fenced } from '../deephaven/errors.ts';
+import { needsSingleReader } from '../mapping/spec.ts';
 import { type LogRecovery, letterStream, lossIn } from '../recovery/log-recovery.ts';
 import type { PipelineContext } from './context.ts';
 import type { PendingBatch } from './pending-batch.ts';
@@ -37,9 +38,9 @@ export class LogPositions implements PositionStore {
     private readonly member: GroupMember,
   ) {}
 
-  /** Where the logs ended at the takeover. */
-  get ends(): Position[] {
-    return this.owner?.starts.map(({ end }) => end) ?? [];
+  /** Where a log ended at the takeover. */
+  endOf(index: number): Position {
+    return this.owner?.starts[index].end ?? 0;
   }
 
   async takeOver(target: Target, signal: AbortSignal): Promise<string> {
@@ -60,6 +61,7 @@ export class LogPositions implements PositionStore {
         source: plan.source,
         restoreMs: plan.table.restoreMs,
         holdsOffsets: holdsOffsets(target.mapping),
+        singleReader: needsSingleReader(target.mapping.table),
       },
       signal,
     );
@@ -85,7 +87,7 @@ export class LogPositions implements PositionStore {
     return (this.owner?.starts ?? []).map(({ stream, written }, index) => ({
       name: letterStream(stream, this.progress[index]),
       next: this.progress[index].next,
-      written: written.length > 0 ? new Set(written) : undefined,
+      written: toSkip(this.progress[index], written),
     }));
   }
 
@@ -123,7 +125,7 @@ export class LogPositions implements PositionStore {
     this.saveAt = clock.monotonic() + SAVE_INTERVAL_MS;
     // A writer that has been fenced learns of it at its next write.
     if (hasOwnPosition(target)) await this.writeCheckpoints().catch(unlessFenced);
-    this.found = await target.table.readCheckpoints();
+    if (this.spec.peers.length > 1) this.found = await target.table.readCheckpoints();
     await this.remember();
   }
 
@@ -177,7 +179,7 @@ export class LogPositions implements PositionStore {
       await this.recovery.remember(this.owner.target.table, this.spec.group, this.all());
     } catch (error) {
       if (isFatal(error)) throw error;
-      this.context.plan.log.warn(`could not save the positions in state_dir: ${describeError(error)}`);
+      this.context.plan.log.warn(`could not save the copy of the positions: ${describeError(error)}`);
     }
     this.showLoss();
   }
@@ -192,6 +194,12 @@ export class LogPositions implements PositionStore {
 /** An append table's rows show how far it has come, so it needs no checkpoint for each write. */
 function hasOwnPosition({ mapping }: Target): boolean {
   return mapping.table.kind === 'append' && holdsOffsets(mapping);
+}
+
+function toSkip({ next, skipBelow = 0 }: LogProgress, written: readonly Position[]): StreamCursor['written'] {
+  if (next >= skipBelow && written.length === 0) return undefined;
+  const inTable = new Set(written);
+  return { has: (position) => position < skipBelow || inTable.has(position) };
 }
 
 function unlessFenced(error: unknown): void {

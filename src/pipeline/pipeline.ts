@@ -109,8 +109,10 @@ export class Pipeline {
   private async connectSource(signal: AbortSignal): Promise<never> {
     const { plan, status } = this.context;
     // Deliveries that wait out a long outage time out, and use up the broker's limit on attempts.
-    for (const { writer } of this.tables) await writer.ready(signal);
-    await this.checkJournals();
+    for (const { writer, queue } of this.tables) {
+      await writer.ready(signal);
+      await queue?.prepareConnection();
+    }
     const connection = new AbortController();
     try {
       await withAnySignal([signal, connection.signal], (either) =>
@@ -119,7 +121,7 @@ export class Pipeline {
     } catch (error) {
       connection.signal.throwIfAborted();
       // A standby that has taken the journal takes the broker's session too, which the source would call a mistake.
-      await this.checkJournals();
+      for (const { queue } of this.tables) await queue?.checkLock();
       throw error;
     } finally {
       await this.buffer?.close('lost');
@@ -128,10 +130,6 @@ export class Pipeline {
     connection.signal.throwIfAborted();
     signal.throwIfAborted();
     throw new BridgeError('SOURCE_ENDED', 'the connection to the broker ended', { retry: true });
-  }
-
-  private async checkJournals(): Promise<void> {
-    for (const { queue } of this.tables) await queue?.checkLock();
   }
 
   private intake(connection: AbortController): Intake {

@@ -8,8 +8,8 @@ export interface StreamCursor {
   /** Names the stream in dead letters. */
   readonly name: string;
   next: Position;
-  /** Messages from `next` on whose rows the table has already. */
-  readonly written?: ReadonlySet<Position>;
+  /** Messages from `next` on that give no rows, mostly because the table has them already. */
+  readonly written?: Pick<ReadonlySet<Position>, 'has'>;
 }
 
 /** Where one table stands in the streams of one source buffer. It outlasts faults of Deephaven. */

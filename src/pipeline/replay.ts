@@ -142,7 +142,7 @@ async function requireRestored(
     if (streams.length === 0 || (isRead && !streams.includes(logOfLetter(letter)))) refuse(unrestored);
     return;
   }
-  const { journal } = await new LocalState(runtime, plan.journalDirectory).read();
+  const { journal } = await new LocalState(runtime, plan.journalDirectory, plan.log).read();
   const holder = found.of('writer', table.epoch).at(0)?.journal;
   if (journal && holder && holder !== journal)
     refuse("is restored from another replica's journal; replay once this replica is the active one");

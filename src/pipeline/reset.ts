@@ -1,5 +1,7 @@
 import { type Plan, readsLog } from '../config/plan.ts';
+import { type CheckpointSet, Checkpoints } from '../coordination/checkpoints.ts';
 import { dropTable } from '../coordination/open-table.ts';
+import { openServerEpoch } from '../coordination/server-epoch.ts';
 import { hasCode } from '../core/errors.ts';
 import { StatusTracker } from '../core/status-tracker.ts';
 import type { ColumnsOptions } from '../mapping/options.ts';
@@ -23,7 +25,10 @@ export async function lockJournal(
   });
 }
 
-/** Replaces the table with an empty one, which the next run restores. It accepts the journal's losses, and closes it. */
+/**
+ * Replaces the table with an empty one, which the next run restores; a script's own table stays as it is.
+ * It accepts the losses that have been reported, and closes the journal.
+ */
 export async function resetTable(
   plan: Plan,
   runtime: Runtime,
@@ -35,13 +40,35 @@ export async function resetTable(
   const client = runtime.createClient();
   try {
     await client.connect();
-    await dropTable(client, runtime.clock, name);
-    (await openTarget(context, client, columns, new AbortController().signal)).table.close();
-    await journal?.forgetLosses();
+    await openServerEpoch(client, runtime.clock);
+    const checkpoints = new Checkpoints(client, name);
+    const found = await checkpoints.read();
+    const abandoned = missingJournals(found);
+    if (plan.table.create) {
+      await dropTable(client, runtime.clock, name);
+      (await openTarget(context, client, columns, new AbortController().signal)).table.close();
+    } else {
+      const isAbandoned = ({ id }: { id: string }): boolean => abandoned.includes(id);
+      await checkpoints.delete([
+        ...found.of('loss'),
+        ...found.of('awaited'),
+        ...found.of('journal').filter(isAbandoned),
+      ]);
+    }
+    await checkpoints.write(abandoned.map((id) => ({ kind: 'abandoned', epoch: '', id })));
+    await journal?.forgetLosses(abandoned);
   } catch (error) {
     if (!hasCode(error, 'TABLE_MISFIT') || !(await client.describe(name))?.kind) throw error;
     throw new Error(`a bridge that runs the old config has created ${name} again; stop it, then reset`);
   } finally {
     await Promise.all([client.close(), journal?.close()]);
   }
+}
+
+/** Only journals that were reported as missing. Any other replica's still has rows that the new table needs. */
+function missingJournals(found: CheckpointSet): string[] {
+  const epoch = found.of('table').at(0)?.epoch ?? '';
+  const restored = found.of('journal', epoch).flatMap(({ id, restored }) => (restored ? [id] : []));
+  const reported = [...found.of('awaited', epoch), ...found.of('abandoned')].map(({ id }) => id);
+  return [...new Set(reported)].filter((id) => !restored.includes(id));
 }

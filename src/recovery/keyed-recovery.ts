@@ -5,7 +5,13 @@ import type { TableHandle } from '../coordination/table-handle.ts';
 import { sleep } from '../core/clock.ts';
 import { BridgeError } from '../core/errors.ts';
 import type { Journal } from '../state/journal.ts';
-import { type CheckpointRead, type QueueConsumer, QueueRecovery, withWayOut } from './queue-recovery.ts';
+import {
+  type CheckpointRead,
+  type QueueConsumer,
+  QueueRecovery,
+  START_OR_ACCEPT,
+  withWayOut,
+} from './queue-recovery.ts';
 import { awaitJournals, isRestored, type RowLimit, restoreJournal } from './restore-journal.ts';
 
 type Writer = CheckpointOf<'writer'>;
@@ -77,13 +83,12 @@ export class KeyedRecovery extends QueueRecovery {
         const holder = holderOf(journal, found, table);
         if (isRestored(holder, found, table)) return;
         if (holder === journal.id) {
-          await withExclusiveAccess(table, restore, signal);
+          await withExclusiveAccess(table, restore, signal, status.pauser('replica'));
         } else {
           await awaitJournals([holder], found, table);
-          const fix = 'if that journal is lost, stop the bridge and run dh-bridge reset';
           status.pause(
             'replica',
-            `waiting for the replica that holds the table's journal to restore it; ${fix}`,
+            `waiting for the replica that holds the table's journal to restore it; ${START_OR_ACCEPT}`,
           );
           await sleep(host.clock, POLL_MS, signal);
         }
@@ -132,7 +137,7 @@ export class KeyedRecovery extends QueueRecovery {
         "another replica has filled this keyed table without the rows of an earlier writer's journal";
       const loss = { kind: 'loss', epoch: table.epoch, reason: withWayOut(problem) } as const;
       if (found.of('loss', table.epoch).length === 0) await table.checkpoints.write([loss]);
-      const message = `another replica has filled this keyed table, without the rows in ${this.options.directory}; delete that folder if it is out of date, or else stop the other replica and run dh-bridge reset`;
+      const message = `another replica has filled this keyed table, without the rows in ${this.options.directory}; to keep these rows, stop the other replica, delete its journal and run dh-bridge reset; to keep the other's, delete that folder`;
       if (siblings.length === 0) throw new BridgeError('JOURNAL_CONFLICT', message, { retry: false });
     }
     await journal.noteSiblings([writer.journal]);

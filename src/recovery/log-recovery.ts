@@ -42,7 +42,7 @@ export class LogRecovery {
     private readonly options: RecoveryOptions,
     private readonly deadLetters: DeadLetters,
   ) {
-    this.local = new LocalState(options.host, options.directory);
+    this.local = new LocalState(options.host, options.directory, options.log);
   }
 
   /** A new group starts afresh, which is how a loss is accepted. */

@@ -2,7 +2,7 @@ import type { CheckpointSet } from '../coordination/checkpoints.ts';
 import { LocalState } from '../coordination/local-state.ts';
 import type { Checkpoint } from '../coordination/records.ts';
 import type { TableHandle } from '../coordination/table-handle.ts';
-import { hasCode } from '../core/errors.ts';
+import { describeError, hasCode, isFatal } from '../core/errors.ts';
 import type { SubscriptionReport } from '../core/source.ts';
 import { Journal } from '../state/journal.ts';
 import type { Changes } from '../table/batch.ts';
@@ -26,15 +26,19 @@ export abstract class QueueRecovery {
   /** A loss that is not yet in the journal or, without one, on the server. */
   private unsavedLoss: string | undefined = undefined;
   private readonly local: LocalState;
-  private readonly subscriptions: Set<string> = new Set();
+  /** Those that this process has read, each with the table epoch in which it first did. */
+  private readonly subscriptions: Map<string, string> = new Map();
+  /** The checkpoints from before the source connected. Later ones may tell of a queue that was created since. */
+  private beforeConnecting: CheckpointSet | undefined = undefined;
   /** Those that were missing, as they are at a first start. */
   private readonly creating: Set<string> = new Set();
   /** The table's checkpoints when they were last read. */
   private seen: { readonly table: TableHandle; readonly found: CheckpointSet } | undefined = undefined;
+  private hasUnsavedSubscriptions: boolean = false;
   private syncAt: number = 0;
 
   constructor(protected readonly options: RecoveryOptions) {
-    this.local = new LocalState(options.host, options.directory);
+    this.local = new LocalState(options.host, options.directory, options.log);
   }
 
   /** Fences former writers, and gives the variable to write through. */
@@ -93,12 +97,19 @@ export abstract class QueueRecovery {
     await this.checkLock();
     // A disk that fails shows at the next append.
     await this.journal?.expire().catch(() => {});
+    if (this.hasUnsavedSubscriptions) await this.saveSubscriptions();
     await this.sync(table);
   }
 
   /** Throws JOURNAL_LOST if another process took the journal while this one stood still. */
   async checkLock(): Promise<void> {
     await this.journal?.checkLock();
+  }
+
+  /** Called before each connection of the source. */
+  async prepareConnection(): Promise<void> {
+    await this.checkLock();
+    this.beforeConnecting = await this.seen?.table.readCheckpoints();
   }
 
   /** The broker has dropped messages, which no restore can bring. */
@@ -110,10 +121,12 @@ export abstract class QueueRecovery {
   /** Resolves once a later run would know as much as this one. */
   async reportSubscription({ name, state }: SubscriptionReport): Promise<void> {
     const table = this.seen?.table;
-    const isRemembered = name in (await this.local.read()).subscriptions;
-    // Another replica may have begun to consume since the last exchange.
-    const found = isRemembered ? this.seen?.found : await table?.readCheckpoints();
-    const isKnown = isRemembered || found?.of('subscription').some((each) => each.name === name);
+    // A session that is `resumed` may be one that another replica has begun since.
+    const found = state === 'resumed' ? await table?.readCheckpoints() : this.beforeConnecting;
+    const isKnown =
+      this.subscriptions.has(name) ||
+      name in (await this.local.read()).subscriptions ||
+      found?.of('subscription').some((each) => each.name === name);
     if (state === 'missing') {
       if (isKnown) await this.saveLoss(brokerHasLost(name));
       else this.creating.add(name);
@@ -129,10 +142,8 @@ export abstract class QueueRecovery {
     if (this.creating.has(name)) news.push({ kind: 'creation', epoch, name });
     await table?.checkpoints.write(news);
     this.creating.delete(name);
-    await this.local.update(({ subscriptions }) => ({
-      subscriptions: { [name]: epoch, ...subscriptions },
-    }));
-    this.subscriptions.add(name);
+    if (!this.subscriptions.has(name)) this.subscriptions.set(name, epoch);
+    await this.saveSubscriptions();
     this.syncAt = 0;
   }
 
@@ -151,6 +162,19 @@ export abstract class QueueRecovery {
     this.options.status.setLoss('table', this.unsavedLoss);
     const onServer = table?.checkpoints.write([{ kind: 'loss', epoch: table.epoch, reason }]);
     await Promise.any([onServer, this.journal?.markLoss(reason)].filter(Boolean));
+  }
+
+  /** The server has them too, so a disk that fails does not stop the rows. The next tick tries again. */
+  private async saveSubscriptions(): Promise<void> {
+    const own = Object.fromEntries(this.subscriptions);
+    try {
+      await this.local.update(({ subscriptions }) => ({ subscriptions: { ...own, ...subscriptions } }));
+      this.hasUnsavedSubscriptions = false;
+    } catch (error) {
+      if (isFatal(error)) throw error;
+      this.hasUnsavedSubscriptions = true;
+      this.options.log.warn(`could not note the subscription in state_dir: ${describeError(error)}`);
+    }
   }
 
   /** What fed an earlier table epoch had been lost, if a replica has had to create it in this one. */
@@ -176,10 +200,12 @@ export abstract class QueueRecovery {
     const journalLoss = journal && this.isInUse(journal) ? journal.loss : undefined;
     const ownLoss = unsavedLoss ?? (journalLoss && withWayOut(journalLoss));
     const sharedLoss = found.of('loss', epoch).at(0)?.reason;
-    options.status.setLoss('table', sharedLoss ?? ownLoss ?? (absence && withWayOut(absence)));
+    options.status.setLoss('table', sharedLoss ?? ownLoss ?? (absence && `${absence}; ${START_OR_ACCEPT}`));
+    // The journal is probably being restored right now, so the next tick looks again.
+    if (absence) this.syncAt = 0;
 
     const known = new Set(found.of('subscription').map(({ name }) => name));
-    const news: Checkpoint[] = [...this.subscriptions]
+    const news: Checkpoint[] = [...this.subscriptions.keys()]
       .filter((name) => !known.has(name))
       .map((name) => ({ kind: 'subscription', epoch, name }));
     if (ownLoss && !sharedLoss) news.push({ kind: 'loss', epoch, reason: ownLoss });
@@ -198,6 +224,8 @@ function brokerHasLost(name: string): string {
   return `the broker has lost ${name}, with any messages that waited there`;
 }
 
+export const START_OR_ACCEPT =
+  'start the replica that has it or, if its state_dir is gone, stop the bridge and run dh-bridge reset';
 const WAY_OUT = '; to accept that, stop the bridge and run dh-bridge reset';
 
 export function withWayOut(problem: string): string {

@@ -31,6 +31,7 @@ export class SharedRecovery extends QueueRecovery {
       table,
       (access) => restoreJournal(this.options, { journal, table, access, limit }, signal),
       signal,
+      this.options.status.pauser('replica'),
     );
   }
 

@@ -128,9 +128,13 @@ export class Journal {
     return this.isClosed ? Promise.resolve() : this.lock.check();
   }
 
-  /** Accepts that rows are missing, here or with other replicas, so that neither is reported again. */
-  forgetLosses(): Promise<void> {
-    return this.exclusively(() => this.store.update(() => ({ hole: undefined, siblings: [] })));
+  /** Accepts that rows are missing here, and that these siblings will not come back. */
+  forgetLosses(abandoned: readonly string[]): Promise<void> {
+    const without = (siblings: readonly string[]): string[] =>
+      siblings.filter((id) => !abandoned.includes(id));
+    return this.exclusively(() =>
+      this.store.update(({ siblings }) => ({ hole: undefined, siblings: without(siblings) })),
+    );
   }
 
   /** Records that rows are missing. A later reason does not replace the first. */

@@ -234,10 +234,10 @@ export class World implements Surroundings {
     return error;
   }
 
-  async reset(replica: Replica): Promise<unknown> {
+  async reset(replica: Replica, given = this.plans.original): Promise<unknown> {
     this.disturb();
     this.losses.noteReset();
-    const { error } = await this.command(replica, 'reset', this.plans.original, async (plan, { runtime }) => {
+    const { error } = await this.command(replica, 'reset', given, async (plan, { runtime }) => {
       const { columns } = plan.mapping;
       await resetTable(plan, runtime, columns, await lockJournal(plan, runtime, columns));
     });
