@@ -54,7 +54,7 @@ export class StatusTracker {
 
   pause(reason: PauseReason, cause: unknown): void {
     const text = describeError(cause);
-    if (this.pauses.get(reason) !== text) this.log.warn(`paused: ${text}`, { obstacle: reason });
+    if (this.pauses.get(reason) !== text) this.log.warn(`paused: ${text}`, { waitingFor: reason });
     this.pauses.set(reason, text);
   }
 

@@ -23,6 +23,7 @@ export class TableWriter {
   /** The server that was last seen to have the table, and when, in epoch milliseconds. */
   lastSeen: { readonly server: ServerEpoch; readonly at: number } | undefined = undefined;
   private isReady: boolean = false;
+  private isWriting: boolean = false;
   private loop: WriteLoop | undefined = undefined;
   private readonly becameReady: Condition = new Condition();
   private readonly hasLoop: Condition = new Condition();
@@ -34,9 +35,9 @@ export class TableWriter {
     private readonly recovery: QueueRecovery | undefined,
   ) {}
 
-  /** Resolves once the table exists and has what the journal holds. */
+  /** Resolves once the table exists and has what the journal holds, and no write of a closed buffer still waits. */
   ready(signal: AbortSignal): Promise<void> {
-    return this.becameReady.until(() => this.isReady, signal);
+    return this.becameReady.until(() => this.isReady && !this.isWriting, signal);
   }
 
   follow(buffer: SourceBuffer, positions: PositionStore): void {
@@ -96,11 +97,17 @@ export class TableWriter {
     this.becameReady.notify();
     for (;;) {
       await this.hasLoop.until(() => this.loop?.buffer.closed.aborted === false, signal);
-      await this.loop?.run(target, signal).catch(async (error: unknown) => {
+      try {
+        this.isWriting = true;
+        await this.loop?.run(target, signal);
+      } catch (error) {
         if (!(error instanceof Fenced)) throw error;
         // Replacing a table fences its writers too, and this throws for that. Otherwise it is taken over again.
         await target.table.check();
-      });
+      } finally {
+        this.isWriting = false;
+      }
+      this.becameReady.notify();
     }
   }
 

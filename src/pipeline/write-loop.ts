@@ -1,3 +1,4 @@
+import { readsLog } from '../config/plan.ts';
 import { withAnySignal } from '../core/cancellation.ts';
 import { BridgeError, hasCode } from '../core/errors.ts';
 import type { Upload } from '../deephaven/api.ts';
@@ -28,6 +29,8 @@ interface Destination {
   /** The alias to write through. */
   readonly variable: string;
   readonly signal: AbortSignal;
+  /** Ends a wait for room on the disk or in the table. */
+  readonly pauseSignal: AbortSignal;
 }
 
 const MISSING_VALUES =
@@ -57,7 +60,9 @@ export class WriteLoop {
         await buffer.needsTable(signal);
         const variable = await positions.takeOver(target, signal);
         await buffer.announce(signal);
-        for (;;) await this.writeFromSettled({ target, variable, signal });
+        // A queue may drop a message that it has delivered too often, so its source must not reconnect during a pause.
+        const pauseSignal = readsLog(this.context.plan) ? signal : outer;
+        for (;;) await this.writeFromSettled({ target, variable, signal, pauseSignal });
       });
     } catch (error) {
       if (!buffer.closed.aborted || error !== buffer.closed.reason) throw error;
@@ -130,13 +135,17 @@ export class WriteLoop {
     to: Destination,
   ): Promise<boolean> {
     const { batch, changes } = inFlight;
-    const { target, variable, signal } = to;
+    const { target, variable, signal, pauseSignal } = to;
     const { table, capacity } = target;
     if (lacksValues(batch, state)) {
       this.keepsValues = true;
       return false;
     }
-    const admitted = await capacity.admit(changes.adds, batch.mapped > 1 ? 1 : changes.adds.length, signal);
+    const admitted = await capacity.admit(
+      changes.adds,
+      batch.mapped > 1 ? 1 : changes.adds.length,
+      pauseSignal,
+    );
     if (admitted < changes.adds.length) {
       this.refusals.shrink(batch, admitted / changes.adds.length);
       return false;
@@ -144,14 +153,18 @@ export class WriteLoop {
     // A table resumes after its own rows, so no later row may land before these are on disk.
     if (batch.letters.length > 0) {
       const letters = batch.letters.map((letter) => ({ ...letter, tableEpoch: table.epoch }));
-      await this.context.status.retryWhilePaused('storage', () => this.deadLetters.store(letters), signal);
+      await this.context.status.retryWhilePaused(
+        'storage',
+        () => this.deadLetters.store(letters),
+        pauseSignal,
+      );
     }
     const [adds, deletes] = await Promise.all([inFlight.adds, inFlight.deletes]);
     signal.throwIfAborted();
     this.positions.beginWrite?.();
     if (adds && !(await this.add(adds, inFlight, to))) return false;
     if (deletes) await table.client.delete(variable, deletes);
-    await this.positions.settle(batch, changes, signal);
+    await this.positions.settle(batch, changes, pauseSignal);
     this.refusals.noteSuccess(batch);
     await this.buffer.acknowledge();
     this.count(inFlight);

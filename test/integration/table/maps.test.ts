@@ -77,7 +77,7 @@ test('maps inside other types are text too, beside columns that keep their own e
 
 test.each([
   ['export: map', EXPORTED_TAGS],
-  ['no export, as for a table from 88ba228', TAGS],
+  ['no export, as for a table of version 0.1.0', TAGS],
 ])('a table with Arrow maps gets an empty one for null from a config with %s', async (_, columns) => {
   const client = await connected(server.config);
   const name = await tableWith(client, EXPORTED_TAGS);

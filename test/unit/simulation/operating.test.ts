@@ -184,3 +184,21 @@ test('an idle partition is not committed again while another fills the table', (
     }
     expect([...committed]).toEqual([0]);
   }));
+
+test('a connection that ends during a pause is made again only once the pause is over', () =>
+  scenario({ broker: 'rabbitmq', kind: 'keyed' }, async (world) => {
+    const [{ directory }] = world.replicas;
+    const { consumers } = world.queues[0];
+    world.publish(1, { kind: 'row', key: 1 });
+    await startAll(world);
+    world.setDiskFull(directory, true);
+    world.publish(1, { kind: 'row', key: 2 });
+    await wait(world);
+    for (const consumer of consumers) consumer.close();
+    await wait(world);
+    expect(consumers.size).toBe(0);
+    world.setDiskFull(directory, false);
+    world.publish(1, { kind: 'row', key: 3 });
+    await wait(world);
+    expect([statusOf(world.replicas[0]).state, keysOf(world)]).toEqual(['live', [1, 2, 3]]);
+  }));

@@ -39,7 +39,7 @@ test('a right record batch states the entries of its map, and no null among them
   ]);
 });
 
-test('a journal from 88ba228, which holds null maps as empty ones, restores and takes null maps', async () => {
+test('a journal of version 0.1.0, which holds null maps as empty ones, restores and takes null maps', async () => {
   const directory = newDirectory();
   for (const [path, base64] of Object.entries(releasedFiles)) {
     mkdirSync(dirname(join(directory, path)), { recursive: true });
