@@ -123,15 +123,15 @@ export class KeyedRecovery extends QueueRecovery {
       versionsOf(writer.journal, writer.versions),
     ];
     const hasRows = journal.lastSequence > 0;
+    const isInherited = includes(theirs, own) || isRestored(journal.id, found, writer);
     if (writer.epoch !== table.epoch) {
-      if (hasRows && !includes(own, theirs)) await journal.noteSiblings([writer.journal]);
+      // If each journal has rows that the other lacks, the one that is restored second finds the conflict.
+      if (hasRows && isInherited && !includes(own, theirs)) await journal.noteSiblings([writer.journal]);
       return;
     }
     const { siblings } = journal;
     const isCovered =
-      siblings.length > 0
-        ? siblings.some((sibling) => sibling in theirs)
-        : !hasRows || includes(theirs, own) || isRestored(journal.id, found, table);
+      siblings.length > 0 ? siblings.some((sibling) => sibling in theirs) : !hasRows || isInherited;
     if (!isCovered) {
       const problem =
         "another replica has filled this keyed table without the rows of an earlier writer's journal";

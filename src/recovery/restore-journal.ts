@@ -21,7 +21,7 @@ export interface JournalRestore {
   readonly limit: RowLimit;
 }
 
-export function isRestored(journal: string, found: CheckpointSet, { epoch }: TableHandle): boolean {
+export function isRestored(journal: string, found: CheckpointSet, { epoch }: { epoch: string }): boolean {
   return found.of('journal', epoch).some(({ id, restored }) => id === journal && restored);
 }
 

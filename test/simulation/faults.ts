@@ -276,7 +276,7 @@ export const FAULTS: readonly Fault[] = [
       const { chance } = world.scheduler;
       const index = chance.between(0, world.log.partitions.length - 1);
       const { earliest, highWatermark, transaction } = world.log.partitions[index];
-      if (!transaction)
+      if (!transaction && (world.setup.topicIds || !world.losses.hasLostCommits))
         cutLog(world, index, Math.max(earliest, highWatermark - chance.pick([0, 0, 1, 3, 8])));
     }),
   },
@@ -309,7 +309,15 @@ export const FAULTS: readonly Fault[] = [
       world.isPublishingHeld ||= !world.setup.topicIds;
     }),
   },
-  { name: 'expired commits', weight: 4, fits: isLog, strike: onceStarted((world) => loseCommits(world)) },
+  {
+    name: 'expired commits',
+    weight: 4,
+    fits: isLog,
+    strike: onceStarted((world) => {
+      // Without topic ids, a shorter log that has no commits is just what a new topic looks like.
+      if (world.setup.topicIds || !world.losses.causes.has('a cut log')) loseCommits(world);
+    }),
+  },
   {
     name: 'moved commits',
     weight: 3,

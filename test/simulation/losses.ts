@@ -197,12 +197,15 @@ export class Losses {
     if (log && message.isBad && message.isAcknowledged && isTooOld && this.tableLosses > 1) return 'retired';
     if (message.destroyedBy === 'compaction' && (setup.restore === 'duration' || setup.kind === 'blink'))
       return 'compaction';
-    if (this.serverLostAt === 0 || (log && this.commitsLostAt === 0)) return undefined;
+    // An append table holds its own position, which the checkpoints and state_dir copy only every few seconds.
+    const needsPosition = log && message.destroyedBy !== undefined && message.destroyedBy !== 'retention';
+    const serverForgot =
+      (needsPosition && setup.kind === 'append' ? this.tableLostAt : this.serverLostAt) > 0;
+    if (!serverForgot || (log && !this.hasLostCommits)) return undefined;
     const directories = replicas.map(({ directory }) => directory);
     const isIntact = !this.hasLostDirectory && directories.every(({ wasFull }) => !wasFull);
     if (log) {
-      // A state_dir learns where a log begins at the takeover, and how far it has been read every few seconds.
-      const needsPosition = message.destroyedBy !== undefined && message.destroyedBy !== 'retention';
+      // A state_dir learns where a log begins at the takeover.
       const since = needsPosition ? message.time : 0;
       if (directories.some((directory) => (this.caughtUpAt.get(directory) ?? 0) > since)) return undefined;
       return isIntact ? (needsPosition ? 'lagging' : undefined) : 'witnesses';

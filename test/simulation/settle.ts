@@ -138,6 +138,7 @@ function judge(
   const missing = ledger.findMissing(outcome);
   for (const message of missing) {
     const isGone = losses.isGone(message);
+    if (isInConflict && !saysLive && !isGone) used.set(message, 'conflict');
     if (
       isGone
         ? !saysLive || !losses.mustBeReported(message, outcome.now)

@@ -241,3 +241,20 @@ test.each([
     expect(await run(world)).toEqual([state, state]);
   }),
 );
+
+test('a journal does not give way to that of an earlier table which lacks its rows', () =>
+  scenario(KEYED, async (world) => {
+    const [first, second] = world.replicas;
+    publishKeys(world, 5);
+    await run(world, [first]);
+    await world.stop(first);
+    world.restartServer();
+    publishKeys(world, 5);
+    world.start(second);
+    await world.scheduler.sleep(3000);
+    await world.stop(second);
+    world.replaceTable('redefines');
+    world.start(first);
+    await world.scheduler.sleep(3000);
+    expect(await run(world)).not.toContain('live');
+  }));
