@@ -106,7 +106,8 @@ export class KeyedRecovery extends QueueRecovery {
     if (read.askedAt <= this.takenOverAt) return undefined;
     const { found } = read;
     await this.compareWithWriter(journal, table, found);
-    const loss = found.of('loss', table.epoch).at(0)?.reason;
+    const epoch = Number.isFinite(this.options.restoreMs) ? table.epoch : undefined;
+    const loss = found.of('loss', epoch).at(0)?.reason;
     // This journal alone restores the table, so it must remember a loss that a standby has noticed.
     if (loss && this.isInUse(journal)) await journal.markLoss(loss).catch(() => {});
     // Once the table has a writer, each standby compares it with the journal that it waited for.

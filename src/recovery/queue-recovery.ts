@@ -25,6 +25,8 @@ export abstract class QueueRecovery {
   protected journal: Journal | undefined = undefined;
   /** A loss that is not yet in the journal or, without one, on the server. */
   private unsavedLoss: string | undefined = undefined;
+  /** A standby's journal restores nothing, so it holds on to a loss for as long as a restore would lack those rows. */
+  private lossMattersUntil: number = 0;
   private readonly local: LocalState;
   /** Those that this process has read, each with the table epoch in which it first did. */
   private readonly subscriptions: Map<string, string> = new Map();
@@ -158,6 +160,7 @@ export abstract class QueueRecovery {
     const reason = withWayOut(problem);
     const table = this.seen?.table;
     this.unsavedLoss ??= reason;
+    this.lossMattersUntil = this.options.host.clock.monotonic() + this.options.restoreMs;
     this.syncAt = 0;
     this.options.status.setLoss('table', this.unsavedLoss);
     const onServer = table?.checkpoints.write([{ kind: 'loss', epoch: table.epoch, reason }]);
@@ -210,7 +213,8 @@ export abstract class QueueRecovery {
       .map((name) => ({ kind: 'subscription', epoch, name }));
     if (ownLoss && !sharedLoss) news.push({ kind: 'loss', epoch, reason: ownLoss });
     if (news.length > 0) await checkpoints.write(news);
-    if (isSaved && unsavedLoss) this.unsavedLoss = undefined;
+    const isHandedOn = !journal || this.isInUse(journal) || askedAt > this.lossMattersUntil;
+    if (isSaved && unsavedLoss && isHandedOn) this.unsavedLoss = undefined;
   }
 }
 

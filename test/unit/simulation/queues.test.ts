@@ -258,3 +258,24 @@ test('a journal does not give way to that of an earlier table which lacks its ro
     await world.scheduler.sleep(3000);
     expect(await run(world)).not.toContain('live');
   }));
+
+test.each(['restarts', 'redefines'])(
+  'a loss that only a standby saw is still known when Deephaven %s',
+  (how) =>
+    scenario(KEYED, async (world) => {
+      const [writer, standby] = world.replicas;
+      publishKeys(world, 3);
+      await run(world, [writer]);
+      await run(world);
+      await world.stop(writer);
+      deleteQueue(world, 0);
+      await run(world, [standby]);
+      await catchUp(world);
+      if (how === 'restarts') world.restartServer(2000);
+      else await world.stop(standby).then(() => world.replaceTable('redefines'));
+      await run(world);
+      await catchUp(world);
+      const loss = says('incomplete', 'the broker has lost the queue');
+      expect(await run(world)).toEqual([loss, loss]);
+    }),
+);
