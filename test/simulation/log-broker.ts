@@ -163,6 +163,8 @@ export function staleGeneration(): BridgeError {
 export class Group {
   readonly commits = new Map<number, Commit>();
   readonly members = new Map<string, Member>();
+  /** How many members the partitions were last divided among. */
+  assignees = 0;
   private generation = 0;
   private cancelDeadline: (() => void) | undefined;
 
@@ -210,6 +212,7 @@ export class Group {
     this.cancelDeadline();
     this.cancelDeadline = undefined;
     const generation = ++this.generation;
+    this.assignees = members.length;
     const peers = members.map(([, { metadata }]) => metadata);
     const readers = members.some(([, { singleReader }]) => singleReader) ? 1 : members.length;
     const shift = this.broker.scheduler.chance.between(0, 2);

@@ -25,6 +25,7 @@ import type { Published } from './workload.ts';
 const HEARTBEAT_MS = 1000;
 const FETCH_WAIT_MS = 1000;
 
+const JOIN_TIMEOUT_MS = 35_000;
 const DRAIN_MS = 3000;
 const RETRY_MS = 300;
 
@@ -57,8 +58,9 @@ export class LogSource implements Source {
       while (!signal.aborted) {
         const member = { metadata: intake.memberMetadata(), singleReader: this.options.singleReader };
         const joining = network.call<Membership>('join', (answer) => group.join(id, { ...member, answer }));
-        const joined = await Promise.race([joining, stopped]);
+        const joined = await Promise.race([joining, stopped, this.sleep(JOIN_TIMEOUT_MS)]);
         if (joined === 'stop') break;
+        if (!joined) throw new Error('the group did not answer');
         const generation = new Generation(this, joined);
         try {
           while (

@@ -72,6 +72,9 @@ export function judgeEachReturnToLive(world: World): void {
   if (setup.replicas > 1 || setup.restore !== 'all') return;
   let wasLive = false;
   world.watchers.add(() => {
+    // A replica's state covers its own partitions, and a dead process keeps some until its session expires.
+
+    if ((world.log?.group(GROUP).assignees ?? 1) > 1) wasLive = true;
     const isLive = world.running[0]?.bridge?.status().state === 'live';
     const tables = isLive && !wasLive && !ledger.isMended ? world.tableRows() : [];
     wasLive = isLive;
