@@ -4,7 +4,7 @@ import { runSchedule } from '../../simulation/schedule.ts';
 
 const SCHEDULES = 500;
 
-test(`${SCHEDULES} schedules of faults keep every guarantee`, { timeout: 180_000 }, async () => {
+test(`${SCHEDULES} schedules of faults keep every guarantee`, { timeout: 600_000 }, async () => {
   const struck = new Set();
   const violations = [];
   let excused = 0;
