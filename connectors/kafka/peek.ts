@@ -48,6 +48,11 @@ class SampleBuffer extends EventEmitter<{ filled: []; emptied: [] }> {
         this.emit('filled');
         return stream.advance(message.position + 1);
       },
+      offerAll(messages: readonly Message[], first: number, end: number): number {
+        let next = first;
+        while (next < end && stream.offer(messages[next])) next++;
+        return next;
+      },
       reject: (message: Message, reason: string): boolean => {
         this.log.warn(reason);
         return stream.advance(message.position + 1);

@@ -3,10 +3,11 @@ import { isUtf8 } from 'node:buffer';
 import { existsSync } from 'node:fs';
 import { readdir, readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
+import { Frames } from '../core/cells.ts';
 import { BadMessage } from '../core/errors.ts';
 import { DEFAULT_LIMITS } from '../core/limits.ts';
 import { bytesOf, lengthOf, type Message, PlainMessage, type Span, spanOf } from '../core/message.ts';
-import { Frames, Kind, Projection } from '../core/slots.ts';
+import { Kind, Projection } from '../core/slots.ts';
 import type { Source } from '../core/source.ts';
 import { ndjsonDecoder } from '../formats/json/index.ts';
 import { binaryLookalike } from '../formats/lookalikes.ts';
@@ -93,10 +94,11 @@ function jsonValues(bytes: Buffer, splitArray: boolean): string[] | BadMessage {
     if (error instanceof BadMessage) return error;
     throw error;
   }
-  const { kind, children } = records.at(0)[projection.slot];
-  const isList = splitArray && records.count === 1 && kind === Kind.Array;
-  const [frames, slot] = isList && children ? [children, elementSlot] : [records, wholeSlot];
-  return Array.from({ length: frames.count }, (_, index) => frames.at(index)[slot]).map((json) =>
-    json.kind === Kind.Absent ? 'null' : json.text(),
-  );
+  const { cells } = records;
+  const whole = records.at(0) + projection.slot;
+  const isList = splitArray && records.count === 1 && cells.kindOf(whole) === Kind.Array;
+  const texts = isList
+    ? cells.children(whole).map((child) => cells.load(child + elementSlot))
+    : Array.from({ length: records.count }, (_, index) => cells.load(records.at(index) + wholeSlot));
+  return texts.map((json) => (json.kind === Kind.Absent ? 'null' : json.text()));
 }

@@ -1,4 +1,4 @@
-import { BadMessage, NotReady } from '../core/errors.ts';
+import { type BadMessage, NotReady } from '../core/errors.ts';
 import type { Message } from '../core/message.ts';
 import { MessageDecoder } from '../mapping/message-decoder.ts';
 import { type MappingSpec, tableHeader } from '../mapping/spec.ts';
@@ -18,18 +18,20 @@ export interface Outcome {
 export async function tryMapping(spec: MappingSpec, messages: readonly Message[]): Promise<Outcome[]> {
   const header = tableHeader(spec);
   const decoder = new MessageDecoder([spec]);
+  const [mapper] = decoder.mappers;
   const batch = new Batch(header);
   const state = header.kind === 'keyed' ? new KeyedState(header, { version: spec.table.version }) : undefined;
   const outcomeOf = async (message: Message): Promise<Outcome> => {
     batch.clear();
     try {
-      decoder.load(message);
-      decoder.mappers[0].map(batch);
+      decoder.readChunk([message], 0, 1);
     } catch (error) {
       if (error instanceof NotReady) return error.ready.then(() => outcomeOf(message));
-      if (error instanceof BadMessage) return { message, adds: [], deletes: [], rejection: error };
       throw error;
     }
+    mapper.write(batch);
+    const [rejection] = mapper.refusals;
+    if (rejection) return { message, adds: [], deletes: [], rejection };
     const { adds, deletes } = batch.reduce(state);
     return { message, adds: rowsToObjects(adds), deletes: rowsToObjects(deletes) };
   };

@@ -1,11 +1,12 @@
 import type { ZodType } from 'zod';
+import type { Frames } from './cells.ts';
 import type { Limits } from './limits.ts';
 import type { Log } from './log.ts';
 import type { Message, Span } from './message.ts';
-import type { Frames, Projection } from './slots.ts';
+import type { Projection } from './slots.ts';
 import type { ColumnType } from './types.ts';
 
-/** A value of `value.format` or `key.format`. Formats fill slots and know nothing of columns. */
+/** A value of `value.format` or `key.format`. Formats fill cells and know nothing of columns. */
 export interface FormatType<Options = unknown> {
   readonly format: string;
   /** Validates the `value` or `key` block, less its `format` and `envelope`. */
@@ -29,7 +30,7 @@ export interface Format {
 export interface Decoder {
   /**
    * Adds a frame to `records` for each record in the payload: one, unless the format can hold several.
-   * Spans stay valid until the next call. Whatever a message holds, it causes only BadMessage or NotReady.
+   * Spans stay valid as long as the payload and the cells do. Whatever a message holds, it causes only BadMessage or NotReady.
    * Any other exception is a fault of the bridge or its machine, and stops the pipeline.
    */
   decode(payload: Span, records: Frames, message: Message): void;

@@ -36,14 +36,8 @@ export type LogicalType =
   | { readonly is: 'float32' };
 
 const NO_BYTES: Buffer = Buffer.alloc(0);
-const MOST_KEPT_SLOTS: number = 2 ** 19;
 
-/** Counts the slots of a list of frames and of all the lists below it. */
-interface SlotTally {
-  slots: number;
-}
-
-/** Holds the value at one projected path until the next message. Only the fields that `kind` names are valid. */
+/** One value, as exact conversions and conditions read it. Only the fields that `kind` names are valid. */
 export class Slot implements Span {
   kind: Kind = Kind.Absent;
   // Starts as a double, so that V8 never has to change the field's representation.
@@ -53,24 +47,10 @@ export class Slot implements Span {
   start: number = 0;
   end: number = 0;
   logicalType: LogicalType | undefined = undefined;
-  /** One frame for each child, when the path is repeated and `kind` is Object or Array. */
-  children: Frames | undefined = undefined;
-
-  constructor(private readonly tally?: SlotTally) {}
-
-  clear(): void {
-    this.kind = Kind.Absent;
-    this.logicalType = undefined;
-  }
 
   setNumber(kind: Kind, number: number): void {
     this.kind = kind;
     this.number = number;
-  }
-
-  setBig(big: bigint): void {
-    this.kind = Kind.BigInteger;
-    this.big = big;
   }
 
   setSpan(kind: Kind, bytes: Buffer, start: number, end: number): void {
@@ -92,51 +72,6 @@ export class Slot implements Span {
       throw new BadMessage(`a text of ${this.end - this.start} bytes is too long to convert`);
     return this.bytes.toString('utf8', this.start, this.end);
   }
-
-  /** Starts an empty list of children, each laid out for `each`. */
-  resetChildren(each: Projection): Frames {
-    this.children ??= new Frames(each, this.tally);
-    this.children.count = 0;
-    return this.children;
-  }
-}
-
-/** The slots of one record, or of one child of a repeated path. `Projection.slot` indexes it. */
-export type Frame = readonly Slot[];
-
-/** A reused list of frames. */
-export class Frames {
-  count: number = 0;
-  private readonly frames: Frame[] = [];
-
-  constructor(
-    private readonly root: Projection,
-    private readonly tally: SlotTally = { slots: 0 },
-  ) {}
-
-  /** Empties an outermost list for the next message. */
-  reset(): void {
-    this.count = 0;
-    // Each list keeps its greatest size, so messages with long lists at different paths would use ever more memory.
-    if (this.tally.slots <= MOST_KEPT_SLOTS) return;
-    this.frames.length = 0;
-    this.tally.slots = 0;
-  }
-
-  /** Adds a frame whose slots are all absent. */
-  add(): Frame {
-    if (this.count === this.frames.length) {
-      this.frames.push(Array.from({ length: this.root.frameSize }, () => new Slot(this.tally)));
-      this.tally.slots += this.root.frameSize;
-    }
-    const frame = this.frames[this.count++];
-    for (let index = 0; index < frame.length; index++) frame[index].clear();
-    return frame;
-  }
-
-  at(index: number): Frame {
-    return this.frames[index];
-  }
 }
 
 /**
@@ -144,6 +79,7 @@ export class Frames {
  * One value can be asked for in several ways at once (by name, as one of `each`, as JSON), and a decoder serves all.
  */
 export class Projection {
+  /** Where in a frame the value's cell is. */
   readonly slot: number;
   readonly fields: Map<string, Projection> = new Map();
   readonly elements: Map<number, Projection> = new Map();

@@ -189,6 +189,11 @@ export interface LogStream {
   readonly next: Position;
   /** The message may be a reused view. False means not taken: await `room()` and go on from `next`. */
   offer(message: Message): boolean;
+  /**
+   * Offers `messages` from `first` up to `end`, which is several times quicker than one by one. They may be views that
+   * are reused after the call. Gives the index of the first that was not taken, where anything but `end` is as a false.
+   */
+  offerAll(messages: readonly Message[], first: number, end: number): number;
   /** Makes a dead letter of bytes that the source cannot open. False means the same as for `offer`. */
   reject(message: Message, reason: string): boolean;
   /** Passes control, aborted or compacted records before `next`. False means the same as for `offer`. */

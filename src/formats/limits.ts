@@ -1,6 +1,7 @@
+import type { Cell, Cells, Frame, Frames } from '../core/cells.ts';
 import { BadMessage } from '../core/errors.ts';
 import type { Limits } from '../core/limits.ts';
-import type { Frame, Frames } from '../core/slots.ts';
+import type { Projection } from '../core/slots.ts';
 
 /** A message may hold this many full lists, so that exploded rows can carry arrays of their own. */
 const FULL_LISTS = 5;
@@ -48,14 +49,26 @@ export class FrameBudget {
     );
   }
 
-  addTo(frames: Frames): Frame {
-    if (frames.count >= this.perList || ++this.used > this.perList * FULL_LISTS) throw this.exceeded(frames);
-    return frames.add();
+  addTo(records: Frames): Frame {
+    this.charge(records.count);
+    return records.add();
   }
 
-  private exceeded(frames: Frames): BadMessage {
+  addChild(cells: Cells, parent: Cell, each: Projection): Frame {
+    this.charge(cells.childCount(parent));
+    const child = cells.addFrame(each);
+    cells.addChild(parent, child, each);
+    return child;
+  }
+
+  /** Counts one more frame, for a list that has this many. */
+  charge(count: number): void {
+    if (count >= this.perList || ++this.used > this.perList * FULL_LISTS) throw this.exceeded(count);
+  }
+
+  private exceeded(count: number): BadMessage {
     return new BadMessage(
-      frames.count >= this.perList
+      count >= this.perList
         ? `the message has more than ${this.perList} records or elements in one list (limits.rows_per_message)`
         : `the message has more than ${this.perList * FULL_LISTS} elements in all (${FULL_LISTS} times limits.rows_per_message)`,
     );

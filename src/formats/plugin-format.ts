@@ -1,7 +1,7 @@
 import { BadMessage, describeError } from '../core/errors.ts';
 import type { Format, FormatType, ValueFormatType } from '../core/format.ts';
 import { bytesOf } from '../core/message.ts';
-import { fillSlots } from './values.ts';
+import { fillCells } from './values.ts';
 
 /** Makes a format of a plug-in's parser. */
 export function fromValueFormat<Options>(type: ValueFormatType<Options>): FormatType<Options> {
@@ -21,7 +21,7 @@ export function fromValueFormat<Options>(type: ValueFormatType<Options>): Format
                 value.catch(() => {});
                 throw new Error('its parser returned a promise, and must return the value itself');
               }
-              fillSlots(value, projection, records.add(), limits);
+              fillCells(value, projection, records.cells, records.add(), limits);
             } catch (error) {
               if (error instanceof BadMessage) throw error;
               throw new BadMessage(`the format ${type.format} cannot read it: ${describeError(error)}`);

@@ -1,7 +1,8 @@
+import type { Frames } from '../core/cells.ts';
 import { BadMessage } from '../core/errors.ts';
 import type { Decoder } from '../core/format.ts';
 import { bytesOf, type Span } from '../core/message.ts';
-import { type Frames, Kind, type Projection } from '../core/slots.ts';
+import { Kind, type Projection } from '../core/slots.ts';
 import { binaryLookalike } from './lookalikes.ts';
 import { isUtf8Span, textEnd, textStart } from './utf8.ts';
 import { jsonText } from './values.ts';
@@ -17,9 +18,10 @@ export function textDecoder(projection: Projection): Decoder {
       const hasEarlyZero = (start < end && bytes[start] === 0) || (start + 1 < end && bytes[start + 1] === 0);
       if (hasEarlyZero || !isUtf8Span(bytes, start, end)) throw notText(payload);
       const frame = records.add();
-      const slot = frame[projection.slot];
-      slot.setSpan(Kind.Text, bytes, start, end);
-      if (projection.jsonSlot !== undefined) frame[projection.jsonSlot].setText(jsonText(slot.text()));
+      const { cells } = records;
+      cells.setSpan(frame + projection.slot, Kind.Text, bytes, start, end);
+      if (projection.jsonSlot !== undefined)
+        cells.setText(frame + projection.jsonSlot, jsonText(cells.load(frame + projection.slot).text()));
     },
   };
 }
@@ -29,8 +31,9 @@ export function bytesDecoder(projection: Projection): Decoder {
   return {
     decode(payload: Span, records: Frames): void {
       const frame = records.add();
-      frame[projection.slot].setSpan(Kind.Bytes, payload.bytes, payload.start, payload.end);
-      if (projection.jsonSlot !== undefined) frame[projection.jsonSlot].setText(jsonText(bytesOf(payload)));
+      records.cells.setSpan(frame + projection.slot, Kind.Bytes, payload.bytes, payload.start, payload.end);
+      if (projection.jsonSlot !== undefined)
+        records.cells.setText(frame + projection.jsonSlot, jsonText(bytesOf(payload)));
     },
   };
 }

@@ -1,7 +1,9 @@
-// Plain values, such as a plug-in's results and a schema's defaults: into slots, out of slots, and as JSON text.
+// Plain values, such as a plug-in's results and a schema's defaults: into cells, out of cells, and as JSON text.
+
+import type { Cell, Cells, Frame } from '../core/cells.ts';
 import { BadMessage } from '../core/errors.ts';
 import { DEFAULT_LIMITS, type Limits } from '../core/limits.ts';
-import { type Frame, Kind, type Projection, type Slot } from '../core/slots.ts';
+import { Kind, type Projection, type Slot } from '../core/slots.ts';
 import { Numeral } from '../core/types.ts';
 import { FrameBudget, numberTooLong, tooDeep } from './limits.ts';
 import { TypedValue, typedJson } from './typed-value.ts';
@@ -11,92 +13,110 @@ export { TypedValue };
 const JSON_NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?(e[+-]?\d+)?$/i;
 const DECIMAL_NUMBER = /^-?\d+(\.\d+)?(e[+-]?\d+)?$/i;
 
-/** Fills the wanted slots of a frame whose slots are all absent. `undefined` is an absent value. */
-export function fillSlots(value: unknown, projection: Projection, frame: Frame, limits: Limits): void {
-  new ValueWalk(limits).fill(value, projection, frame, 0);
+/** Fills the wanted cells of a frame whose cells are all absent. `undefined` is an absent value. */
+export function fillCells(
+  value: unknown,
+  projection: Projection,
+  cells: Cells,
+  frame: Frame,
+  limits: Limits,
+): void {
+  new ValueWalk(cells, limits).fill(value, projection, frame, 0);
 }
 
 class ValueWalk {
   private readonly budget: FrameBudget;
 
-  constructor(private readonly limits: Limits) {
+  constructor(
+    private readonly cells: Cells,
+    private readonly limits: Limits,
+  ) {
     this.budget = new FrameBudget(limits);
   }
 
   fill(given: unknown, projection: Projection, frame: Frame, depth: number): void {
     const value = given instanceof TypedValue ? given.value : given;
     if (value === undefined) return;
-    const slot = frame[projection.slot];
+    const { cells } = this;
+    const cell = frame + projection.slot;
     if (value === null) {
-      slot.kind = Kind.Null;
+      cells.kinds[cell] = Kind.Null;
       return;
     }
-    if (given instanceof TypedValue) slot.logicalType = given.logicalType;
-    if (!this.fillScalar(value, slot)) {
+    if (!this.fillScalar(value, cell)) {
       if (depth >= this.limits.nesting) throw tooDeep(this.limits);
       if (isList(value)) this.fillList(value, projection, frame, depth + 1);
       else this.fillObject(value as object, projection, frame, depth + 1);
     }
+    if (given instanceof TypedValue) cells.setLogicalType(cell, given.logicalType);
     if (projection.jsonSlot !== undefined)
-      frame[projection.jsonSlot].setText(jsonText(given, this.limits, depth));
+      cells.setText(frame + projection.jsonSlot, jsonText(given, this.limits, depth));
   }
 
   /** False when the value has children. */
-  private fillScalar(value: unknown, slot: Slot): boolean {
+  private fillScalar(value: unknown, cell: Cell): boolean {
+    const { cells } = this;
     if (typeof value === 'string') {
-      slot.setText(wellFormed(value));
+      cells.setText(cell, wellFormed(value));
     } else if (typeof value === 'number') {
       const isInteger = Number.isSafeInteger(value) && !Object.is(value, -0);
-      slot.setNumber(isInteger ? Kind.Integer : Kind.Double, value);
+      cells.setNumber(cell, isInteger ? Kind.Integer : Kind.Double, value);
     } else if (typeof value === 'boolean') {
-      slot.setNumber(Kind.Boolean, Number(value));
+      cells.setNumber(cell, Kind.Boolean, Number(value));
     } else if (typeof value === 'bigint') {
-      if (Number.isSafeInteger(Number(value))) slot.setNumber(Kind.Integer, Number(value));
-      else slot.setBig(value);
+      if (Number.isSafeInteger(Number(value))) cells.setNumber(cell, Kind.Integer, Number(value));
+      else cells.setBig(cell, value);
     } else if (typeof value !== 'object') {
       throw notData(value);
     } else if (value instanceof Uint8Array) {
-      slot.setSpan(Kind.Bytes, bufferOf(value), 0, value.length);
+      // A parser may reuse its buffers for the next message of the chunk.
+      cells.setCopy(cell, Kind.Bytes, bufferOf(value), 0, value.length);
     } else if (value instanceof Date) {
-      slot.setNumber(Kind.Integer, validDate(value).getTime());
-      slot.logicalType = { is: 'instant', unit: 'ms' };
+      cells.setNumber(cell, Kind.Integer, validDate(value).getTime());
+      cells.setLogicalType(cell, { is: 'instant', unit: 'ms' });
     } else if (value instanceof Numeral) {
-      this.fillNumeral(value.text, slot);
+      this.fillNumeral(value.text, cell);
     } else {
       return false;
     }
     return true;
   }
 
-  private fillNumeral(text: string, slot: Slot): void {
+  private fillNumeral(text: string, cell: Cell): void {
+    const { cells } = this;
     if (text.length > this.limits.numberLength) throw numberTooLong(this.limits);
-    slot.setText(text);
+    cells.setText(cell, text);
     // Any other spelling stays text, which the column converts or refuses.
-    if (DECIMAL_NUMBER.test(text)) slot.setNumber(Kind.Digits, Number(text));
+    if (DECIMAL_NUMBER.test(text)) cells.setNumber(cell, Kind.Digits, Number(text));
   }
 
   private fillList(list: ArrayLike<unknown>, projection: Projection, frame: Frame, depth: number): void {
-    const slot = frame[projection.slot];
-    slot.kind = Kind.Array;
+    const { cells } = this;
+    const cell = frame + projection.slot;
+    cells.setContainer(cell, Kind.Array);
     for (const [index, element] of projection.elements) this.fill(list[index], element, frame, depth);
     if (projection.each === undefined) return;
-    const children = slot.resetChildren(projection.each);
     for (let index = 0; index < list.length; index++) {
-      this.fill(list[index] ?? null, projection.each, this.budget.addTo(children), depth);
+      this.fill(
+        list[index] ?? null,
+        projection.each,
+        this.budget.addChild(cells, cell, projection.each),
+        depth,
+      );
     }
   }
 
   private fillObject(object: object, projection: Projection, frame: Frame, depth: number): void {
-    const slot = frame[projection.slot];
-    slot.kind = Kind.Object;
+    const { cells } = this;
+    const cell = frame + projection.slot;
+    cells.setContainer(cell, Kind.Object);
     const members = object instanceof Map ? byName(object) : (object as Record<string, unknown>);
     for (const [name, field] of projection.fields) this.fill(memberOf(members, name), field, frame, depth);
-    if (projection.each === undefined) return;
-    const children = slot.resetChildren(projection.each);
-    if (!projection.eachMember) return;
+    if (projection.each === undefined || !projection.eachMember) return;
     for (const [name, member] of entriesOf(members)) {
-      const child = this.budget.addTo(children);
-      if (projection.each.nameSlot !== undefined) child[projection.each.nameSlot].setText(wellFormed(name));
+      const child = this.budget.addChild(cells, cell, projection.each);
+      if (projection.each.nameSlot !== undefined)
+        cells.setText(child + projection.each.nameSlot, wellFormed(name));
       this.fill(member, projection.each, child, depth);
     }
   }
@@ -174,13 +194,16 @@ function notData(value: unknown): BadMessage {
 type VisitSlot = (slot: Slot) => unknown;
 
 /** The value in a frame whose projection has `each` and names at every depth. */
-export function plainValue(frame: Frame, projection: Projection, visit: VisitSlot): unknown {
-  const slot = frame[projection.slot];
-  const value = visit(slot) ?? bareValue(slot, projection.each, visit);
+export function plainValue(cells: Cells, frame: Frame, projection: Projection, visit: VisitSlot): unknown {
+  const cell = frame + projection.slot;
+  const slot = cells.load(cell);
+  const value =
+    visit(slot) ??
+    (slot.kind < Kind.Object ? scalarIn(slot) : containerIn(cells, cell, projection.each, visit));
   return slot.logicalType ? new TypedValue(value, slot.logicalType) : value;
 }
 
-function bareValue(slot: Slot, each: Projection | undefined, visit: VisitSlot): unknown {
+function scalarIn(slot: Slot): unknown {
   switch (slot.kind) {
     case Kind.Absent:
       return undefined;
@@ -194,24 +217,20 @@ function bareValue(slot: Slot, each: Projection | undefined, visit: VisitSlot): 
       return slot.text();
     case Kind.Bytes:
       return slot.bytes.subarray(slot.start, slot.end);
-    case Kind.Array:
-      return each ? mapChildren(slot, (child) => plainValue(child, each, visit)) : [];
-    case Kind.Object:
-      return new Map(
-        each &&
-          mapChildren(slot, (child) => {
-            const name = child[each.name()];
-            visit(name);
-            return [name.text(), plainValue(child, each, visit)] as const;
-          }),
-      );
     default:
       return slot.number;
   }
 }
 
-function mapChildren<Result>({ children }: Slot, convert: (child: Frame) => Result): Result[] {
-  const results: Result[] = [];
-  for (let index = 0; children && index < children.count; index++) results.push(convert(children.at(index)));
-  return results;
+function containerIn(cells: Cells, cell: Cell, each: Projection | undefined, visit: VisitSlot): unknown {
+  const isArray = cells.kindOf(cell) === Kind.Array;
+  if (each === undefined) return isArray ? [] : new Map();
+  if (isArray) return cells.children(cell).map((child) => plainValue(cells, child, each, visit));
+  return new Map(
+    cells.children(cell).map((child) => {
+      const name = cells.load(child + each.name());
+      visit(name);
+      return [name.text(), plainValue(cells, child, each, visit)];
+    }),
+  );
 }

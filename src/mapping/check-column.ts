@@ -104,7 +104,7 @@ function constantProblem(constant: unknown, column: ColumnOptions, spec: Mapping
     const problem = value.appendTo(createColumn(column.type));
     return (
       problem &&
-      `is ${describeSlot(value.ref.slot)}, which ${problem.replace(/(, or )?list it in null_if(, or )?/, '')}`
+      `is ${describeSlot(value.ref.load())}, which ${problem.replace(/(, or )?list it in null_if(, or )?/, '')}`
     );
   } catch (error) {
     if (error instanceof BadMessage) return error.reason;

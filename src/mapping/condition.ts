@@ -41,7 +41,7 @@ class Entry {
   }
 
   holds(): boolean {
-    const slot = this.ref.slot;
+    const slot = this.ref.load();
     if (this.exists !== undefined && this.exists !== slot.kind > Kind.Null) return false;
     if (slot.kind === Kind.Array && this.elements !== undefined) return this.holdsForArray(this.elements);
     return this.accepts(slot) && !this.not?.has(slot);
@@ -51,7 +51,7 @@ class Entry {
   private holdsForArray(elements: Children): boolean {
     let isAccepted = this.eq === undefined && this.bounds.length === 0;
     for (let index = 0; index < elements.count; index++) {
-      const element = elements.select(index);
+      const element = elements.select(index).load();
       if (this.not?.has(element)) return false;
       isAccepted ||= this.accepts(element);
     }
@@ -95,7 +95,7 @@ export class MessageCondition {
   /** Of a deleted row a database may send only the key, with null, zero or empty text for the rest. */
   mayHoldForDeleted(): boolean {
     return this.entries.every(
-      (entry) => entry.holds() || (entry.path.root === 'value' && isBlank(entry.ref.slot)),
+      (entry) => entry.holds() || (entry.path.root === 'value' && isBlank(entry.ref.load())),
     );
   }
 }

@@ -73,15 +73,15 @@ export class EmptyRowCheck {
 
   /** Refuses a record in which the columns find nothing. */
   check(): BadMessage | undefined {
-    const item = this.item?.slot;
-    if (item !== undefined && isScalar(item)) return hasNoFields('item', item);
+    const { item } = this;
+    if (item !== undefined && isScalar(item)) return hasNoFields('item', item.load());
     return hasContent(this.readings) ? undefined : this.explainEmpty();
   }
 
   private explainEmpty(): BadMessage | undefined {
     const active = this.readings.filter(({ field }) => field.isActive);
     if (active.length === 0) return undefined;
-    const value = this.value.slot;
+    const value = this.value.load();
     if (isScalar(value)) return hasNoFields('value', value);
     const expectsObject = active.every(
       ({ path }) => path.root === 'value' && typeof path.steps[0] === 'string',
@@ -106,13 +106,13 @@ export class EmptyRowCheck {
 function hasContent(readings: readonly Reading[]): boolean {
   for (let index = 0; index < readings.length; index++) {
     const { field, ref } = readings[index];
-    if (ref.slot.kind !== Kind.Absent && field.isActive) return true;
+    if (ref.kind !== Kind.Absent && field.isActive) return true;
   }
   return false;
 }
 
-function isScalar(slot: Slot): boolean {
-  return slot.kind > Kind.Null && slot.kind < Kind.Object;
+function isScalar({ kind }: Slot | SlotRef): boolean {
+  return kind > Kind.Null && kind < Kind.Object;
 }
 
 function hasNoFields(root: string, slot: Slot): BadMessage {

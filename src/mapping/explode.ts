@@ -1,10 +1,11 @@
+import type { Cells } from '../core/cells.ts';
 import { BadMessage } from '../core/errors.ts';
-import { type Frames, Kind, type Slot } from '../core/slots.ts';
+import { Kind } from '../core/slots.ts';
 import { describeSlot } from './convert/spelling.ts';
 import type { Placeholder } from './envelopes/debezium-placeholder.ts';
 import type { ExplodeOptions } from './options.ts';
 import { type Path, pathText } from './path.ts';
-import { looseRef, PathScope, type SlotRef } from './scope.ts';
+import { PathScope, type SlotRef } from './scope.ts';
 
 interface Branch {
   readonly path: string;
@@ -17,15 +18,15 @@ interface Branch {
 
 /** Makes each element of some arrays, or each member of some objects, the `item` in turn. */
 export class Explode {
-  readonly branches: readonly Branch[];
   readonly item: SlotRef;
-  readonly branchName: SlotRef = looseRef();
+  private readonly branches: readonly Branch[];
+  private branchName: SlotRef | undefined = undefined;
   private itemKey: SlotRef | undefined = undefined;
   private branch: Branch;
-  private index: number = 0;
 
   constructor(
     options: ExplodeOptions,
+    private readonly cells: Cells,
     refOf: (path: Path) => SlotRef,
     placeholderAt: (path: Path) => Placeholder | undefined,
   ) {
@@ -42,8 +43,25 @@ export class Explode {
         name: name === undefined ? undefined : Buffer.from(name),
       };
     });
-    this.item = new PathScope(this.branches.flatMap(({ ref }) => ref.childLayouts({ members: true }))).root;
+    this.item = new PathScope(
+      cells,
+      this.branches.flatMap(({ ref }) => ref.childLayouts({ members: true })),
+    ).root;
     this.branch = this.branches[0];
+  }
+
+  get branchCount(): number {
+    return this.branches.length;
+  }
+
+  /** What `describe` reads. */
+  get refs(): SlotRef[] {
+    return [this.item, ...this.branches.map(({ ref }) => ref)];
+  }
+
+  branchNameRef(): SlotRef {
+    this.branchName ??= new PathScope(this.cells).root;
+    return this.branchName;
   }
 
   /** Holds the member's name, or the element's index. */
@@ -61,10 +79,10 @@ export class Explode {
           `${path} is Debezium's placeholder for an unchanged value, so its rows cannot be updated; have the database send whole rows (REPLICA IDENTITY FULL)`,
         );
       }
-      const { kind } = ref.slot;
+      const { kind } = ref;
       if (kind > Kind.Null && kind < Kind.Object) {
         return new BadMessage(
-          `${path} is ${describeSlot(ref.slot)}, but explode needs an array or an object`,
+          `${path} is ${describeSlot(ref.load())}, but explode needs an array or an object`,
         );
       }
       isAnyPresent ||= kind !== Kind.Absent;
@@ -77,25 +95,28 @@ export class Explode {
   }
 
   /** Gives the branch's number of items. */
-  enter(branch: Branch): number {
-    this.branch = branch;
-    if (branch.name) this.branchName.slot.setSpan(Kind.Text, branch.name, 0, branch.name.length);
-    const { kind, children } = branch.ref.slot;
-    return kind >= Kind.Object && children !== undefined ? children.count : 0;
+  enter(index: number): number {
+    const { branchName, cells } = this;
+    this.branch = this.branches[index];
+    const { name, ref } = this.branch;
+    branchName?.scope.bindNew();
+    if (branchName && name) cells.setSpan(branchName.cell, Kind.Text, name, 0, name.length);
+    return cells.childCount(ref.cell);
   }
 
+  /** Items are linked, so they are selected in order from 0 on. */
   select(index: number): void {
+    const { cells, itemKey } = this;
     const { ref, firstLayout } = this.branch;
-    this.index = index;
-    this.item.scope.bind((ref.slot.children as Frames).at(index), firstLayout + ref.scope.layout);
-    if (ref.slot.kind === Kind.Array) this.itemKey?.slot.setNumber(Kind.Integer, index);
+    const { scope } = this.item;
+    scope.bind(cells.childAt(ref.cell, index, scope.frame), firstLayout + ref.scope.layout);
+    if (itemKey !== undefined && ref.kind === Kind.Array) cells.setNumber(itemKey.cell, Kind.Integer, index);
   }
 
-  /** Names the selected item, for errors. */
-  describe(): string {
-    const name: Slot | undefined = this.itemKey?.slot;
-    if (name?.kind === Kind.Text) return `${this.branch.path}[${describeSlot(name)}]`;
-    const isArray = this.branch.ref.slot.kind === Kind.Array;
-    return isArray ? `${this.branch.path}[${this.index}]` : `member ${this.index + 1} of ${this.branch.path}`;
+  /** Names the item that the scopes are bound to, for errors. */
+  describe(branch: number, index: number): string {
+    const { path, ref } = this.branches[branch];
+    if (this.itemKey?.kind === Kind.Text) return `${path}[${describeSlot(this.itemKey.load())}]`;
+    return ref.kind === Kind.Array ? `${path}[${index}]` : `member ${index + 1} of ${path}`;
   }
 }

@@ -1,3 +1,4 @@
+import type { Cell, Cells } from '../core/cells.ts';
 import { BadMessage } from '../core/errors.ts';
 import { Kind } from '../core/slots.ts';
 import type { Batch } from '../table/batch.ts';
@@ -7,6 +8,7 @@ import type { ConversionSettings } from './convert/converter.ts';
 import { constantValue, valueAt } from './convert/index.ts';
 import { describeSlot } from './convert/spelling.ts';
 import type { Value } from './convert/value.ts';
+import type { KeyHeader } from './envelopes/debezium-key-header.ts';
 import { hasPlaceholders, Placeholder } from './envelopes/debezium-placeholder.ts';
 import { comesFromConnect } from './envelopes/index.ts';
 import type { ColumnOptions } from './options.ts';
@@ -33,7 +35,7 @@ export function readsRecord({ root }: Path): boolean {
   return root === 'value' || root === 'item';
 }
 
-/** One column of the mapping. */
+/** One column of the mapping, and the rules for its value in the row that the scopes are bound to. */
 export class MappedField {
   readonly name: string;
   readonly index: number;
@@ -46,12 +48,13 @@ export class MappedField {
   readonly when: MessageCondition | undefined;
   /** Whether `when` holds for the row under way. */
   isActive: boolean = true;
-  /** The first of `values`, if it can be converted without checking `when`, `null_if` or for a placeholder. */
-  readonly direct: Value | undefined;
+  readonly isVersion: boolean;
+  /** The chunk's. */
+  readonly cells: Cells;
   readonly mayBePlaceholder: boolean;
   /** Why it must have a value, if it must. */
-  private readonly need: string | undefined;
-  private readonly keepsAbsent: boolean;
+  readonly need: string | undefined;
+  readonly keepsAbsent: boolean;
   /** One for each path. */
   private readonly placeholders: readonly (Placeholder | undefined)[];
   private readonly pathTexts: readonly string[];
@@ -75,8 +78,8 @@ export class MappedField {
       mayBeLeftOut ? Placeholder.at(path, column.type.name, resolver) : undefined,
     );
     this.mayBePlaceholder = this.placeholders.some(Boolean);
-    this.direct =
-      this.when || column.null_if || this.mayBePlaceholder ? undefined : (this.values[0] ?? this.fallback);
+    this.isVersion = column.name === spec.table.version;
+    this.cells = resolver.decoder.cells;
     this.resolver = resolver;
   }
 
@@ -94,11 +97,41 @@ export class MappedField {
     return undefined;
   }
 
+  /** `stage` is how far the message was read. A version from the record is used only if `versionInRecord`. */
+  writeInDelete(batch: Batch, stage: ReadStage, versionInRecord: boolean): BadMessage | undefined {
+    if (this.isKey) return this.writeKey(batch, stage);
+    if (!this.writeVersion(batch, stage, versionInRecord)) batch.columns[this.index].appendNull();
+    return undefined;
+  }
+
+  writeInClear(batch: Batch): BadMessage | undefined {
+    if (this.isKey) return this.writeKey(batch, ReadStage.Key);
+    if (this.when !== undefined && this.isActive) batch.columns[this.index].appendNull();
+    else if (!this.writeVersion(batch, ReadStage.Key, false)) batch.keep(this.index);
+    return undefined;
+  }
+
+  /** A key comes from the header, or else from the bound paths. */
+  writeInOtherKey(batch: Batch, header: KeyHeader | undefined): BadMessage | undefined {
+    if (!this.isKey) {
+      batch.keep(this.index);
+      return undefined;
+    }
+    const value = header?.valueFor(this);
+    return value ? this.append(value, batch) : this.writeKey(batch, ReadStage.Record);
+  }
+
+  /** False only if `isPlaceholder` is sure to be, for a row whose first path has this cell. */
+  mayHoldPlaceholder(cell: Cell): boolean {
+    const placeholder = this.placeholders[0];
+    return placeholder?.mayBeAt(this.values[0].ref, cell) === true;
+  }
+
   /** Whether the first path that finds anything finds Debezium's placeholder, or a part of it. */
   isPlaceholder(): boolean {
     for (let index = 0; index < this.values.length; index++) {
       if (this.placeholders[index]?.isPresent()) return true;
-      if (this.values[index].ref.slot.kind !== Kind.Absent) break;
+      if (this.values[index].ref.kind !== Kind.Absent) break;
     }
     return false;
   }
@@ -108,15 +141,34 @@ export class MappedField {
     const { values } = this;
     for (let index = 0; index < values.length; index++) {
       if (stage !== ReadStage.Item && stageOf(this.paths[index]) > stage) continue;
-      if (values[index].ref.slot.kind !== Kind.Absent) return values[index];
+      if (values[index].ref.kind !== Kind.Absent) return values[index];
     }
     return undefined;
   }
 
-  append(value: Value, batch: Batch): BadMessage | undefined {
-    const { slot } = value.ref;
+  private writeKey(batch: Batch, stage: ReadStage): BadMessage | undefined {
+    const value = this.firstPresent(stage);
+    if (value !== undefined) return this.append(value, batch);
+    const unread = this.paths.find((path) => stageOf(path) > stage);
+    if (unread === undefined) return this.fallback ? this.append(this.fallback, batch) : this.missing();
+    return new BadMessage(
+      `a message with no value asks for a delete, but the key comes from ${pathText(unread)}; take it from key or topic`,
+      this.name,
+    );
+  }
+
+  /** A delete needs only its keys, so it goes ahead without a version. */
+  private writeVersion(batch: Batch, stage: ReadStage, versionInRecord: boolean): boolean {
+    const value = this.isVersion ? this.firstPresent(stage) : undefined;
+    if (value === undefined || (!versionInRecord && readsRecord(this.paths[this.values.indexOf(value)])))
+      return false;
+    return this.append(value, batch) === undefined;
+  }
+
+  private append(value: Value, batch: Batch): BadMessage | undefined {
+    const slot = value.ref.load();
     const column = batch.columns[this.index];
-    if (value.isNull()) {
+    if (value.isNull(slot)) {
       if (this.need !== undefined) return this.refuseNull(value);
       column.appendNull();
     } else {
@@ -131,17 +183,17 @@ export class MappedField {
   }
 
   private refuseNull(value: Value): BadMessage {
-    const cause = value.ref.slot.kind === Kind.Null ? '' : ', which null_if makes null';
+    const cause = value.ref.kind === Kind.Null ? '' : ', which null_if makes null';
     return new BadMessage(`${this.describe(value)}${cause}, but ${this.need}`, this.name);
   }
 
   private describe(value: Value): string {
-    return `${this.pathTexts[this.values.indexOf(value)]} is ${describeSlot(value.ref.slot)}`;
+    return `${this.pathTexts[this.values.indexOf(value)]} is ${describeSlot(value.ref.load())}`;
   }
 
-  missing(): BadMessage {
+  private missing(): BadMessage {
     const readsInsideKey = this.paths.some(({ root, steps }) => root === 'key' && steps.length > 0);
-    const isKeyText = this.resolver.decoder.keyEnvelope.value.root.slot.kind === Kind.Text;
+    const isKeyText = this.resolver.decoder.keyEnvelope.value.root.kind === Kind.Text;
     const hint =
       readsInsideKey && isKeyText
         ? 'if the key is JSON, set key.format: json'

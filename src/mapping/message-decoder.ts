@@ -1,28 +1,53 @@
-import { BadMessage } from '../core/errors.ts';
+import { Cells, Frames } from '../core/cells.ts';
+import { BadMessage, NotReady } from '../core/errors.ts';
 import type { Decoder } from '../core/format.ts';
 import type { Limits } from '../core/limits.ts';
-import { type Message, PlainMessage, type Span } from '../core/message.ts';
-import { Frames, Projection } from '../core/slots.ts';
+import { lengthOf, type Message, PlainMessage, type Span } from '../core/message.ts';
+import { Projection } from '../core/slots.ts';
+import { addStandIns } from './convert/selection.ts';
 import { Change, type Envelope } from './envelopes/envelope.ts';
 import { keyEnvelope, valueEnvelope } from './envelopes/index.ts';
 import { MessageMetadata } from './metadata.ts';
 import { checkSize, Payloads } from './payload.ts';
+import { RowWord } from './row-plan.ts';
 import type { MappingSpec } from './spec.ts';
 import { TableMapper } from './table-mapper.ts';
 
 const NO_RECORD: number = -1;
 
+// A chunk ends at the first of these, so that its cells and bytes are still in the cache when they are converted.
+export const CHUNK_MESSAGES = 256;
+const CHUNK_CELLS: number = 2 ** 15;
+const CHUNK_BYTES: number = 2 ** 18;
+const CHUNK_ROWS = 4096;
+/** A row can copy its whole message, so a chunk also ends where its rows could take this much. */
+const CHUNK_ROW_BYTES: number = 2 ** 22;
+
+/** Where one table's rows will go. */
+export interface ChunkTarget {
+  /** Called for each message in order. False skips it, and a BadMessage refuses it unread. */
+  wants(message: Message): boolean | BadMessage;
+  /** Whether this much more would leave no room. The bytes are a rough upper bound. */
+  isFilledBy(messages: number, rows: number, bytes: number): boolean;
+}
+
 /**
- * Decodes one message at a time for all tables of a pipeline. Each part of it is read when the first table
- * asks, and the result, good or bad, serves the others.
+ * Decodes a chunk of messages for all tables of a pipeline, and has each table plan its rows. Each part of a message
+ * is read when the first table asks, and the result, good or bad, serves the others.
  */
 export class MessageDecoder {
   /** One for each spec, in their order. */
   readonly mappers: readonly TableMapper[];
-  readonly metadata: MessageMetadata = new MessageMetadata();
+  readonly cells: Cells = new Cells();
+  readonly metadata: MessageMetadata = new MessageMetadata(this.cells);
   readonly envelope: Envelope;
   readonly keyEnvelope: Envelope;
+  /** The message that is being read or, after an exception, the one that caused it. */
   message: Message = new PlainMessage({ position: 0, topic: '', value: null });
+  /** The size of the chunk's messages, and of all that was decompressed from them. */
+  chunkBytes: number = 0;
+  private messages: readonly Message[] = [];
+  private first: number = 0;
   private readonly limits: Limits;
   private readonly payloads: Payloads;
   private readonly keyDecoder: Decoder | undefined;
@@ -45,22 +70,66 @@ export class MessageDecoder {
     const valueProjection = new Projection();
     this.limits = limits;
     this.payloads = new Payloads(limits);
-    this.keyEnvelope = keyEnvelope(envelope, keyProjection);
-    this.envelope = valueEnvelope(envelope, valueProjection, value);
+    this.keyEnvelope = keyEnvelope(envelope, this.cells, keyProjection);
+    this.envelope = valueEnvelope(envelope, this.cells, valueProjection, value);
     this.mappers = specs.map((spec) => new TableMapper(spec, this));
     // The mappers have now added their paths to the projections.
     this.keyDecoder = this.mappers.some(({ readsKey }) => readsKey) ? key.decoder(keyProjection) : undefined;
-    this.keyFrames = new Frames(keyProjection);
+    this.keyFrames = new Frames(keyProjection, this.cells);
     this.valueDecoder = value.decoder(valueProjection);
-    this.records = new Frames(valueProjection);
+    this.records = new Frames(valueProjection, this.cells);
   }
 
-  /** Makes this the message that the mappers map. It must stay unchanged until they are done. */
-  load(message: Message): void {
-    this.message = message;
-    this.hasMetadata = false;
-    this.hasKey = false;
-    this.hasValue = false;
+  /**
+   * Reads the chunk that starts at `first`, and gives the index after it, which is at most `end`. The messages must
+   * stay unchanged until each mapper has written. Throws NotReady only if that holds up the very first message.
+   */
+  readChunk(
+    messages: readonly Message[],
+    first: number,
+    end: number,
+    targets?: readonly ChunkTarget[],
+  ): number {
+    const { cells, mappers } = this;
+    this.messages = messages;
+    this.first = first;
+    this.chunkBytes = 0;
+    cells.reset();
+    addStandIns(cells);
+    this.metadata.beginChunk();
+    for (const mapper of mappers) mapper.beginChunk();
+    const most = Math.min(end - first, CHUNK_MESSAGES);
+    let count = 0;
+    try {
+      let messageBytes = 0;
+      let rowBytes = 0;
+      for (let isFull = false; count < most && !isFull; count++) {
+        const message = messages[first + count];
+        this.message = message;
+        this.hasMetadata = this.hasKey = this.hasValue = false;
+        messageBytes += lengthOf(message.key) + lengthOf(message.value);
+        for (let table = 0; table < mappers.length; table++) {
+          const mapper = mappers[table];
+          const target = targets?.[table];
+          const rows = mapper.planMessage(count, target === undefined || target.wants(message));
+          rowBytes += rows * (messageBytes + cells.heldBytes - this.chunkBytes);
+          const { length } = mapper.plan;
+          isFull ||=
+            length >= CHUNK_ROWS || target?.isFilledBy(count + 1, length, rowBytes) === true;
+        }
+        this.chunkBytes = messageBytes + cells.heldBytes;
+        isFull ||= cells.used >= CHUNK_CELLS || this.chunkBytes >= CHUNK_BYTES || rowBytes >= CHUNK_ROW_BYTES;
+      }
+    } catch (error) {
+      if (!(error instanceof NotReady) || count === 0) throw error;
+      // The message that waits will begin the next chunk, also for the tables that could already plan it.
+      for (const { plan } of mappers) plan.filter((row) => plan.get(row, RowWord.Message) < count);
+    }
+    return first + count;
+  }
+
+  pointAt(index: number): void {
+    this.message = this.messages[this.first + index];
   }
 
   readMetadata(): void {
@@ -89,7 +158,9 @@ export class MessageDecoder {
     this.openIndex = NO_RECORD;
     records.reset();
     try {
-      this.valueDecoder.decode(this.payloads.open(value, message), records, message);
+      const payload = this.payloads.open(value, message);
+      if (payload !== value) this.cells.heldBytes += lengthOf(payload);
+      this.valueDecoder.decode(payload, records, message);
       this.valueRefusal = undefined;
     } catch (error) {
       if (!(error instanceof BadMessage)) throw error;

@@ -1,102 +1,100 @@
 // What paths can read without decoding: the topic, its captures, headers and metadata.
+import type { Cell, Cells } from '../core/cells.ts';
 import type { Message } from '../core/message.ts';
-import { Kind, type LogicalType, type Slot } from '../core/slots.ts';
+import { Kind, type LogicalType } from '../core/slots.ts';
 import { isUtf8Span } from '../formats/utf8.ts';
-
-import { TextBuffer } from './convert/spelling.ts';
 import { type Path, pathText } from './path.ts';
-import { looseRef, type SlotRef } from './scope.ts';
+import { PathScope, type SlotRef } from './scope.ts';
 
 const EPOCH_MILLISECONDS: LogicalType = { is: 'instant', unit: 'ms' };
 
 /** Keeps a copy of a header, since the message may reuse its bytes for the next one. */
-export class HeaderReader {
-  private bytes: Buffer = Buffer.allocUnsafeSlow(64);
-
-  constructor(private readonly name: string) {}
-
-  read(message: Message, slot: Slot): void {
-    const header = message.header(this.name);
-    if (header === undefined) {
-      slot.kind = Kind.Absent;
-      return;
-    }
-    const length = header.end - header.start;
-    if (length > this.bytes.length) this.bytes = Buffer.allocUnsafeSlow(2 * length);
-    header.bytes.copy(this.bytes, 0, header.start, header.end);
-    slot.setSpan(isUtf8Span(this.bytes, 0, length) ? Kind.Text : Kind.Bytes, this.bytes, 0, length);
-  }
+export function readHeader(message: Message, name: string, cells: Cells, cell: Cell): void {
+  const header = message.header(name);
+  if (header === undefined) return;
+  const { bytes, start, end } = header;
+  cells.setCopy(cell, isUtf8Span(bytes, start, end) ? Kind.Text : Kind.Bytes, bytes, start, end);
 }
 
-/** The topic or a capture, which arrives as a string. */
-class TextValue {
-  private readonly buffer: TextBuffer = new TextBuffer();
-
-  constructor(private readonly ref: SlotRef) {
-    ref.text = '';
-  }
-
-  /** A capture named like a member of Object.prototype may find a function there. */
-  set(text: unknown): void {
-    const { ref } = this;
-    if (typeof text !== 'string') {
-      ref.slot.kind = Kind.Absent;
-    } else if (text !== ref.text || ref.slot.kind === Kind.Absent) {
-      ref.text = text;
-      this.buffer.fill(text, ref.slot);
-    }
-  }
-}
-
-function setInteger(slot: Slot, value: number | undefined): void {
-  if (value === undefined) slot.kind = Kind.Absent;
-  else slot.setNumber(Kind.Integer, value);
-}
-
-/** Fills, for each message, only the slots that a path has asked for. */
+/** Fills, for each message, only the cells that a path has asked for. */
 export class MessageMetadata {
-  private readonly refs: Map<string, SlotRef> = new Map();
-  private topic: TextValue | undefined = undefined;
-  private partition: Slot | undefined = undefined;
-  private offset: Slot | undefined = undefined;
-  private timestamp: Slot | undefined = undefined;
-  private received: Slot | undefined = undefined;
-  private readonly captures: { readonly name: string; readonly text: TextValue }[] = [];
-  private readonly headers: { readonly reader: HeaderReader; readonly slot: Slot }[] = [];
+  /** Messages of one topic and partition share a frame, so that their columns can be filled as runs. */
+  private readonly shared: PathScope;
+  private readonly own: PathScope;
+  /** The first message of the run that `shared` is bound to. */
+  private first: Message | undefined = undefined;
+  private topic: SlotRef | undefined = undefined;
+  private partition: SlotRef | undefined = undefined;
+  private offset: SlotRef | undefined = undefined;
+  private timestamp: SlotRef | undefined = undefined;
+  private received: SlotRef | undefined = undefined;
+  private readonly captures: { readonly name: string; readonly ref: SlotRef }[] = [];
+  private readonly headers: { readonly name: string; readonly ref: SlotRef }[] = [];
+  private readsShared: boolean = false;
+  private readsOwn: boolean = false;
+
+  constructor(private readonly cells: Cells) {
+    this.shared = new PathScope(cells);
+    this.own = new PathScope(cells);
+  }
 
   refOf(path: Path): SlotRef {
-    const known = this.refs.get(pathText(path));
-    if (known) return known;
-    const ref = looseRef();
-    this.refs.set(pathText(path), ref);
-    this.register(path, ref);
+    const { root, steps } = path;
+    const name = String(steps[0]);
+    const isShared = root === 'topic' || (root === 'meta' && name === 'partition');
+    const parent = (isShared ? this.shared : this.own).root;
+    const isKnown = parent.members.has(pathText(path));
+    const ref = parent.at(pathText(path));
+    if (isKnown) return ref;
+    this[isShared ? 'readsShared' : 'readsOwn'] = true;
+    if (root === 'headers') this.headers.push({ name, ref });
+    else if (root === 'topic' && steps.length === 0) this.topic = ref;
+    else if (root === 'topic') this.captures.push({ name, ref });
+    else this[name as 'partition' | 'offset' | 'timestamp' | 'received'] = ref;
     return ref;
   }
 
+  beginChunk(): void {
+    this.first = undefined;
+  }
+
   read(message: Message): void {
-    this.topic?.set(message.topic);
-    if (this.partition !== undefined) setInteger(this.partition, message.partition);
-    if (this.offset !== undefined) setInteger(this.offset, message.position);
-    if (this.timestamp !== undefined) setInteger(this.timestamp, message.timestamp);
-    if (this.received !== undefined) setInteger(this.received, message.received);
-    if (this.captures.length + this.headers.length > 0) this.readNamed(message);
+    if (this.readsShared && !this.continuesRun(message)) this.readShared(message);
+    if (!this.readsOwn) return;
+    const { headers } = this;
+    this.own.bindNew();
+    if (this.offset !== undefined) this.setInteger(this.offset, message.position);
+    if (this.timestamp !== undefined) this.setInteger(this.timestamp, message.timestamp, EPOCH_MILLISECONDS);
+    if (this.received !== undefined) this.setInteger(this.received, message.received, EPOCH_MILLISECONDS);
+    for (let index = 0; index < headers.length; index++)
+      readHeader(message, headers[index].name, this.cells, headers[index].ref.cell);
   }
 
-  private readNamed(message: Message): void {
-    for (const { name, text } of this.captures) text.set(message.captures[name]);
-    for (const { reader, slot } of this.headers) reader.read(message, slot);
+  private continuesRun({ topic, partition, captures }: Message): boolean {
+    const { first } = this;
+    return (
+      first !== undefined &&
+      topic === first.topic &&
+      partition === first.partition &&
+      captures === first.captures
+    );
   }
 
-  private register({ root, steps }: Path, ref: SlotRef): void {
-    const { slot } = ref;
-    const name = String(steps[0]);
-    if (root === 'headers') this.headers.push({ reader: new HeaderReader(name), slot });
-    else if (root === 'topic' && steps.length === 0) this.topic = new TextValue(ref);
-    else if (root === 'topic') this.captures.push({ name, text: new TextValue(ref) });
-    else if (name === 'partition' || name === 'offset') this[name] = slot;
-    else if (name === 'timestamp' || name === 'received') {
-      this[name] = slot;
-      slot.logicalType = EPOCH_MILLISECONDS;
+  private readShared(message: Message): void {
+    this.first = message;
+    this.shared.bindNew();
+    if (this.topic !== undefined) this.cells.setText(this.topic.cell, message.topic);
+    if (this.partition !== undefined) this.setInteger(this.partition, message.partition);
+    for (const { name, ref } of this.captures) {
+      // A capture named like a member of Object.prototype may find a function there.
+      const text: unknown = message.captures[name];
+      if (typeof text === 'string') this.cells.setText(ref.cell, text);
     }
+  }
+
+  private setInteger({ cell }: SlotRef, value: number | undefined, logicalType?: LogicalType): void {
+    if (value === undefined) return;
+    this.cells.setNumber(cell, Kind.Integer, value);
+    this.cells.setLogicalType(cell, logicalType);
   }
 }

@@ -16,7 +16,7 @@ export function stageOf({ root, steps }: Path): ReadStage {
   return root === 'key' ? ReadStage.Key : ReadStage.Message;
 }
 
-/** Gives each of a table's paths its slot, and so adds it to what the decoder must find. */
+/** Gives each of a table's paths its cell, and so adds it to what the decoder must find. */
 export class PathResolver {
   readonly explode: Explode | undefined;
   readsKey: boolean = false;
@@ -29,6 +29,7 @@ export class PathResolver {
       spec.explode &&
       new Explode(
         spec.explode,
+        decoder.cells,
         (path) => this.refOf(path),
         (path) => (hasPlaceholders(spec) ? Placeholder.at(path, 'array', this) : undefined),
       );
@@ -44,6 +45,6 @@ export class PathResolver {
     if (stageOf(path) === ReadStage.Message) return metadata.refOf(path);
     if (!this.explode) return looseRef();
     if (root === 'item') return this.explode.item.at(...steps);
-    return steps[0] === 'branch' ? this.explode.branchName : this.explode.itemKeyRef();
+    return steps[0] === 'branch' ? this.explode.branchNameRef() : this.explode.itemKeyRef();
   }
 }

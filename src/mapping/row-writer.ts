@@ -1,137 +1,158 @@
 import { BadMessage } from '../core/errors.ts';
-import { Kind } from '../core/slots.ts';
 import type { Batch } from '../table/batch.ts';
-import { EmptyRowCheck } from './empty-row-check.ts';
+import { ColumnWriter, type RowFailures } from './column-writer.ts';
 import type { KeyHeader } from './envelopes/debezium-key-header.ts';
-import { MappedField, readsRecord } from './field.ts';
-import { pathText } from './path.ts';
-import { type PathResolver, ReadStage, stageOf } from './path-resolver.ts';
-import type { SlotRef } from './scope.ts';
-import type { MappingSpec } from './spec.ts';
+import type { ExpansionLimit } from './expansion-limit.ts';
+import type { Explode } from './explode.ts';
+import type { MappedField } from './field.ts';
+import { NOT_REPEATED, RowAction, type RowPlan, RowWord } from './row-plan.ts';
+import { MOST_SLICE_ROWS, RowSlice } from './row-slice.ts';
 
-/** Appends one operation to a batch, from the slots that the paths are bound to. A refusal leaves half a row there. */
-export class RowWriter {
-  readonly emptyRows: EmptyRowCheck;
-  /** The paths in `value` that keys come from. */
-  readonly keysInValue: readonly SlotRef[];
-  /** Whether each item has a key of its own. */
-  readonly hasItemKeys: boolean;
-  readonly fields: readonly MappedField[];
-  private readonly version: MappedField | undefined;
-  private readonly merges: boolean;
+/** If each row copied its whole chunk, a slice would take this much before its size is looked at. */
+const MOST_SLICE_BYTES: number = 2 ** 27;
+const AFTER_ALL_ROWS: number = 2 ** 30 - 1;
 
-  constructor(spec: MappingSpec, resolver: PathResolver) {
-    this.fields = spec.columns.map((column, index) => new MappedField(column, index, resolver, spec));
-    this.version = this.fields.find(({ name }) => name === spec.table.version);
-    this.merges = spec.table.update === 'merge';
-    this.emptyRows = new EmptyRowCheck(this.fields, resolver, spec.table.version);
-    const keyPaths = this.fields.flatMap((field) => (field.isKey ? field.paths : []));
-    this.keysInValue = keyPaths.filter(({ root }) => root === 'value').map((path) => resolver.refOf(path));
-    this.hasItemKeys = keyPaths.some((path) => stageOf(path) === ReadStage.Item);
+export function within(part: string, { reason, column }: BadMessage): BadMessage {
+  return new BadMessage(`in ${part}, ${reason}`, column);
+}
+
+/** Appends a plan's rows to a batch, column by column, and leaves out each message that has a bad value. */
+export class RowWriter implements RowFailures {
+  /** By message of the chunk. */
+  readonly refusals: (BadMessage | undefined)[] = [];
+  readonly rowCounts: number[] = [];
+  /** The message of the value that was converted last outside a converter's loop. */
+  lastMessage: number = 0;
+  /** By message, the row that its refusal comes from. Of several, the first row's first column counts. */
+  private readonly refusedRows: number[] = [];
+  private hasBadRows: boolean = false;
+  private mayExpand: boolean = false;
+  private readonly slice: RowSlice;
+  private readonly columns: readonly ColumnWriter[];
+
+  constructor(
+    private readonly plan: RowPlan,
+    fields: readonly MappedField[],
+    keyHeader: KeyHeader | undefined,
+    private readonly explode: Explode | undefined,
+    private readonly expansion: ExpansionLimit,
+  ) {
+    this.slice = new RowSlice(plan);
+    this.columns = fields.map((field) => new ColumnWriter(field, this.slice, this, keyHeader));
   }
 
-  writeRow(batch: Batch): BadMessage | undefined {
-    if (!this.emptyRows.activate()) return undefined;
-    const refusal = this.emptyRows.check() ?? this.writeFields(batch);
-    if (refusal === undefined) batch.endRow();
-    return refusal;
+  beginChunk(): void {
+    this.plan.clear();
+    this.hasBadRows = this.mayExpand = false;
   }
 
-  /** How many bytes a row takes from what is known by this stage, and so repeats from the row before. */
-  bytesKnownBy(stage: ReadStage): number {
-    return this.fields.reduce((sum, field) => sum + (field.firstPresent(stage)?.ref.byteLength() ?? 0), 0);
+  /** The rows that come before a refusal are still converted, because one of them may hold an earlier one. */
+  endMessage(message: number, rows: number, refusal: BadMessage | undefined): void {
+    this.refusals[message] = refusal;
+    this.refusedRows[message] = AFTER_ALL_ROWS;
+    this.rowCounts[message] = refusal === undefined ? rows : 0;
+    if (rows === 0) return;
+    if (refusal !== undefined) this.hasBadRows = true;
+    if (this.isRepeated(this.plan.length - 1)) this.mayExpand = true;
   }
 
-  private writeFields(batch: Batch): BadMessage | undefined {
-    const { fields } = this;
-    const { columns } = batch;
-    for (let index = 0; index < fields.length; index++) {
-      const field = fields[index];
-      const { direct } = field;
-      if (direct !== undefined && direct.ref.slot.kind > Kind.Null) {
-        const problem = direct.convert(direct.ref.slot, columns[index]);
-        if (problem !== undefined) return field.refuse(direct, problem);
-      } else {
-        const refusal = field.write(batch);
-        if (refusal !== undefined) return refusal;
-      }
+  /** Few chunks have a bad value, so all rows are converted at once, and if need be the good ones again. */
+  write(batch: Batch, chunkBytes: number): void {
+    const { plan } = this;
+    const start = batch.length;
+    if (!this.mayExpand) this.convert(batch, 0, plan.length);
+    else if (!this.convertWithinLimit(batch, chunkBytes)) this.refuseOversized(batch, start);
+    while (this.hasBadRows) {
+      this.hasBadRows = false;
+      batch.truncate(start);
+      plan.filter(
+        (row) =>
+          this.refusals[plan.get(row, RowWord.Message)] === undefined &&
+          plan.get(row, RowWord.Action) !== RowAction.Nothing,
+      );
+      this.convert(batch, 0, plan.length);
     }
-    return undefined;
   }
 
-  /** `stage` is how far the message was read. A version from the record is used only if `versionInRecord`. */
-  writeDelete(batch: Batch, stage: ReadStage, versionInRecord: boolean): BadMessage | undefined {
-    for (const field of this.fields) {
-      if (field.isKey) {
-        const refusal = this.writeKey(field, batch, stage);
-        if (refusal !== undefined) return refusal;
-      } else if (field !== this.version || !this.writeVersion(field, batch, stage, versionInRecord)) {
-        batch.columns[field.index].appendNull();
-      }
+  matters(row: number): boolean {
+    this.lastMessage = this.plan.get(row, RowWord.Message);
+    return row < this.refusedRows[this.lastMessage];
+  }
+
+  refuse(row: number, refusal: BadMessage): void {
+    const { plan, explode } = this;
+    const action = plan.get(row, RowWord.Action);
+    const item = plan.get(row, RowWord.Item);
+    this.hasBadRows = true;
+    if (action >= RowAction.OtherKey) {
+      if (action !== RowAction.Nothing) this.rowCounts[plan.get(row, RowWord.Message)]--;
+      plan.set(row, RowWord.Action, RowAction.Nothing);
+    } else if (explode === undefined || item === NOT_REPEATED) {
+      this.refuseMessage(row, refusal);
+    } else {
+      plan.restore(row);
+      this.refuseMessage(row, within(explode.describe(plan.get(row, RowWord.Branch), item), refusal));
     }
-    batch.endDelete();
-    return undefined;
   }
 
-  /** A message with no value clears, in a merge, the columns whose `when` names it. Otherwise it may delete. */
-  writeTombstone(batch: Batch, deletes: boolean): BadMessage | undefined {
-    if (!this.merges || !this.emptyRows.activateEarly())
-      return deletes ? this.writeDelete(batch, ReadStage.Key, false) : undefined;
-    for (const field of this.fields) {
-      if (field.isKey) {
-        const refusal = this.writeKey(field, batch, ReadStage.Key);
-        if (refusal !== undefined) return refusal;
-      } else if (field.when !== undefined && field.isActive) {
-        batch.columns[field.index].appendNull();
-      } else if (field !== this.version || !this.writeVersion(field, batch, ReadStage.Key, false)) {
-        batch.keep(field.index);
-      }
+  private refuseMessage(row: number, refusal: BadMessage): void {
+    const message = this.plan.get(row, RowWord.Message);
+    const record = this.plan.get(row, RowWord.Record);
+    this.refusals[message] = record === NOT_REPEATED ? refusal : within(`record ${record + 1}`, refusal);
+    this.refusedRows[message] = row;
+    this.rowCounts[message] = 0;
+  }
+
+  private isRepeated(row: number): boolean {
+    const { plan } = this;
+    return plan.get(row, RowWord.Record) !== NOT_REPEATED || plan.get(row, RowWord.Item) !== NOT_REPEATED;
+  }
+
+  /** False as soon as the chunk's rows take more than one message's may. */
+  private convertWithinLimit(batch: Batch, chunkBytes: number): boolean {
+    const { length } = this.plan;
+    const startBytes = batch.byteLength;
+    const step = Math.min(Math.ceil(MOST_SLICE_BYTES / (chunkBytes + batch.rowBytes)), MOST_SLICE_ROWS);
+    for (let first = 0; first < length; first += step) {
+      this.convert(batch, first, Math.min(first + step, length));
+      if (this.expansion.checkBytes(batch.byteLength - startBytes) !== undefined) return false;
     }
-    batch.clearOnly();
-    batch.endRow();
-    return undefined;
+    return true;
   }
 
-  /**
-   * Appends the other key of the delete or upsert just written: from the header, or else from the bound paths.
-   * A key that does not fit its columns has no row in the table, so nothing is written for it.
-   */
-  writeOtherKey(batch: Batch, header?: KeyHeader): void {
-    for (const field of this.fields) {
-      if (!field.isKey) {
-        batch.keep(field.index);
-        continue;
+  /** Measures each message alone, a row at a time. */
+  private refuseOversized(batch: Batch, start: number): void {
+    const { plan } = this;
+    let startBytes = 0;
+    for (let row = 0; row < plan.length; row++) {
+      if (row === 0 || plan.get(row, RowWord.Message) !== plan.get(row - 1, RowWord.Message)) {
+        batch.truncate(start);
+        startBytes = batch.byteLength;
       }
-      const value = header?.valueFor(field);
-      if (value ? field.append(value, batch) : this.writeKey(field, batch, ReadStage.Record)) {
-        batch.truncate(batch.length);
-        return;
-      }
+      if (!this.matters(row)) continue;
+      this.convert(batch, row, row + 1);
+      const excess = this.expansion.checkBytes(batch.byteLength - startBytes);
+      if (excess !== undefined && this.isRepeated(row) && this.matters(row)) this.refuseMessage(row, excess);
     }
-    batch.endOtherKey();
+    this.hasBadRows = true;
   }
 
-  private writeKey(field: MappedField, batch: Batch, stage: ReadStage): BadMessage | undefined {
-    const value = field.firstPresent(stage);
-    if (value !== undefined) return field.append(value, batch);
-    const unread = field.paths.find((path) => stageOf(path) > stage);
-    if (unread === undefined) return field.fallback ? field.append(field.fallback, batch) : field.missing();
-    return new BadMessage(
-      `a message with no value asks for a delete, but the key comes from ${pathText(unread)}; take it from key or topic`,
-      field.name,
-    );
+  private convert(batch: Batch, from: number, to: number): void {
+    const { slice, columns } = this;
+    for (let first = from; first < to; first += MOST_SLICE_ROWS) {
+      slice.load(first, Math.min(to - first, MOST_SLICE_ROWS));
+      for (let index = 0; index < columns.length; index++) columns[index].write(batch);
+      if (slice.hasOnlyUpserts) batch.endRows(slice.count);
+      else
+        for (let row = first; row < first + slice.count; row++)
+          endRow(batch, this.plan.get(row, RowWord.Action));
+    }
   }
+}
 
-  /** A delete needs only its keys, so it goes ahead without a version. */
-  private writeVersion(
-    field: MappedField,
-    batch: Batch,
-    stage: ReadStage,
-    versionInRecord: boolean,
-  ): boolean {
-    const value = field.firstPresent(stage);
-    if (value === undefined || (!versionInRecord && readsRecord(field.paths[field.values.indexOf(value)])))
-      return false;
-    return field.append(value, batch) === undefined;
-  }
+function endRow(batch: Batch, action: number): void {
+  if (action === RowAction.Clear) batch.clearOnly();
+  if (action === RowAction.Upsert || action === RowAction.Clear) batch.endRow();
+  else if (action >= RowAction.OtherKey) batch.endOtherKey();
+  else batch.endDelete();
 }

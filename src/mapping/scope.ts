@@ -1,4 +1,5 @@
-import { type Frame, Frames, Kind, Projection, Slot } from '../core/slots.ts';
+import { type Cell, Cells, type Frame } from '../core/cells.ts';
+import { type Kind, Projection, Slot } from '../core/slots.ts';
 import type { PathStep } from './path.ts';
 
 /**
@@ -7,46 +8,34 @@ import type { PathStep } from './path.ts';
  */
 export class PathScope {
   readonly root: SlotRef;
-  layout: number = -1;
-  private frame: Frame = [];
-  private readonly refs: SlotRef[] = [];
+  frame: Frame = 0;
+  layout: number = 0;
 
-  constructor(layouts: readonly Projection[]) {
+  constructor(
+    readonly cells: Cells,
+    layouts: readonly Projection[] = [new Projection()],
+  ) {
     this.root = new SlotRef(this, layouts);
   }
 
-  add(ref: SlotRef): void {
-    this.refs.push(ref);
-  }
-
-  /** Points every ref at its slot. Frames are reused, so there is mostly nothing to do. */
   bind(frame: Frame, layout: number): void {
-    if (frame === this.frame && layout === this.layout) return;
     this.frame = frame;
     this.layout = layout;
-    const refs = this.refs;
-    for (let index = 0; index < refs.length; index++) {
-      refs[index].slot = frame[refs[index].slotIndexes[layout]];
-    }
   }
 
-  switchTo(layout: number): void {
-    this.bind(this.frame, layout);
-  }
-
-  /** A ref's slot under another layout of the same frame. */
-  peek(ref: SlotRef, layout: number): Slot {
-    return this.frame[ref.slotIndexes[layout]];
+  /** For values that no decoder supplies: binds the scope to a new frame of absent cells. */
+  bindNew(): void {
+    this.frame = this.cells.addFrame(this.root.projections[0]);
   }
 }
 
-/** Points at the slot that a path has in the current record. All refs are made before the first message is read. */
+/** Finds a path's cell in the frame that its scope is bound to. All refs are made before the first message is read. */
 export class SlotRef {
-  slot: Slot = new Slot();
-  /** The slot's text as a string, where its source has one: topics, captures and constants. */
-  text: string | undefined = undefined;
+  readonly cells: Cells;
+  /** By layout. */
   readonly slotIndexes: readonly number[];
   readonly members: Map<PathStep, SlotRef> = new Map();
+  private readonly loaded: Slot = new Slot();
   private jsonRef: SlotRef | undefined = undefined;
 
   constructor(
@@ -54,8 +43,21 @@ export class SlotRef {
     readonly projections: readonly Projection[],
     slotOf: (projection: Projection) => number = (projection) => projection.slot,
   ) {
+    this.cells = scope.cells;
     this.slotIndexes = projections.map(slotOf);
-    scope.add(this);
+  }
+
+  get cell(): Cell {
+    return this.scope.frame + this.slotIndexes[this.scope.layout];
+  }
+
+  get kind(): Kind {
+    return this.cells.kindOf(this.cell);
+  }
+
+  /** The value, in a slot that the next call reuses. */
+  load(): Slot {
+    return this.cells.load(this.cell, this.loaded);
   }
 
   at(...[step, ...rest]: readonly PathStep[]): SlotRef {
@@ -82,7 +84,7 @@ export class SlotRef {
 
   /** About how large the value is, counting only its projected parts. */
   byteLength(): number {
-    return Math.max(bytesIn(this.slot), this.jsonRef ? bytesIn(this.jsonRef.slot) : 0);
+    return Math.max(this.cells.byteLength(this.cell), this.jsonRef?.byteLength() ?? 0);
   }
 
   /** The layouts of this value's children, one for each of its own layouts. */
@@ -91,50 +93,31 @@ export class SlotRef {
   }
 }
 
-function bytesIn({ kind, start, end, children }: Slot): number {
-  if (kind < Kind.Object) return kind >= Kind.Digits ? end - start : 0;
-  let sum = 0;
-  for (let index = 0; children && index < children.count; index++) {
-    for (const slot of children.at(index)) sum += bytesIn(slot);
-  }
-  return sum;
-}
-
 /** Walks the elements of an array, or the members of an object. */
 export class Children {
   /** The child that was selected last. */
   readonly current: SlotRef;
-  private readonly parent: SlotRef;
 
-  constructor(parent: SlotRef, options: { members: boolean }) {
-    this.parent = parent;
-    this.current = new PathScope(parent.childLayouts(options)).root;
+  constructor(
+    private readonly parent: SlotRef,
+    options: { members: boolean },
+  ) {
+    this.current = new PathScope(parent.cells, parent.childLayouts(options)).root;
   }
 
-  /** Valid only while the parent is an array or an object. */
   get count(): number {
-    return this.parent.slot.children?.count ?? 0;
+    return this.parent.cells.childCount(this.parent.cell);
   }
 
-  select(index: number): Slot {
-    this.current.scope.bind((this.parent.slot.children as Frames).at(index), this.parent.scope.layout);
-    return this.current.slot;
-  }
-
-  /** A slot of a child, without selecting it. */
-  peek(index: number, ref: SlotRef): Slot {
-    return (this.parent.slot.children as Frames).at(index)[ref.slotIndexes[this.parent.scope.layout]];
+  /** Children are linked, so they are selected in order from 0 on. */
+  select(index: number): SlotRef {
+    const { parent, current } = this;
+    current.scope.bind(parent.cells.childAt(parent.cell, index, current.scope.frame), parent.scope.layout);
+    return current;
   }
 }
 
-/** A ref for a value that no decoder supplies. */
+/** A ref with cells of its own, which no chunk changes. It is absent until they are filled. */
 export function looseRef(): SlotRef {
-  return new PathScope([new Projection()]).root;
-}
-
-/** Gives a loose ref, and the paths below it, a frame of absent slots. */
-export function frameFor(ref: SlotRef): Frame {
-  const frame = new Frames(ref.projections[0]).add();
-  ref.scope.bind(frame, 0);
-  return frame;
+  return new PathScope(new Cells()).root;
 }

@@ -1,19 +1,15 @@
 import type { Plan } from '../config/plan.ts';
 import type { Clock } from '../core/clock.ts';
 import { Condition } from '../core/condition.ts';
-import { BadMessage } from '../core/errors.ts';
+import type { BadMessage } from '../core/errors.ts';
 import type { Message, Position } from '../core/message.ts';
-import type { Batch } from '../table/batch.ts';
+import type { ChunkTarget } from '../mapping/message-decoder.ts';
+import type { TableMapper } from '../mapping/table-mapper.ts';
 import type { TableHeader } from '../table/header.ts';
 import type { PipelineContext } from './context.ts';
 import { PendingBatch, positionText } from './pending-batch.ts';
 import type { StreamCursor } from './position-store.ts';
 import type { Refusals } from './refusals.ts';
-
-/** Appends the rows of the message at hand, or throws and appends none. */
-export interface RowProducer {
-  map(rows: Batch): void;
-}
 
 /** One batch is being added while the next is being uploaded. */
 const MOST_SEALED = 2;
@@ -21,13 +17,16 @@ const MOST_SEALED = 2;
 const BACKLOG_INTERVALS = 5;
 
 /** Collects one table's rows into batches, and decides when each is sealed for writing. */
-export class Batcher {
+export class Batcher implements ChunkTarget {
   /** Counts the messages that the source is known to have ready, beyond those that were added. */
   unread: () => number = () => 0;
   private batch: PendingBatch;
   private readonly spare: PendingBatch[] = [];
   /** Oldest first, until they are recycled. */
   private readonly sealed: PendingBatch[] = [];
+  /** The stream of the chunk that is being read, and the first position that `wants` has not yet seen there. */
+  private chunkStream: number = 0;
+  private chunkNext: Position = 0;
   private handedOut: number = 0;
   private readonly hasSealed: Condition = new Condition();
   /** `due` waits for the writer to be idle, `urgent` only for a free place, and `full` takes nothing more. */
@@ -62,34 +61,51 @@ export class Batcher {
     return this.batch.messages;
   }
 
-  /** Adds a message, unless the table has it already. Only BadMessage makes a dead letter; other errors pass. */
-  add(stream: number, message: Message, producer: RowProducer): void {
-    const { batch, refusals, limits } = this;
-    const cursor = this.cursors[stream];
-    const { position } = message;
-    if (position < cursor.next) return;
-    if (cursor.written === undefined || !cursor.written.has(position)) {
-      const rowsBefore = batch.rows.length;
-      try {
-        if (refusals.byPosition.size > 0) refusals.throwIfRefused(positionText(cursor.name, position));
-        producer.map(batch.rows);
-        if (batch.rows.length > rowsBefore) batch.noteRows(cursor.name, position, rowsBefore);
-      } catch (error) {
-        if (!(error instanceof BadMessage)) throw error;
-        batch.addLetter(cursor.name, message, error, this.clock.now());
-      }
-      batch.messages++;
+  beginChunk(stream: number): void {
+    this.chunkStream = stream;
+    this.chunkNext = this.cursors[stream].next;
+  }
+
+  /** The table skips a message that it has already. */
+  wants({ position }: Message): boolean | BadMessage {
+    if (position < this.chunkNext) return false;
+    this.chunkNext = position + 1;
+    const { written, name } = this.cursors[this.chunkStream];
+    if (written?.has(position)) return false;
+    const { byPosition } = this.refusals;
+    return byPosition.size === 0 || (byPosition.get(positionText(name, position)) ?? true);
+  }
+
+  isFilledBy(messages: number, rows: number, bytes: number): boolean {
+    const { batch, limits } = this;
+    return (
+      batch.messages + messages >= Math.min(limits.maxRows, this.refusals.messageLimit) ||
+      batch.rows.length + rows >= limits.maxRows ||
+      batch.byteLength + rows * batch.rows.rowBytes + bytes >= limits.maxBytes
+    );
+  }
+
+  /** Adds the chunk that the mapper has planned, which is `messages` from `first` up to `end`. */
+  addChunk(messages: readonly Message[], first: number, end: number, mapper: TableMapper): void {
+    const { batch, chunkStream } = this;
+    const { refusals, rowCounts } = mapper;
+    const cursor = this.cursors[chunkStream];
+    let row = batch.rows.length;
+    mapper.write(batch.rows);
+    for (let index = 0; index < end - first; index++) {
+      const message = messages[first + index];
+      const { position } = message;
+      if (position < cursor.next) continue;
+      const refusal = refusals[index];
+      if (refusal !== undefined) batch.addLetter(cursor.name, message, refusal, this.clock.now());
+      if (rowCounts[index] > 0) batch.noteRows(cursor.name, position, row);
+      row += rowCounts[index];
+      if (!cursor.written?.has(position)) batch.messages++;
+      if (position > cursor.next) batch.noteGap(chunkStream, { from: cursor.next, to: position });
+      cursor.next = position + 1;
+      if (this.readiness === 'empty') this.begin(message.received);
     }
-    if (position > cursor.next) batch.noteGap(stream, { from: cursor.next, to: position });
-    cursor.next = position + 1;
-    if (this.readiness === 'empty') this.begin(message.received);
-    if (
-      Math.max(batch.messages, batch.rows.length) >= limits.maxRows ||
-      batch.messages >= refusals.messageLimit ||
-      batch.byteLength >= limits.maxBytes
-    ) {
-      this.reach('full');
-    }
+    if (this.readiness !== 'empty' && this.isFilledBy(0, 0, 0)) this.reach('full');
   }
 
   /** Moves a cursor over positions that hold no message, which still has to be committed. */

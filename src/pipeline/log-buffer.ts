@@ -25,7 +25,11 @@ class AssignedStream implements LogStream {
   ) {}
 
   offer(message: Message): boolean {
-    return this.buffer.offer(this, message);
+    return this.offerAll([message], 0, 1) === 1;
+  }
+
+  offerAll(messages: readonly Message[], first: number, end: number): number {
+    return this.buffer.offer(this, messages, first, end);
   }
 
   reject(message: Message, reason: string): boolean {
@@ -33,7 +37,7 @@ class AssignedStream implements LogStream {
     const value = message.value && bytesOf(message.value);
     const headers = new Map([[UNOPENED_HEADER, 'true']]);
     const marked = new PlainMessage({ position, topic, partition, timestamp, received, value, headers });
-    return this.buffer.offer(this, marked, reason);
+    return this.offer(Object.assign(marked, { rejection: reason }));
   }
 
   advance(next: Position): boolean {
@@ -62,10 +66,10 @@ export class LogBuffer extends SourceBuffer<LogPositions> implements Assignment 
     this.streams = spec.logs.map((_, index) => new AssignedStream(this, index));
   }
 
-  offer(stream: AssignedStream, message: Message, rejection?: string): boolean {
-    if (this.isDraining || !this.distribute(stream.index, message, rejection)) return false;
-    stream.next = message.position + 1;
-    return true;
+  offer(stream: AssignedStream, messages: readonly Message[], first: number, end: number): number {
+    const next = this.isDraining ? first : this.distribute(stream.index, messages, first, end);
+    if (next > first) stream.next = messages[next - 1].position + 1;
+    return next;
   }
 
   advance(stream: AssignedStream, next: Position): boolean {

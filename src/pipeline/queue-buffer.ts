@@ -3,6 +3,8 @@ import { BridgeError, describeError } from '../core/errors.ts';
 import type { Message, Position } from '../core/message.ts';
 import type { QueueSpec, QueueStream } from '../core/source.ts';
 import type { Backlog } from '../core/status-tracker.ts';
+import { CHUNK_MESSAGES } from '../mapping/message-decoder.ts';
+import type { Batcher } from './batcher.ts';
 import type { PipelineContext } from './context.ts';
 import { footprintOf } from './pending-batch.ts';
 import type { QueuePosition } from './queue-position.ts';
@@ -16,6 +18,7 @@ export class QueueBuffer extends SourceBuffer<QueuePosition> implements QueueStr
   private taken: number = 0;
   private lastPosition: Position = -1;
   private inBroker: number = 0;
+  private awaitsTurn: boolean = false;
   private readonly hasMessages: Condition = new Condition();
 
   constructor(
@@ -39,8 +42,16 @@ export class QueueBuffer extends SourceBuffer<QueuePosition> implements QueueStr
       this.context.status.waitingSince ??= message.received;
       this.hasMessages.notify();
     }
-    this.distributeHeld();
+    const waiting = this.held.length - this.taken;
+    if (waiting >= CHUNK_MESSAGES || this.batchers.some((batcher) => this.isUrgent(batcher, waiting)))
+      this.distributeHeld();
+    else this.distributeAfterTurn();
     return this.hasRoom;
+  }
+
+  override flush(): void {
+    this.distributeHeld();
+    super.flush();
   }
 
   reportBacklog(messages: number): void {
@@ -94,12 +105,24 @@ export class QueueBuffer extends SourceBuffer<QueuePosition> implements QueueStr
     return index === -1 ? this.held.length : index;
   }
 
+  /** A source pushes all that one read brought in the same turn of the event loop, which makes a chunk. */
+  private distributeAfterTurn(): void {
+    if (this.awaitsTurn) return;
+    this.awaitsTurn = true;
+    this.context.runtime.clock.schedule(0, () => {
+      this.awaitsTurn = false;
+      this.distributeHeld();
+    });
+  }
+
   private distributeHeld(): void {
-    const { held } = this;
-    while (this.taken < held.length && this.distribute(0, held[this.taken])) this.taken++;
-    const isUrgent = this.isDraining || !this.hasRoom;
-    // At half the window, the broker refills one half while the other is written.
+    this.taken = this.distribute(0, this.held, this.taken, this.held.length);
+    for (const batcher of this.batchers) if (this.isUrgent(batcher, 0)) batcher.flush();
+  }
+
+  /** At half the window, the broker refills one half while the other is written. */
+  private isUrgent({ unsealed }: Batcher, moreMessages: number): boolean {
     const halfWindow = (this.spec.window ?? Number.POSITIVE_INFINITY) / 2;
-    for (const batcher of this.batchers) if (isUrgent || batcher.unsealed >= halfWindow) batcher.flush();
+    return this.isDraining || !this.hasRoom || unsealed + moreMessages >= halfWindow;
   }
 }

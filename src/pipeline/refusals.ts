@@ -17,11 +17,6 @@ export class Refusals {
   messageLimit: number = Number.POSITIVE_INFINITY;
   private cancellations: number = 0;
 
-  throwIfRefused(position: string): void {
-    const refusal = this.byPosition.get(position);
-    if (refusal) throw refusal;
-  }
-
   /** `tryAdd` sends further rows to the table, and gives its refusal. */
   async noteRefusal(
     refusal: Refusal,

@@ -1,19 +1,19 @@
 import { sleep } from '../core/clock.ts';
 import { Condition } from '../core/condition.ts';
-import { BadMessage, BridgeError, describeError, isFatal, NotReady } from '../core/errors.ts';
+import { BridgeError, describeError, isFatal, NotReady } from '../core/errors.ts';
 import type { Message } from '../core/message.ts';
 import type { CloseMode } from '../core/source.ts';
 import type { Backlog } from '../core/status-tracker.ts';
 import { MessageDecoder } from '../mapping/message-decoder.ts';
 import type { MappingSpec } from '../mapping/spec.ts';
-import type { Batcher, RowProducer } from './batcher.ts';
+import type { Batcher } from './batcher.ts';
 import type { PipelineContext } from './context.ts';
 import type { PositionStore } from './position-store.ts';
 
 const SCHEMA_RETRY_MS = 1000;
 
 /**
- * What a source has opened: a queue or an assignment of logs. It decodes each message once and gives it to every
+ * What a source has opened: a queue or an assignment of logs. It decodes each chunk once and gives it to every
  * table's batcher. After a fault a table attaches a new batcher, and reading goes back to where that one begins.
  */
 export abstract class SourceBuffer<Store extends PositionStore = PositionStore> {
@@ -123,25 +123,28 @@ export abstract class SourceBuffer<Store extends PositionStore = PositionStore> 
     return batchers.length > 0 && !this.waitsForSchema;
   }
 
-  /** False means that the message has to be given again. A table that has taken it then skips it. */
-  protected distribute(stream: number, message: Message, rejection?: string): boolean {
+  /**
+   * Batches the messages from `first` up to `end`, a chunk at a time, and keeps none of them.
+   * Gives the index of the first that has to be given again.
+   */
+  protected distribute(stream: number, messages: readonly Message[], first: number, end: number): number {
     const { batchers, decoding } = this;
-    if (decoding === undefined || !this.batchersHaveRoom) return false;
+    if (decoding === undefined) return first;
     const { decoder } = decoding;
-    decoder.load(message);
+    let next = first;
     try {
-      for (let table = 0; table < batchers.length; table++)
-        batchers[table].add(
-          stream,
-          message,
-          rejection === undefined ? decoder.mappers[table] : rejecting(rejection),
-        );
-      return true;
+      while (next < end && this.batchersHaveRoom) {
+        for (const batcher of batchers) batcher.beginChunk(stream);
+        const chunkEnd = decoder.readChunk(messages, next, end, batchers);
+        for (let table = 0; table < batchers.length; table++)
+          batchers[table].addChunk(messages, next, chunkEnd, decoder.mappers[table]);
+        next = chunkEnd;
+      }
     } catch (error) {
       if (error instanceof NotReady) void this.waitForSchema(error.ready);
-      else this.abort(isFatal(error) ? error : mappingFailure(error, message));
-      return false;
+      else this.abort(isFatal(error) ? error : mappingFailure(error, decoder.message));
     }
+    return next;
   }
 
   private async waitForSchema(ready: Promise<void>): Promise<void> {
@@ -157,14 +160,6 @@ export abstract class SourceBuffer<Store extends PositionStore = PositionStore> 
     this.waitsForSchema = false;
     this.resume();
   }
-}
-
-function rejecting(reason: string): RowProducer {
-  return {
-    map(): never {
-      throw new BadMessage(reason);
-    },
-  };
 }
 
 /** Only a message's own content makes a dead letter. Any other failure would make one of every message. */

@@ -8,7 +8,7 @@ import { Rows } from './rows.ts';
 
 export type { Changes };
 
-/** Collects rows for one write. Append a value to each of `columns`, then call `endRow` or `endDelete`. */
+/** Collects rows for one write. Append values to each of `columns`, then end as many rows. */
 export class Batch {
   readonly columns: readonly Column[];
   /** The rows as they were appended, deletes included. */
@@ -16,7 +16,8 @@ export class Batch {
   length: number = 0;
   private readonly ops: RowOps;
   private readonly tally: Tally = new Tally();
-  private readonly rowBytes: number;
+  /** The bytes that every row takes, whatever its values. */
+  readonly rowBytes: number;
   private fold: Fold | undefined = undefined;
 
   constructor(readonly header: TableHeader) {
@@ -37,8 +38,14 @@ export class Batch {
 
   /** Stands in for an append: the key's previous value stays. With no previous value, it is null. */
   keep(columnIndex: number, why: Kept = Kept.Absent): void {
-    this.columns[columnIndex].appendNull();
-    this.ops.keep(this.length, columnIndex, why);
+    const column = this.columns[columnIndex];
+    this.markKept(column.length, columnIndex, why);
+    column.appendNull();
+  }
+
+  /** As `keep`, for a null that is already appended. */
+  markKept(row: number, columnIndex: number, why: Kept = Kept.Absent): void {
+    this.ops.keep(row, columnIndex, why);
   }
 
   /** False where the row only stands in for a value: in a delete, in another key, or for a value that is kept. */
@@ -48,13 +55,17 @@ export class Batch {
     return !this.ops.isKept(row, columnIndex);
   }
 
-  /** Marks the row under way as one that applies only if its key exists. */
+  /** Marks the next row to be ended as one that applies only if its key exists. */
   clearOnly(): void {
     this.ops.setOperation(this.length, Operation.Update);
   }
 
   endRow(): void {
     this.length++;
+  }
+
+  endRows(count: number): void {
+    this.length += count;
   }
 
   /** A delete has nulls outside its keys, except that it may carry a version. */
@@ -70,7 +81,7 @@ export class Batch {
     this.ops.setOperation(this.length++, Operation.OtherKey);
   }
 
-  /** Drops the rows from `length` on, and a row that was begun and not ended. */
+  /** Drops the rows from `length` on, and any that were begun and not ended. */
   truncate(length: number): void {
     this.length = Math.min(this.length, length);
     for (const column of this.columns) column.truncate(this.length);

@@ -14,7 +14,10 @@ import { RecordView } from './record.ts';
 import { AbortedProducers, type AbortedTransaction } from './transactions.ts';
 
 /** About how much is read before the caller gets a chance to yield. */
-const BYTES_PER_TURN = 64 * 1024;
+const BYTES_PER_TURN = 256 * 1024;
+/** How many records are offered at once. */
+const RECORDS_PER_TURN = 256;
+const NO_BYTES: Buffer = Buffer.alloc(0);
 
 /** One partition's part of a fetch. */
 export interface Fetched {
@@ -31,10 +34,20 @@ export type ReadOutcome = 'done' | 'refused' | 'more';
 
 /** Offers the committed records of fetched batches to a stream. */
 export class BatchReader {
-  private readonly record = new RecordView();
-  private batches = new Batches(Buffer.alloc(0));
+  /** Those from `taken` up to `shown` wait to be taken. */
+  private readonly records: RecordView[] = [];
+  private taken = 0;
+  private shown = 0;
+  private fetched: Fetched = {
+    log: { topic: '', partition: 0 },
+    from: 0,
+    batches: new Batches(NO_BYTES),
+    aborted: [],
+    received: 0,
+  };
+  /** The current batch's records, expanded if need be. */
+  private bytes = NO_BYTES;
   private aborted = new AbortedProducers([]);
-  private from: Position = 0;
   private batch = 0;
   private baseOffset: Position = 0;
   private offsetAfter: Position = 0;
@@ -46,15 +59,12 @@ export class BatchReader {
 
   constructor(private readonly maxBatchBytes: number) {}
 
-  begin({ log, from, batches, aborted, received }: Fetched): void {
-    const { record } = this;
-    record.topic = log.topic;
-    record.partition = log.partition;
-    record.received = received;
-    record.batchView = batches.view;
-    this.batches = batches;
+  begin(fetched: Fetched): void {
+    const { log, from, batches, aborted } = fetched;
+    this.fetched = fetched;
+    this.taken = this.shown = 0;
     this.aborted = new AbortedProducers(aborted);
-    this.from = this.offsetAfter = from;
+    this.offsetAfter = from;
     this.batch = -1;
     this.problem = undefined;
     this.recordsLeft = this.at = this.end = 0;
@@ -62,30 +72,55 @@ export class BatchReader {
   }
 
   read(stream: LogStream): ReadOutcome {
-    const { record, batches, from } = this;
-    for (let bytesRead = 0; bytesRead < BYTES_PER_TURN; ) {
+    if (this.taken === this.shown) this.showRecords();
+    if (this.taken < this.shown) this.taken = stream.offerAll(this.records, this.taken, this.shown);
+    if (this.taken < this.shown) return 'refused';
+    if (this.problem !== undefined && !this.reject(stream, this.problem)) return 'refused';
+    return this.hasMore() ? 'more' : this.finish(stream);
+  }
+
+  private hasMore(): boolean {
+    return this.recordsLeft > 0 || this.at !== this.end || this.batch + 1 < this.fetched.batches.count;
+  }
+
+  /** Goes on through small batches, and stops at a problem, which must come after the records before it. */
+  private showRecords(): void {
+    const { records, fetched } = this;
+    let shown = 0;
+    let bytesRead = 0;
+    while (
+      shown < RECORDS_PER_TURN &&
+      bytesRead < BYTES_PER_TURN &&
+      this.problem === undefined &&
+      this.hasMore()
+    ) {
       if (this.recordsLeft <= 0) {
-        if (this.at !== this.end) this.giveUp('is damaged: its records do not fill it');
-        if (this.problem !== undefined && !this.reject(stream, this.problem)) return 'refused';
-        if (this.batch + 1 === batches.count) return this.finish(stream);
-        this.openNextBatch();
+        if (this.at === this.end) this.openNextBatch();
+        else this.giveUp('is damaged: its records do not fill it');
         continue;
       }
+      if (shown === records.length) records.push(new RecordView());
+      const record = records[shown];
+      record.enter(fetched, fetched.batches.starts[this.batch], this.bytes);
       const end = record.show(this.at, this.baseOffset);
       if (end > this.end || record.position >= this.offsetAfter) {
         this.giveUp('is damaged: a record overruns it');
         continue;
       }
-      if (record.position >= from && !stream.offer(record)) return 'refused';
+      if (record.position >= fetched.from) shown++;
       bytesRead += end - this.at;
       this.at = end;
       this.recordsLeft--;
     }
-    return 'more';
+    // A view that lies idle would keep its batch's expanded bytes alive.
+    for (let idle = shown; idle <= this.shown && idle < records.length; idle++)
+      records[idle].enter(fetched, 0, NO_BYTES);
+    this.taken = 0;
+    this.shown = shown;
   }
 
   private openNextBatch(): void {
-    const { batches, record } = this;
+    const { batches } = this.fetched;
     const { view } = batches;
     const batch = ++this.batch;
     const start = batches.starts[batch];
@@ -99,12 +134,11 @@ export class BatchReader {
     }
     const count = view.getInt32(start + layout.RECORD_COUNT);
     if (isControl || count === 0) return;
-    record.batchAt = start;
     this.recordsLeft = count;
     this.at = start + layout.RECORDS;
     this.end = batches.starts[batch + 1];
     const compression = attributes & layout.COMPRESSION;
-    if (compression === 0) record.readFrom(batches.bytes);
+    if (compression === 0) this.bytes = batches.bytes;
     else this.expand(compression);
   }
 
@@ -112,12 +146,12 @@ export class BatchReader {
     try {
       const bytes = expandRecords(
         compression,
-        this.batches.bytes.subarray(this.at, this.end),
+        this.fetched.batches.bytes.subarray(this.at, this.end),
         this.maxBatchBytes,
       );
       this.at = 0;
       this.end = bytes.length;
-      this.record.readFrom(bytes);
+      this.bytes = bytes;
     } catch (cause) {
       if (!(cause instanceof DecompressionError)) throw cause;
       this.giveUp(
@@ -136,7 +170,8 @@ export class BatchReader {
 
   /** The dead letter takes the batch's last offset, so that storing it and passing the batch are one step. */
   private reject(stream: LogStream, problem: string): boolean {
-    const { topic, partition, received } = this.record;
+    const { log, received, batches } = this.fetched;
+    const { topic, partition } = log;
     const position = this.offsetAfter - 1;
     if (stream.next <= position) {
       const message = new PlainMessage({
@@ -144,10 +179,10 @@ export class BatchReader {
         topic,
         partition,
         received,
-        value: this.batches.copyOf(this.batch),
+        value: batches.copyOf(this.batch),
       });
       const offsets = `${Math.max(this.baseOffset, stream.next)} to ${position}`;
-      const reason = `offsets ${offsets} of Kafka partition ${logName(this.record)} were not read, because their record batch ${problem}`;
+      const reason = `offsets ${offsets} of Kafka partition ${logName(log)} were not read, because their record batch ${problem}`;
       if (!stream.reject(message, reason)) return false;
     }
     this.problem = undefined;

@@ -1,9 +1,11 @@
 import type { Message, Position, Span } from '../../../src/plugin.ts';
 import { int64At } from '../client/wire.ts';
 import * as layout from './layout.ts';
+import type { Fetched } from './reader.ts';
 
 const NO_BYTES: Buffer = Buffer.alloc(0);
 const NO_CAPTURES: Readonly<Record<string, string>> = Object.freeze({});
+const encodedNames = new Map<string, Buffer>();
 
 interface MovableSpan {
   bytes: Buffer;
@@ -15,7 +17,7 @@ function movableSpan(): MovableSpan {
   return { bytes: NO_BYTES, start: 0, end: 0 };
 }
 
-/** One record, read where it lies. The same object shows each record in turn. */
+/** One record, read where it lies. The object is reused for a later record. */
 export class RecordView implements Message {
   position: Position = 0;
   topic = '';
@@ -25,8 +27,8 @@ export class RecordView implements Message {
   value: Span | null = null;
   readonly captures = NO_CAPTURES;
   /** The fetched bytes, and where the header of this record's batch is in them. */
-  batchView: DataView = new DataView(new ArrayBuffer(0));
-  batchAt = 0;
+  private batchView: DataView = new DataView(new ArrayBuffer(0));
+  private batchAt = 0;
 
   private bytes = NO_BYTES;
   private at = 0;
@@ -36,11 +38,16 @@ export class RecordView implements Message {
   private readonly keySpan = movableSpan();
   private readonly valueSpan = movableSpan();
   private readonly headerSpan = movableSpan();
-  private readonly encodedNames = new Map<string, Buffer>();
 
-  readFrom(bytes: Buffer): void {
-    if (bytes === this.bytes) return;
-    this.bytes = this.keySpan.bytes = this.valueSpan.bytes = this.headerSpan.bytes = bytes;
+  /** Takes the batch that the next record belongs to. Storing a reference costs a write barrier, so most are skipped. */
+  enter({ log, received, batches }: Fetched, batchAt: number, bytes: Buffer): void {
+    this.batchAt = batchAt;
+    this.received = received;
+    this.partition = log.partition;
+    if (log.topic !== this.topic) this.topic = log.topic;
+    if (batches.view !== this.batchView) this.batchView = batches.view;
+    if (bytes !== this.bytes)
+      this.bytes = this.keySpan.bytes = this.valueSpan.bytes = this.headerSpan.bytes = bytes;
   }
 
   /** Shows the record at `start`. Gives its end, or Infinity if its fields overrun it. */
@@ -129,12 +136,12 @@ export class RecordView implements Message {
   }
 
   private encoded(name: string): Buffer {
-    let bytes = this.encodedNames.get(name);
+    let bytes = encodedNames.get(name);
     if (!bytes) {
       // Names also come from messages, through `headerNames`, so they could pile up.
-      if (this.encodedNames.size > 1000) this.encodedNames.clear();
+      if (encodedNames.size > 1000) encodedNames.clear();
       bytes = Buffer.from(name);
-      this.encodedNames.set(name, bytes);
+      encodedNames.set(name, bytes);
     }
     return bytes;
   }

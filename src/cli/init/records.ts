@@ -1,9 +1,11 @@
 // Finds the format and the envelope of sample messages, and reads them as plain values.
+
+import { Frames } from '../../core/cells.ts';
 import { BadMessage } from '../../core/errors.ts';
 import type { Format } from '../../core/format.ts';
 import { DEFAULT_LIMITS } from '../../core/limits.ts';
 import { bytesOf, type Message, type Span } from '../../core/message.ts';
-import { Frames, Kind, Projection, type Slot } from '../../core/slots.ts';
+import { Kind, Projection, type Slot } from '../../core/slots.ts';
 import { Numeral } from '../../core/types.ts';
 import { plainValue } from '../../formats/values.ts';
 import { Payloads } from '../../mapping/payload.ts';
@@ -38,12 +40,13 @@ export function readRecords(
     const payload = message[part];
     if (!payload) return [];
     try {
-      frames.count = 0;
+      frames.cells.reset();
+      frames.reset();
       decoder.decode(part === 'value' ? payloads.open(payload, message) : payload, frames, message);
       return [
         Array.from(
           { length: frames.count },
-          (_, index) => plainValue(frames.at(index), root, sampleOf) ?? null,
+          (_, index) => plainValue(frames.cells, frames.at(index), root, sampleOf) ?? null,
         ),
       ];
     } catch (error) {

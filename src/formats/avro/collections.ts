@@ -1,5 +1,5 @@
 // Arrays and maps, which are written as blocks of items.
-import { Kind, type Projection, Slot } from '../../core/slots.ts';
+import { Kind, Projection, Slot } from '../../core/slots.ts';
 import type { ByteCursor, Read } from '../binary/cursor.ts';
 import { readCount, readInt } from './primitives.ts';
 import { type ReadStep, run } from './steps.ts';
@@ -30,8 +30,8 @@ export function arrayReader(
     .sort((left, right) => left.index - right.index);
   return (cursor, frame) => {
     cursor.descend();
-    if (projection) frame[projection.slot].kind = Kind.Array;
-    const children = projection?.each && frame[projection.slot].resetChildren(projection.each);
+    const { cells, budget } = cursor;
+    if (projection) cells.setContainer(frame + projection.slot, Kind.Array);
     let index = 0;
     let nextPick = 0;
     for (
@@ -42,7 +42,8 @@ export function arrayReader(
       const start = cursor.at;
       const pickIndex = nextPick < picks.length ? picks[nextPick].index : Number.POSITIVE_INFINITY;
       let passed = 1;
-      if (each && children) run(each, cursor, cursor.budget.addTo(children));
+      if (each && projection?.each)
+        run(each, cursor, budget.addChild(cells, frame + projection.slot, projection.each));
       if (index === pickIndex) {
         cursor.at = start;
         run(picks[nextPick++].steps, cursor, frame);
@@ -68,16 +69,16 @@ export function mapReader(projection: Projection | undefined, itemSteps: ItemSte
   const key = new Slot();
   return (cursor, frame) => {
     cursor.descend();
-    if (projection) frame[projection.slot].kind = Kind.Object;
-    const children = projection?.each && frame[projection.slot].resetChildren(projection.each);
+    const { cells, budget } = cursor;
+    if (projection) cells.setContainer(frame + projection.slot, Kind.Object);
     for (let left = readBlockCount(cursor, true); left > 0; left = left - 1 || readBlockCount(cursor, true)) {
-      if (each || picks.size > 0) cursor.readText(key, readCount(cursor));
+      if (each || picks.size > 0) readKey(cursor, key);
       else cursor.take(readCount(cursor));
       const pick = picks.size > 0 ? picks.get(key.text()) : undefined;
       const start = cursor.at;
-      if (each && children) {
-        const child = cursor.budget.addTo(children);
-        if (nameSlot !== undefined) child[nameSlot].setSpan(Kind.Text, key.bytes, key.start, key.end);
+      if (each && projection?.each) {
+        const child = budget.addChild(cells, frame + projection.slot, projection.each);
+        if (nameSlot !== undefined) cells.store(child + nameSlot, key);
         run(each, cursor, child);
       }
       if (pick || !each) {
@@ -87,4 +88,14 @@ export function mapReader(projection: Projection | undefined, itemSteps: ItemSte
     }
     cursor.depth--;
   };
+}
+
+const KEY: Projection = new Projection();
+
+function readKey(cursor: ByteCursor, key: Slot): void {
+  const { cells } = cursor;
+  const cell = cells.addFrame(KEY);
+  cursor.readText(cell, readCount(cursor));
+  cells.load(cell, key);
+  cells.release(cell);
 }

@@ -2,7 +2,7 @@ import type { Limits } from '../../core/limits.ts';
 import { Kind, type Projection } from '../../core/slots.ts';
 import { constantReader } from '../binary/constant.ts';
 import type { Read } from '../binary/cursor.ts';
-import { EVERYTHING, JsonSlot } from '../binary/json-slot.ts';
+import { EVERYTHING, setJsonText } from '../binary/json-slot.ts';
 import { PairMemo } from '../binary/memo.ts';
 import { arrayReader, mapReader } from './collections.ts';
 import { NO_SUCH_BRANCH, readIndex } from './primitives.ts';
@@ -30,7 +30,7 @@ const WIDTHS: Partial<Record<AvroType['kind'], number>> = {
 };
 const UNWANTED: object = {};
 
-/** Turns types into the steps that fill the wanted slots and skip the rest. */
+/** Turns types into the steps that fill the wanted cells and skip the rest. */
 export class AvroCompiler {
   private readonly programs: PairMemo<AvroType, object, ReadStep[]> = new PairMemo();
   private readonly widths: WeakMap<RecordType, number | undefined> = new WeakMap();
@@ -48,12 +48,13 @@ export class AvroCompiler {
 
   private steps(type: AvroType, projection: Projection | undefined): ReadStep[] {
     if (!projection) return this.skip(type);
-    if (projection.jsonSlot === undefined) return this.read(type, projection);
-    const json = new JsonSlot(projection.jsonSlot);
+    const { jsonSlot } = projection;
+    if (jsonSlot === undefined) return this.read(type, projection);
     const everything = this.program(type, EVERYTHING);
     const readJson: Read = (cursor, frame) => {
-      run(everything, cursor, json.begin());
-      json.finish(cursor, frame);
+      const whole = cursor.cells.addFrame(EVERYTHING);
+      run(everything, cursor, whole);
+      setJsonText(cursor, whole, frame, jsonSlot);
     };
     return [peek(readJson), ...this.read(type, projection)];
   }
@@ -140,7 +141,6 @@ export class AvroCompiler {
   private record(type: RecordType, projection: Projection): ReadStep[] {
     const steps = [new ReadStep(Op.Object, { slot: projection.slot })];
     const { each } = projection;
-    if (each) steps.push(call((_, frame) => frame[projection.slot].resetChildren(each)));
     const unwanted: AvroField[] = [];
     for (const field of type.fields) {
       const projections = [field.name, field.formerName].flatMap(
@@ -165,10 +165,9 @@ export class AvroCompiler {
     const name = Buffer.from(field.name);
     const read = nested(this.program(field.type, each));
     return (cursor, frame): void => {
-      const { children } = frame[recordSlot];
-      if (!children) return;
-      const child = cursor.budget.addTo(children);
-      if (each.nameSlot !== undefined) child[each.nameSlot].setSpan(Kind.Text, name, 0, name.length);
+      const child = cursor.budget.addChild(cursor.cells, frame + recordSlot, each);
+      if (each.nameSlot !== undefined)
+        cursor.cells.setSpan(child + each.nameSlot, Kind.Text, name, 0, name.length);
       read(cursor, child);
     };
   }

@@ -1,11 +1,12 @@
 // A message that is a whole Avro file: a header with the schema, then blocks of records.
 
+import { Cells, type Frames } from '../../core/cells.ts';
 import { DecompressionError, decompress } from '../../core/compression.ts';
 import { BadMessage } from '../../core/errors.ts';
 import type { Decoder } from '../../core/format.ts';
 import { inputProblem, loadLibrary } from '../../core/library.ts';
 import type { Span } from '../../core/message.ts';
-import { Frames, Kind, Projection } from '../../core/slots.ts';
+import { Kind, Projection } from '../../core/slots.ts';
 import { ByteCursor, Malformed } from '../binary/cursor.ts';
 import { remember } from '../registry/cache.ts';
 import { AvroCompiler } from './compile.ts';
@@ -32,7 +33,7 @@ export function isContainer({ bytes, start, end }: Span): boolean {
 
 export class ContainerDecoder implements Decoder {
   private readonly file: ByteCursor;
-  private readonly metadata: Frames = new Frames(METADATA);
+  private readonly metadata: Cells = new Cells();
   private readonly readMetadata: Program;
   private readonly programs: Map<string, Program> = new Map();
   private checksums: typeof import('@node-rs/crc32') | undefined = undefined;
@@ -67,6 +68,7 @@ export class ContainerDecoder implements Decoder {
       } else if (count > 0) {
         const block = this.expand(codec, bytes.subarray(start, end), room);
         room -= block.length;
+        records.cells.heldBytes += block.length;
         this.records.read(program, count, block, 0, block.length, records);
       }
     }
@@ -74,19 +76,21 @@ export class ContainerDecoder implements Decoder {
 
   private readHeader(payload: Span): { program: Program; codec: string } {
     if (!isContainer(payload)) throw new Malformed('it does not start with "Obj"');
-    this.file.startMessage();
+    const { metadata } = this;
+    metadata.reset();
+    this.file.startMessage(metadata);
     this.file.moveTo(payload.bytes, payload.start + 4, payload.end);
-    this.metadata.count = 0;
-    const frame = this.metadata.add();
+    const frame = metadata.addFrame(METADATA);
     run(this.readMetadata, this.file, frame);
-    const codec = frame[CODEC_SLOT].kind === Kind.Absent ? 'null' : frame[CODEC_SLOT].text();
+    const named = metadata.load(frame + CODEC_SLOT);
+    const codec = named.kind === Kind.Absent ? 'null' : named.text();
     if (!CODECS.includes(codec)) {
       const name = JSON.stringify(codec.slice(0, 40));
       throw new BadMessage(
         `the Avro container uses the codec ${name}; the bridge reads ${CODECS.join(', ')}`,
       );
     }
-    const schema = frame[SCHEMA_SLOT];
+    const schema = metadata.load(frame + SCHEMA_SLOT);
     if (schema.kind === Kind.Absent) throw new Malformed('its header holds no schema');
     if (schema.end - schema.start > LARGEST_SCHEMA) {
       throw new BadMessage('the schema in the Avro container is larger than 1 MiB');
@@ -112,7 +116,7 @@ export class ContainerDecoder implements Decoder {
   private expand(codec: string, block: Buffer, room: number): Buffer {
     try {
       if (codec === 'zstandard') return decompress('zstd', block, room);
-      // A copy, since a small result is a view of a far larger buffer, which the slots would keep alive.
+      // A copy, since a small result is a view of a far larger buffer, which the cells would keep alive.
       if (codec === 'deflate') return Buffer.from(decompress('deflate', block, room));
       const expanded = decompress('snappy', block.subarray(0, -CHECKSUM_BYTES), room);
       this.checksums ??= loadLibrary('@node-rs/crc32');

@@ -44,7 +44,7 @@ class AvroFormat implements Format {
     const framed = this.framedDecoder(reader);
     return {
       decode(payload, records, message): void {
-        reader.cursor.startMessage();
+        reader.cursor.startMessage(records.cells);
         try {
           framed.decode(payload, records, message);
         } catch (error) {

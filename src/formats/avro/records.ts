@@ -1,7 +1,8 @@
+import type { Frames } from '../../core/cells.ts';
 import { BadMessage } from '../../core/errors.ts';
 import { inputProblem } from '../../core/library.ts';
 import type { Limits } from '../../core/limits.ts';
-import type { Frames, Projection } from '../../core/slots.ts';
+import type { Projection } from '../../core/slots.ts';
 import { ByteCursor, Malformed } from '../binary/cursor.ts';
 import { PairMemo } from '../binary/memo.ts';
 import { AvroCompiler } from './compile.ts';

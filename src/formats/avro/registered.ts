@@ -1,8 +1,9 @@
 // Messages that name their writer's schema by its id in a registry.
+
+import type { Frames } from '../../core/cells.ts';
 import { BadMessage } from '../../core/errors.ts';
 import type { Decoder, FormatContext } from '../../core/format.ts';
 import type { Message, Span } from '../../core/message.ts';
-import type { Frames } from '../../core/slots.ts';
 import { remember, SchemaCache } from '../registry/cache.ts';
 import { inContext, type RegistryClient, type SchemaId } from '../registry/client.ts';
 import { IdReader } from '../registry/framing.ts';

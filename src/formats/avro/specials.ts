@@ -13,24 +13,25 @@ export function isVariableScaleDecimal(type: AvroType): boolean {
 /** Undefined for a type that is read as its encoding says. */
 export function specialReader(type: AvroType, { slot }: Projection): Read | undefined {
   if (type.special === 'uuid')
-    return (cursor, frame) => frame[slot].setText(uuidText(cursor.bytes, cursor.take(16)));
+    return (cursor, frame) => cursor.cells.setText(frame + slot, uuidText(cursor.bytes, cursor.take(16)));
   if (type.special === 'rest-of-payload') {
     return (cursor, frame) => {
-      cursor.readBytes(frame[slot], cursor.end - cursor.at);
-      frame[slot].logicalType = type.logicalType;
+      cursor.readBytes(frame + slot, cursor.end - cursor.at);
+      cursor.cells.setLogicalType(frame + slot, type.logicalType);
     };
   }
   if (type.special === 'big-decimal') {
     return (cursor, frame) => {
       const end = readCount(cursor) + cursor.at;
-      cursor.readBytes(frame[slot], readCount(cursor));
-      frame[slot].logicalType = cursor.decimal(readInt(cursor));
+      cursor.readBytes(frame + slot, readCount(cursor));
+      cursor.cells.setLogicalType(frame + slot, cursor.decimal(readInt(cursor)));
       if (cursor.at !== end) throw cursor.malformed('a big-decimal is not a number and a scale');
     };
   }
   if (!isVariableScaleDecimal(type)) return undefined;
   return (cursor, frame) => {
-    frame[slot].logicalType = cursor.decimal(readInt(cursor));
-    cursor.readBytes(frame[slot], readCount(cursor));
+    const logicalType = cursor.decimal(readInt(cursor));
+    cursor.readBytes(frame + slot, readCount(cursor));
+    cursor.cells.setLogicalType(frame + slot, logicalType);
   };
 }

@@ -1,5 +1,6 @@
 // A schema is compiled to a flat list of steps, which one loop runs: no call for each field, and no generated code.
-import { type Frame, Kind, type LogicalType } from '../../core/slots.ts';
+import type { Frame } from '../../core/cells.ts';
+import { Kind, type LogicalType } from '../../core/slots.ts';
 import type { ByteCursor, Read } from '../binary/cursor.ts';
 import { NO_SUCH_BRANCH, readBoolean, readCount, readIndex, readInt } from './primitives.ts';
 import { skipRun } from './skip.ts';
@@ -50,12 +51,13 @@ export class ReadStep {
 }
 
 export function run(steps: readonly ReadStep[], cursor: ByteCursor, frame: Frame): void {
+  const { cells } = cursor;
   for (let index = 0; index < steps.length; index++) {
     const step = steps[index];
     if (step.nullByte !== NONE) {
       const branch = cursor.bytes[cursor.at++];
       if (branch === step.nullByte) {
-        if (step.slot !== NONE) frame[step.slot].kind = Kind.Null;
+        if (step.slot !== NONE) cells.kinds[frame + step.slot] = Kind.Null;
         index += step.followers;
         continue;
       }
@@ -67,38 +69,41 @@ export function run(steps: readonly ReadStep[], cursor: ByteCursor, frame: Frame
       else step.call?.(cursor, frame);
       continue;
     }
-    const slot = frame[step.slot];
+    const cell = frame + step.slot;
     switch (op) {
       case Op.Text:
-        cursor.readText(slot, readCount(cursor));
+        cursor.readText(cell, readCount(cursor));
         continue;
       case Op.Long:
-        cursor.readZigzag(slot);
+        cursor.readZigzag(cell);
         break;
       case Op.Double:
-        slot.setNumber(Kind.Double, cursor.view.getFloat64(cursor.take(8), true));
+        cells.setNumber(cell, Kind.Double, cursor.view.getFloat64(cursor.take(8), true));
         continue;
       case Op.Int:
-        slot.setNumber(Kind.Integer, readInt(cursor));
+        cells.setNumber(cell, Kind.Integer, readInt(cursor));
         break;
       case Op.Boolean:
-        slot.setNumber(Kind.Boolean, readBoolean(cursor));
+        cells.setNumber(cell, Kind.Boolean, readBoolean(cursor));
         continue;
       case Op.Float:
-        slot.setNumber(Kind.Double, cursor.view.getFloat32(cursor.take(4), true));
+        cells.setNumber(cell, Kind.Double, cursor.view.getFloat32(cursor.take(4), true));
         break;
       case Op.Enum: {
         const symbol = step.symbols[readIndex(cursor, step.symbols.length, 'an enum has no such symbol')];
-        slot.setSpan(Kind.Text, symbol, 0, symbol.length);
+        cells.setSpan(cell, Kind.Text, symbol, 0, symbol.length);
         continue;
       }
       case Op.Bytes:
       case Op.Fixed:
-        cursor.readBytes(slot, op === Op.Bytes ? readCount(cursor) : step.size);
+        cursor.readBytes(cell, op === Op.Bytes ? readCount(cursor) : step.size);
+        break;
+      case Op.Object:
+        cells.setContainer(cell, Kind.Object);
         break;
       default:
-        slot.kind = op === Op.Null ? Kind.Null : Kind.Object;
+        cells.kinds[cell] = Kind.Null;
     }
-    slot.logicalType = step.logicalType;
+    cells.setLogicalType(cell, step.logicalType);
   }
 }

@@ -1,13 +1,14 @@
+import { type Cell, Cells, type Frame } from '../../core/cells.ts';
 import { BadMessage } from '../../core/errors.ts';
 import type { Limits } from '../../core/limits.ts';
-import { type Frame, Kind, type LogicalType, type Slot } from '../../core/slots.ts';
+import { Kind, type LogicalType } from '../../core/slots.ts';
 import { FrameBudget, numberTooLong, tooDeep } from '../limits.ts';
 import { isUtf8Span } from '../utf8.ts';
 
 /** The bytes do not follow the schema, as opposed to passing a limit. */
 export class Malformed extends BadMessage {}
 
-/** Fills slots from the value at the cursor. */
+/** Fills cells from the value at the cursor. */
 export type Read<From extends ByteCursor = ByteCursor> = (cursor: From, frame: Frame) => void;
 
 const HALVES: Int32Array = new Int32Array(2);
@@ -15,18 +16,6 @@ const SIGNED: BigInt64Array = new BigInt64Array(HALVES.buffer);
 const UNSIGNED: BigUint64Array = new BigUint64Array(HALVES.buffer);
 const HIGH_BITS = 0x80808080 | 0;
 const LONGEST_TEXT_SCANNED = 256;
-
-/** Stores a 64-bit integer that is given as two 32-bit halves. */
-export function setInteger(slot: Slot, low: number, high: number, signed: boolean): void {
-  const value = (signed ? high : high >>> 0) * 2 ** 32 + (low >>> 0);
-  if (Math.abs(value) <= Number.MAX_SAFE_INTEGER) {
-    slot.setNumber(Kind.Integer, value);
-  } else {
-    HALVES[0] = low;
-    HALVES[1] = high;
-    slot.setBig(signed ? SIGNED[0] : UNSIGNED[0]);
-  }
-}
 
 /**
  * Reads what Avro and Protobuf have in common. A one-byte read may pass `end` unchecked,
@@ -41,12 +30,16 @@ export class ByteCursor {
   /** The upper half of the last varint. Halves are small integers to V8, which need no allocation. */
   high: number = 0;
   depth: number = 0;
+  /** Where values go, and the id that `bytes` has there. */
+  cells: Cells = new Cells();
+  bufferId: number = 0;
 
   constructor(readonly limits: Limits) {
     this.budget = new FrameBudget(limits);
   }
 
-  startMessage(): void {
+  startMessage(cells: Cells): void {
+    if (cells !== this.cells) this.cells = cells;
     this.depth = 0;
     this.budget.reset();
   }
@@ -56,6 +49,7 @@ export class ByteCursor {
       this.bytes = bytes;
       this.view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
     }
+    this.bufferId = this.cells.idOf(bytes, this.view);
     this.at = start;
     this.end = end;
   }
@@ -115,22 +109,34 @@ export class ByteCursor {
     return start;
   }
 
-  readZigzag(slot: Slot): void {
+  /** Stores a 64-bit integer that is given as two 32-bit halves. */
+  setInteger(cell: Cell, low: number, high: number, signed: boolean): void {
+    const value = (signed ? high : high >>> 0) * 2 ** 32 + (low >>> 0);
+    if (Math.abs(value) <= Number.MAX_SAFE_INTEGER) {
+      this.cells.setNumber(cell, Kind.Integer, value);
+    } else {
+      HALVES[0] = low;
+      HALVES[1] = high;
+      this.cells.setBig(cell, signed ? SIGNED[0] : UNSIGNED[0]);
+    }
+  }
+
+  readZigzag(cell: Cell): void {
     const low = this.varint();
     const sign = -(low & 1);
-    setInteger(slot, ((low >>> 1) | (this.high << 31)) ^ sign, (this.high >>> 1) ^ sign, true);
+    this.setInteger(cell, ((low >>> 1) | (this.high << 31)) ^ sign, (this.high >>> 1) ^ sign, true);
   }
 
-  readBytes(slot: Slot, length: number): void {
-    slot.setSpan(Kind.Bytes, this.bytes, this.take(length), this.at);
+  readBytes(cell: Cell, length: number): void {
+    this.cells.setSpanIn(cell, Kind.Bytes, this.bufferId, this.take(length), this.at);
   }
 
-  readText(slot: Slot, length: number): void {
+  readText(cell: Cell, length: number): void {
     const start = this.take(length);
     if (!this.isAscii(start, this.at) && !isUtf8Span(this.bytes, start, this.at)) {
       throw this.malformed('a string is not valid UTF-8');
     }
-    slot.setSpan(Kind.Text, this.bytes, start, this.at);
+    this.cells.setSpanIn(cell, Kind.Text, this.bufferId, start, this.at);
   }
 
   /** Looks at four bytes at a time, and gives up on long text, where the platform is faster. */

@@ -1,5 +1,6 @@
-// JSON text for binary formats: the decoder reads the whole value into slots, and those are spelt out.
-import { type Frame, Frames, Kind, Projection, type Slot } from '../../core/slots.ts';
+// JSON text for binary formats: the decoder reads the whole value into cells, and those are spelt out.
+import type { Frame } from '../../core/cells.ts';
+import { Kind, Projection, type Slot } from '../../core/slots.ts';
 import { numberTooLong } from '../limits.ts';
 import { jsonText, plainValue } from '../values.ts';
 import type { ByteCursor } from './cursor.ts';
@@ -10,23 +11,12 @@ EVERYTHING.each = EVERYTHING;
 EVERYTHING.eachMember = true;
 EVERYTHING.name();
 
-export class JsonSlot {
-  private readonly scratch: Frames = new Frames(EVERYTHING);
-
-  constructor(private readonly index: number) {}
-
-  /** An empty frame, to be filled as `EVERYTHING` wants. */
-  begin(): Frame {
-    this.scratch.reset();
-    return this.scratch.add();
-  }
-
-  /** Puts the text of that frame into this slot of `frame`. */
-  finish(cursor: ByteCursor, frame: Frame): void {
-    const value = plainValue(this.scratch.at(0), EVERYTHING, (slot) => checkSize(slot, cursor));
-    if (value === null || value === undefined) return;
-    frame[this.index].setText(jsonText(value, cursor.limits));
-  }
+/** Turns `everything`, the latest frame, into the text of a slot of `frame`, and drops it. */
+export function setJsonText(cursor: ByteCursor, everything: Frame, frame: Frame, jsonSlot: number): void {
+  const { cells } = cursor;
+  const value = plainValue(cells, everything, EVERYTHING, (slot) => checkSize(slot, cursor));
+  cells.release(everything);
+  if (value !== null && value !== undefined) cells.setText(frame + jsonSlot, jsonText(value, cursor.limits));
 }
 
 function checkSize({ kind, start, end, logicalType }: Slot, { budget, limits }: ByteCursor): undefined {

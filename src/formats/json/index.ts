@@ -1,8 +1,9 @@
+import type { Frames } from '../../core/cells.ts';
 import { BadMessage } from '../../core/errors.ts';
 import type { Decoder } from '../../core/format.ts';
 import type { Limits } from '../../core/limits.ts';
 import type { Message, Span } from '../../core/message.ts';
-import type { Frames, Projection } from '../../core/slots.ts';
+import type { Projection } from '../../core/slots.ts';
 import { binaryLookalike } from '../lookalikes.ts';
 import { textDecoder } from '../text.ts';
 import { isUtf8Span } from '../utf8.ts';
@@ -47,7 +48,7 @@ class JsonDecoder implements Decoder {
   decode(payload: Span, records: Frames): void {
     const { reader } = this;
     const { input } = reader;
-    const first = reader.open(payload);
+    const first = reader.open(payload, records.cells);
     try {
       let at = first;
       do {
@@ -103,7 +104,7 @@ class JsonOrTextDecoder implements Decoder {
 
   decode(payload: Span, records: Frames, message: Message): void {
     const { input } = this;
-    const first = input.open(payload);
+    const first = input.open(payload, records.cells);
     if (this.mayBeJson(first)) {
       const { count } = records;
       try {

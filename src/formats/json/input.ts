@@ -1,3 +1,4 @@
+import { Cells } from '../../core/cells.ts';
 import { BadMessage } from '../../core/errors.ts';
 import type { Span } from '../../core/message.ts';
 import { textEnd, textStart } from '../utf8.ts';
@@ -9,6 +10,9 @@ const LINE_FEED = 0x0a;
 const CARRIAGE_RETURN = 0x0d;
 const DELETE = 0x7f;
 
+/** In place of a cell, for a value that is only checked. */
+export const UNWANTED = -1;
+
 /** The bytes break JSON's grammar, as opposed to a limit. */
 export class NotJson extends BadMessage {}
 
@@ -18,15 +22,20 @@ export class Input {
   /** The same bytes, for reading several at a time. */
   view: DataView = new DataView(new ArrayBuffer(0));
   end: number = 0;
+  /** Where values go, and the id that `bytes` has there. */
+  cells: Cells = new Cells();
+  bufferId: number = 0;
   private start: number = 0;
 
   /** Gives the position of the first token. */
-  open(payload: Span): number {
+  open(payload: Span, cells: Cells): number {
     const { bytes, start, end } = payload;
     if (bytes !== this.bytes) {
       this.bytes = bytes;
       this.view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
     }
+    if (cells !== this.cells) this.cells = cells;
+    this.bufferId = cells.idOf(bytes, this.view);
     this.start = start;
     this.end = textEnd(bytes, start, end);
     return this.skipSpace(textStart(bytes, start, this.end));

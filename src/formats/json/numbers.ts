@@ -1,8 +1,9 @@
+import type { Cell } from '../../core/cells.ts';
 import type { Limits } from '../../core/limits.ts';
 import { nearestDouble } from '../../core/nearest-double.ts';
-import { Kind, type Slot } from '../../core/slots.ts';
+import { Kind } from '../../core/slots.ts';
 import { numberTooLong } from '../limits.ts';
-import type { Input } from './input.ts';
+import { type Input, UNWANTED } from './input.ts';
 import { readWord } from './words.ts';
 
 const ZERO = 0x30;
@@ -20,82 +21,79 @@ const TEN_TO_HIGH_BIT = 0x76767676;
 
 const SCALES = Int32Array.of(1, 10, 100, 1000, 10_000);
 
-export class NumberReader {
-  /** The digits so far as one integer, which is rounded past 2^53. It starts as a double, so that it stays one. */
-  private digits: number = Number.NaN;
-  /** The lowest 32 bits of that integer, which are always exact. */
-  private lowBits: number = 0;
+/** Any larger exponent is left to the platform just the same. */
+const MAX_EXPONENT = 2 ** 30;
+const NO_FRACTION = -1;
 
-  constructor(
-    private readonly input: Input,
-    private readonly limits: Limits,
-  ) {}
-
-  /** Gives the position after the number. With no slot, it only checks the number. */
-  read(start: number, slot: Slot | undefined): number {
-    const { input } = this;
-    const negative = input.byteAt(start) === MINUS;
-    const firstDigit = negative ? start + 1 : start;
-    this.digits = 0;
-    this.lowBits = 0;
-    const end = this.addDigits(firstDigit);
-    if (end === firstDigit) return readWord(input, start, slot);
-    const startsWithZero = input.byteAt(firstDigit) === ZERO;
-    if (startsWithZero && end > firstDigit + 1) throw input.problem('a number has a leading zero', start);
-
-    const next = input.byteAt(end);
-    const isWhole = next !== POINT && (next | LOWER_CASE) !== LETTER_E;
-    if (!isWhole || this.digits > Number.MAX_SAFE_INTEGER || (negative && startsWithZero)) {
-      return this.readRest(start, end, negative, slot);
-    }
-    if (end - start > this.limits.numberLength) throw numberTooLong(this.limits);
-    slot?.setNumber(Kind.Integer, negative ? -this.digits : this.digits);
-    return end;
-  }
-
-  /** Reads any fraction and exponent, and keeps the number as it was written. */
-  private readRest(start: number, wholeEnd: number, negative: boolean, slot: Slot | undefined): number {
-    const { input } = this;
-    let end = wholeEnd;
-    let power = 0;
-    if (input.byteAt(end) === POINT) {
-      end = this.addDigits(end + 1);
-      power = wholeEnd + 1 - end;
-      if (power === 0) throw input.expected('a digit after the decimal point', end);
-    }
-    const { digits, lowBits } = this;
-    if ((input.byteAt(end) | LOWER_CASE) === LETTER_E) {
-      const sign = input.byteAt(end + 1);
-      const firstDigit = sign === MINUS || sign === PLUS ? end + 2 : end + 1;
-      this.digits = 0;
-      end = this.addDigits(firstDigit);
-      if (end === firstDigit) throw input.expected('a digit in the exponent', end);
-      // Any larger exponent is left to the platform just the same.
-      power += (sign === MINUS ? -1 : 1) * (Math.min(this.digits, 2 ** 30) | 0);
-    }
-    if (end - start > this.limits.numberLength) throw numberTooLong(this.limits);
-    if (slot === undefined) return end;
-    slot.setSpan(Kind.Digits, input.bytes, start, end);
-    const magnitude = nearestDouble(digits, lowBits, power);
-    slot.number = negative ? -magnitude : magnitude;
-    if (Number.isNaN(magnitude)) slot.number = Number(slot.text());
-    return end;
-  }
-
-  /** Takes a run of digits, four at a time, and gives the position after it. */
-  private addDigits(start: number): number {
-    for (let at = start; ; at += 4) {
-      const values = this.input.wordAt(at) ^ ZEROS;
-      const others = ((values + TEN_TO_HIGH_BIT) | values) & HIGH_BITS;
-      const count = others === 0 ? 4 : (31 - Math.clz32(others & -others)) >> 3;
-      if (count === 0) return at;
+/** Gives the position after the number. A fraction or an exponent is also kept as it was written. */
+export function readNumber(input: Input, start: number, cell: Cell, limits: Limits): number {
+  let word = input.wordAt(start);
+  const isNegative = (word & 0xff) === MINUS;
+  const firstDigit = isNegative ? start + 1 : start;
+  if (isNegative) word = input.wordAt(firstDigit);
+  const startsWithZero = (word & 0xff) === ZERO;
+  // All digits as one integer, which is rounded past 2^53, and its lowest 32 bits, which are always exact.
+  let digits = 0;
+  let lowBits = 0;
+  let fraction = NO_FRACTION;
+  let at = firstDigit;
+  let stop = 0;
+  for (; ; word = input.wordAt(at)) {
+    const values = word ^ ZEROS;
+    const others = ((values + TEN_TO_HIGH_BIT) | values) & HIGH_BITS;
+    // The lowest set bit lies in the first byte that is no digit. With none set, this comes to four.
+    const count = (32 - Math.clz32(~others & (others - 1))) >> 3;
+    if (cell !== UNWANTED && count > 0) {
       // The shift puts zeros in front of fewer than four digits. Then neighbours merge, twice.
       const four = values << (32 - 8 * count);
       const pairs = (Math.imul(four, 10) + (four >> 8)) & 0x00ff00ff;
       const value = (pairs & 0xff) * 100 + (pairs >> 16);
-      this.digits = this.digits * SCALES[count] + value;
-      this.lowBits = (Math.imul(this.lowBits, SCALES[count]) + value) | 0;
-      if (count < 4) return at + count;
+      digits = digits * SCALES[count] + value;
+      lowBits = (Math.imul(lowBits, SCALES[count]) + value) | 0;
     }
+    at += count;
+    if (count === 4) continue;
+    stop = (word >> (8 * count)) & 0xff;
+    if (fraction !== NO_FRACTION) break;
+    if (at === firstDigit) return readWord(input, start, cell);
+    if (startsWithZero && at > firstDigit + 1) throw input.problem('a number has a leading zero', start);
+    if (stop !== POINT) break;
+    fraction = ++at;
   }
+  if (at === fraction) throw input.expected('a digit after the decimal point', at);
+  const hasExponent = (stop | LOWER_CASE) === LETTER_E;
+  const end = hasExponent ? skipExponent(input, at) : at;
+  if (end - start > limits.numberLength) throw numberTooLong(limits);
+  if (cell === UNWANTED) return end;
+
+  const { cells } = input;
+  const isWhole = fraction === NO_FRACTION && !hasExponent;
+  if (isWhole && digits <= Number.MAX_SAFE_INTEGER && !(isNegative && startsWithZero)) {
+    cells.setNumber(cell, Kind.Integer, isNegative ? -digits : digits);
+    return end;
+  }
+  const power =
+    (fraction === NO_FRACTION ? 0 : fraction - at) + (hasExponent ? exponentIn(input, at, end) : 0);
+  const magnitude = nearestDouble(digits, lowBits, power);
+  cells.setSpanIn(cell, Kind.Digits, input.bufferId, start, end);
+  cells.numbers[cell] = isNegative ? -magnitude : magnitude;
+  if (Number.isNaN(magnitude)) cells.numbers[cell] = Number(cells.load(cell).text());
+  return end;
+}
+
+function skipExponent(input: Input, letter: number): number {
+  const sign = input.byteAt(letter + 1);
+  const firstDigit = sign === MINUS || sign === PLUS ? letter + 2 : letter + 1;
+  let end = firstDigit;
+  while (input.byteAt(end) >= ZERO && input.byteAt(end) <= ZERO + 9) end++;
+  if (end === firstDigit) throw input.expected('a digit in the exponent', end);
+  return end;
+}
+
+function exponentIn({ bytes }: Input, letter: number, end: number): number {
+  let size = 0;
+  // Both signs lie below the digits.
+  for (let at = bytes[letter + 1] < ZERO ? letter + 2 : letter + 1; at < end; at++)
+    size = Math.min(10 * size + bytes[at] - ZERO, MAX_EXPONENT);
+  return bytes[letter + 1] === MINUS ? 0 - size : size;
 }

@@ -1,10 +1,15 @@
-import type { Frame, Projection } from '../../core/slots.ts';
+import { mixHash } from '../../core/byte-view.ts';
+import type { Cells, Frame } from '../../core/cells.ts';
+import { Kind, type Projection } from '../../core/slots.ts';
 import { NameIndex } from './name-index.ts';
 
 // Where names are data, they never repeat, so only so many are remembered.
 const MAX_UNWANTED_MEMBERS = 4096;
 const MAX_LABEL_BYTES = 256;
-const NO_LABEL = 2 ** 30;
+const NO_LABEL = 2 ** 29;
+/** A label of up to four words is compared without a loop. */
+const SHORT_LABEL_BYTES = 16;
+const RECENT_BITS = 8;
 
 /**
  * A name in an object, and how it was last written. Its label is all that stands between the comma
@@ -14,35 +19,64 @@ export class JsonMember {
   /** The member that came after this one last time. */
   next: JsonMember = this;
   labelLength: number = NO_LABEL;
-  // The label as words. The last may overlap the others.
+  /** True if a scalar needs only its own cell, so that the reader's loop can store it. */
+  readonly isLeaf: boolean;
+  readonly slot: number;
+  // The label as words, and where they lie in it. In a short label they overlap.
   private firstWord: number = 0;
+  private secondWord: number = 0;
+  private thirdWord: number = 0;
   private lastWord: number = 0;
-  private readonly middleWords: number[] = [];
+  private secondAt: number = 0;
+  private thirdAt: number = 0;
+  private readonly furtherWords: number[] = [];
 
   constructor(
     /** Undefined when the value is not wanted. */
     readonly plan: JsonPlan | undefined,
-  ) {}
+  ) {
+    this.isLeaf = plan !== undefined && plan.jsonSlot === undefined;
+    this.slot = plan?.slot ?? 0;
+  }
 
   isAt(view: DataView, start: number, end: number): boolean {
     const last = start + this.labelLength - 4;
     if (last + 4 > end) return false;
-    if (view.getInt32(start, true) !== this.firstWord || view.getInt32(last, true) !== this.lastWord)
-      return false;
-    for (let at = start + 4, index = 0; at < last; at += 4) {
-      if (view.getInt32(at, true) !== this.middleWords[index++]) return false;
-    }
-    return true;
+    const differences =
+      (view.getInt32(start, true) ^ this.firstWord) |
+      (view.getInt32(start + this.secondAt, true) ^ this.secondWord) |
+      (view.getInt32(start + this.thirdAt, true) ^ this.thirdWord) |
+      (view.getInt32(last, true) ^ this.lastWord);
+    return (
+      differences === 0 && (this.labelLength <= SHORT_LABEL_BYTES || this.hasFurtherWords(view, start, last))
+    );
   }
 
   learnLabel(view: DataView, start: number, end: number): void {
-    if (end - start < 4 || end - start > MAX_LABEL_BYTES) return;
-    this.labelLength = end - start;
+    const length = end - start;
+    if (length < 4 || length > MAX_LABEL_BYTES) return;
+    this.labelLength = length;
+    this.secondAt = Math.min(4, length - 4);
+    this.thirdAt = Math.min(8, length - 4);
     this.firstWord = view.getInt32(start, true);
+    this.secondWord = view.getInt32(start + this.secondAt, true);
+    this.thirdWord = view.getInt32(start + this.thirdAt, true);
     this.lastWord = view.getInt32(end - 4, true);
-    for (let at = start + 4, index = 0; at < end - 4; at += 4)
-      this.middleWords[index++] = view.getInt32(at, true);
+    for (let at = start + SHORT_LABEL_BYTES - 4, index = 0; at < end - 4; at += 4)
+      this.furtherWords[index++] = view.getInt32(at, true);
   }
+
+  private hasFurtherWords(view: DataView, start: number, last: number): boolean {
+    for (let at = start + SHORT_LABEL_BYTES - 4, index = 0; at < last; at += 4)
+      if (view.getInt32(at, true) !== this.furtherWords[index++]) return false;
+    return true;
+  }
+}
+
+/** Where `JsonPlan.recent` keeps a name, given its opening and its closing quote. */
+export function recentIndex(view: DataView, quote: number, closingQuote: number): number {
+  const hash = mixHash(mixHash(0, view.getInt32(quote, true)), view.getInt32(closingQuote - 3, true));
+  return hash >>> (32 - RECENT_BITS);
 }
 
 /** A wanted path, laid out for the JSON reader, with what it has learnt about the objects there. */
@@ -54,6 +88,8 @@ export class JsonPlan {
   readonly each: Repeat | undefined;
   /** A dummy member, whose `next` predicts the first one. */
   readonly opening: JsonMember = new JsonMember(undefined);
+  /** A second guess, by a hash of the name's first and last word, for members that come in any order. */
+  readonly recent: JsonMember[];
   /** This path's slots, and those of the paths under it. */
   private readonly slots: readonly number[];
   private readonly names: NameIndex | undefined;
@@ -70,6 +106,7 @@ export class JsonPlan {
       Array.from(projection.elements, ([index, element]) => [index, new JsonPlan(element)]),
     );
     this.each = projection.each && new Repeat(projection.each, projection.eachMember);
+    this.recent = Array.from({ length: this.hasFields ? 2 ** RECENT_BITS : 0 }, () => this.stranger);
     this.slots = slotsUnder(projection);
     this.maxMembers = projection.fields.size + MAX_UNWANTED_MEMBERS;
     this.names = projection.fields.size > 0 ? new NameIndex() : undefined;
@@ -92,8 +129,8 @@ export class JsonPlan {
     return member;
   }
 
-  clear(frame: Frame): void {
-    for (const slot of this.slots) frame[slot].clear();
+  clear(cells: Cells, frame: Frame): void {
+    for (const slot of this.slots) cells.kinds[frame + slot] = Kind.Absent;
   }
 }
 
@@ -102,6 +139,8 @@ export class Repeat {
   readonly plan: JsonPlan;
   /** The names so far in the object being read. */
   readonly names: NameIndex = new NameIndex();
+  /** The frame of each of those names. */
+  readonly frames: Frame[] = [];
 
   constructor(
     readonly projection: Projection,

@@ -1,12 +1,12 @@
+import type { Cell, Cells, Frame, Frames } from '../../core/cells.ts';
 import type { Limits } from '../../core/limits.ts';
 import type { Span } from '../../core/message.ts';
-import { type Frame, type Frames, Kind, type Projection, Slot } from '../../core/slots.ts';
+import { Kind, type Projection, Slot } from '../../core/slots.ts';
 import { FrameBudget, tooDeep } from '../limits.ts';
-import { Input } from './input.ts';
-import type { NameIndex } from './name-index.ts';
-import { NumberReader } from './numbers.ts';
-import { type JsonMember, JsonPlan, type Repeat } from './plan.ts';
-import { StringReader } from './strings.ts';
+import { Input, UNWANTED } from './input.ts';
+import { readNumber } from './numbers.ts';
+import { type JsonMember, JsonPlan, type Repeat, recentIndex } from './plan.ts';
+import { NOT_PLAIN, plainStringEnd, StringReader } from './strings.ts';
 import { readWord } from './words.ts';
 
 const SPACE = 0x20;
@@ -19,11 +19,10 @@ const CLOSE_BRACKET = 0x5d;
 const OPEN_BRACE = 0x7b;
 const CLOSE_BRACE = 0x7d;
 
-/** Walks JSON into slots. Methods take the position of a token, and give the position after what they read. */
+/** Walks JSON into cells. Methods take the position of a token, and give the position after what they read. */
 export class JsonReader {
   readonly input: Input = new Input();
   private readonly strings: StringReader = new StringReader(this.input);
-  private readonly numbers: NumberReader;
   private readonly name: Slot = new Slot();
   private readonly root: JsonPlan;
   private readonly budget: FrameBudget;
@@ -35,14 +34,12 @@ export class JsonReader {
     private readonly limits: Limits,
   ) {
     this.root = new JsonPlan(projection);
-    this.numbers = new NumberReader(this.input, limits);
     this.budget = new FrameBudget(limits);
   }
 
-  open(payload: Span): number {
-    this.strings.reset();
+  open(payload: Span, cells: Cells): number {
     this.budget.reset();
-    return this.input.open(payload);
+    return this.input.open(payload, cells);
   }
 
   readRecord(at: number, records: Frames): number {
@@ -51,42 +48,42 @@ export class JsonReader {
 
   private readValue(from: number, plan: JsonPlan, frame: Frame, depth: number): number {
     const { input } = this;
-    const slot = frame[plan.slot];
+    const { cells } = input;
+    const cell = frame + plan.slot;
     // A name has come twice, and nothing of its earlier value may remain.
-    if (slot.kind !== Kind.Absent) plan.clear(frame);
+    if (cells.kinds[cell] !== Kind.Absent) plan.clear(cells, frame);
     const start = input.byteAt(from) > SPACE ? from : input.skipSpace(from);
     const byte = input.byteAt(start);
     let end: number;
-    if (byte === QUOTE) end = this.strings.read(start, slot);
-    else if (byte <= NINE) end = this.numbers.read(start, slot);
+    if (byte === QUOTE) end = this.strings.read(start, cell);
+    else if (byte <= NINE) end = readNumber(input, start, cell, this.limits);
     else if (byte === OPEN_BRACE) end = this.readObject(start, plan, frame, depth + 1);
     else if (byte === OPEN_BRACKET) end = this.readArray(start, plan, frame, depth + 1);
-    else end = readWord(input, start, slot);
-    if (plan.jsonSlot !== undefined && slot.kind !== Kind.Null) {
+    else end = readWord(input, start, cell);
+    if (plan.jsonSlot !== undefined && cells.kinds[cell] !== Kind.Null) {
       this.strings.requireUtf8(start, end);
-      frame[plan.jsonSlot].setSpan(Kind.Text, input.bytes, start, end);
+      cells.setSpanIn(frame + plan.jsonSlot, Kind.Text, input.bufferId, start, end);
     }
     return end;
   }
 
   private readObject(brace: number, plan: JsonPlan, frame: Frame, depth: number): number {
     if (depth > this.limits.nesting) throw tooDeep(this.limits);
-    const slot = frame[plan.slot];
-    slot.kind = Kind.Object;
-    const children = plan.each && slot.resetChildren(plan.each.projection);
-    if (children && plan.each?.members) {
-      const afterMembers = this.readEachMember(brace, plan.each, children, depth);
+    this.input.cells.setContainer(frame + plan.slot, Kind.Object);
+    if (plan.each?.members) {
+      const afterMembers = this.readEachMember(brace, plan.each, frame + plan.slot, depth);
       if (!plan.hasFields) return afterMembers;
     }
     return plan.hasFields ? this.readFields(brace, plan, frame, depth) : this.skipObject(brace, depth);
   }
 
+  /** Most of a message passes through this loop, so it reads the common scalars itself. */
   private readFields(brace: number, plan: JsonPlan, frame: Frame, depth: number): number {
-    const { input } = this;
-    const { view, end } = input;
+    const { input, limits } = this;
+    const { view, end, cells, bufferId } = input;
     let previous = plan.opening;
     let at = brace;
-    do {
+    for (;;) {
       let member = previous.next;
       if (member.isAt(view, ++at, end)) {
         at += member.labelLength;
@@ -99,16 +96,46 @@ export class JsonReader {
         at = this.valueStart;
       }
       previous = member;
-      at =
-        member.plan === undefined ? this.skipValue(at, depth) : this.readValue(at, member.plan, frame, depth);
-      if (input.byteAt(at) !== COMMA) at = input.skipSpace(at);
-    } while (input.byteAt(at) === COMMA);
-    return this.close(at, CLOSE_BRACE);
+
+      const wanted = member.plan;
+      const cell = wanted === undefined ? UNWANTED : frame + member.slot;
+      const isPlain = wanted === undefined || (member.isLeaf && cells.kinds[cell] === Kind.Absent);
+      const byte = input.byteAt(at);
+      const closingQuote = isPlain && byte === QUOTE ? plainStringEnd(input, at) : NOT_PLAIN;
+      if (closingQuote !== NOT_PLAIN) {
+        if (cell !== UNWANTED) cells.setSpanIn(cell, Kind.Text, bufferId, at + 1, closingQuote);
+        at = closingQuote + 1;
+      } else if (isPlain && byte > QUOTE && byte <= NINE) {
+        at = readNumber(input, at, cell, limits);
+      } else if (isPlain && byte > OPEN_BRACKET && byte < OPEN_BRACE) {
+        at = readWord(input, at, cell);
+      } else {
+        at = wanted === undefined ? this.skipValue(at, depth) : this.readValue(at, wanted, frame, depth);
+      }
+      if (input.byteAt(at) === COMMA) continue;
+      at = input.skipSpace(at);
+      if (input.byteAt(at) !== COMMA) return this.close(at, CLOSE_BRACE);
+    }
   }
 
   private findMember(labelStart: number, plan: JsonPlan): JsonMember {
-    const { input, name } = this;
+    const { input } = this;
     const quote = input.skipSpace(labelStart);
+    const closingQuote = plainStringEnd(input, quote);
+    // The hash takes whole words, which a name of under two bytes does not fill.
+    if (closingQuote < quote + 3) return this.lookUpMember(labelStart, quote, plan);
+    const index = recentIndex(input.view, quote, closingQuote);
+    const guess = plan.recent[index];
+    if (guess.isAt(input.view, labelStart, input.end)) {
+      this.valueStart = labelStart + guess.labelLength;
+      return guess;
+    }
+    plan.recent[index] = this.lookUpMember(labelStart, quote, plan);
+    return plan.recent[index];
+  }
+
+  private lookUpMember(labelStart: number, quote: number, plan: JsonPlan): JsonMember {
+    const { input, name } = this;
     const afterName = this.skipName(quote);
     const member = plan.memberNamed(this.strings.readName(quote, afterName, name), name.start, name.end);
     this.valueStart = this.skipColon(afterName);
@@ -116,15 +143,15 @@ export class JsonReader {
     return member;
   }
 
-  private readEachMember(brace: number, each: Repeat, children: Frames, depth: number): number {
+  private readEachMember(brace: number, each: Repeat, parent: Cell, depth: number): number {
     const { input } = this;
     each.names.clear();
     let at = input.skipSpace(brace + 1);
     if (input.byteAt(at) === CLOSE_BRACE) return at + 1;
     for (;;) {
       const afterName = this.skipName(at);
-      const child = this.childNamed(at, afterName, each.names, children);
-      if (each.projection.nameSlot !== undefined) this.strings.read(at, child[each.projection.nameSlot]);
+      const child = this.childNamed(at, afterName, each, parent);
+      if (each.projection.nameSlot !== undefined) this.strings.read(at, child + each.projection.nameSlot);
       at = input.skipSpace(this.readValue(this.skipColon(afterName), each.plan, child, depth));
       if (input.byteAt(at) !== COMMA) return this.close(at, CLOSE_BRACE);
       at = input.skipSpace(at + 1);
@@ -132,29 +159,41 @@ export class JsonReader {
   }
 
   /** A name that comes twice gets its earlier frame again. */
-  private childNamed(quote: number, afterName: number, names: NameIndex, children: Frames): Frame {
+  private childNamed(
+    quote: number,
+    afterName: number,
+    { names, frames, projection }: Repeat,
+    parent: Cell,
+  ): Frame {
     const { name } = this;
     const view = this.strings.readName(quote, afterName, name);
     const earlier = names.find(view, name.start, name.end);
-    if (earlier >= 0) return children.at(earlier);
+    if (earlier >= 0) return frames[earlier];
+    const child = this.budget.addChild(this.input.cells, parent, projection);
+    frames[names.size] = child;
     names.add(view, name.start, name.end);
-    return this.budget.addTo(children);
+    return child;
   }
 
   private readArray(bracket: number, plan: JsonPlan, frame: Frame, depth: number): number {
     if (depth > this.limits.nesting) throw tooDeep(this.limits);
     const { input } = this;
     const { each, elements } = plan;
-    const slot = frame[plan.slot];
-    slot.kind = Kind.Array;
-    const children = each && slot.resetChildren(each.projection);
+    const cell = frame + plan.slot;
+    input.cells.setContainer(cell, Kind.Array);
     let start = input.skipSpace(bracket + 1);
     if (input.byteAt(start) === CLOSE_BRACKET) return start + 1;
     for (let index = 0; ; index++) {
       const element = elements.size === 0 ? undefined : elements.get(index);
       let end = start;
       if (element !== undefined) end = this.readValue(start, element, frame, depth);
-      if (each && children) end = this.readValue(start, each.plan, this.budget.addTo(children), depth);
+      if (each)
+        end = this.readValue(
+          start,
+          each.plan,
+          this.budget.addChild(input.cells, cell, each.projection),
+          depth,
+        );
       if (end === start) end = this.skipValue(start, depth);
       end = input.skipSpace(end);
       if (input.byteAt(end) !== COMMA) return this.close(end, CLOSE_BRACKET);
@@ -167,8 +206,8 @@ export class JsonReader {
     const start = input.byteAt(from) > SPACE ? from : input.skipSpace(from);
     const byte = input.byteAt(start);
     if (byte === QUOTE) return this.strings.skip(start);
-    if (byte <= NINE) return this.numbers.read(start, undefined);
-    if (byte !== OPEN_BRACE && byte !== OPEN_BRACKET) return readWord(input, start, undefined);
+    if (byte <= NINE) return readNumber(input, start, UNWANTED, this.limits);
+    if (byte !== OPEN_BRACE && byte !== OPEN_BRACKET) return readWord(input, start, UNWANTED);
     if (depth >= this.limits.nesting) throw tooDeep(this.limits);
     return byte === OPEN_BRACE ? this.skipObject(start, depth + 1) : this.skipArray(start, depth + 1);
   }

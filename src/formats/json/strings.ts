@@ -1,3 +1,4 @@
+import type { Cell } from '../../core/cells.ts';
 import { Kind, type Slot } from '../../core/slots.ts';
 import { isUtf8Span } from '../utf8.ts';
 import type { Input } from './input.ts';
@@ -25,25 +26,18 @@ const HEX_DIGITS = Int8Array.from({ length: 256 }, (_, byte) => {
 
 /** Each method takes the position of the opening quote, and gives the one after the closing quote. */
 export class StringReader {
-  /** Holds this message's strings that had escapes. */
-  private unescaped: Buffer = Buffer.alloc(0);
-  private unescapedView: DataView = new DataView(new ArrayBuffer(0));
-  private used: number = 0;
   // What `skip` saw in the last string. `maybeNotAscii` may be set by the three bytes after it, too.
   private hasEscapes: boolean = false;
   private maybeNotAscii: boolean = false;
 
   constructor(private readonly input: Input) {}
 
-  reset(): void {
-    this.used = 0;
-  }
-
-  read(quote: number, slot: Slot): number {
+  read(quote: number, cell: Cell): number {
+    const { cells, bufferId } = this.input;
     const next = this.skip(quote);
     if (this.maybeNotAscii) this.requireUtf8(quote + 1, next - 1);
-    if (this.hasEscapes) this.unescape(quote + 1, next - 1, slot, true);
-    else slot.setSpan(Kind.Text, this.input.bytes, quote + 1, next - 1);
+    if (this.hasEscapes) cells.setScratch(cell, Kind.Text, this.unescape(quote + 1, next - 1, true));
+    else cells.setSpanIn(cell, Kind.Text, bufferId, quote + 1, next - 1);
     return next;
   }
 
@@ -54,8 +48,10 @@ export class StringReader {
       slot.end = next - 1;
       return this.input.view;
     }
-    this.unescape(quote + 1, next - 1, slot, false);
-    return this.unescapedView;
+    const { cells } = this.input;
+    slot.end = this.unescape(quote + 1, next - 1, false);
+    slot.start = cells.reserve(0);
+    return cells.scratchView;
   }
 
   skip(quote: number): number {
@@ -100,12 +96,11 @@ export class StringReader {
     return at + UNICODE_ESCAPE_LENGTH;
   }
 
-  /** `skip` has checked the escapes' grammar. */
-  private unescape(start: number, end: number, slot: Slot, refuseHalfPairs: boolean): void {
-    const { bytes, view } = this.input;
-    const target = this.reserve(end - start);
-    const targetView = this.unescapedView;
-    let to = this.used;
+  /** Writes the text to the cells' scratch, and gives where it ends there. `skip` has checked the escapes' grammar. */
+  private unescape(start: number, end: number, refuseHalfPairs: boolean): number {
+    const { bytes, view, cells } = this.input;
+    let to = cells.reserve(end - start);
+    const { scratch: target, scratchView: targetView } = cells;
     let at = start;
     while (at < end) {
       if (at + 4 <= end && stopsIn(view.getInt32(at, true)) === 0) {
@@ -128,18 +123,23 @@ export class StringReader {
       at += codePoint > 0xffff ? 2 * UNICODE_ESCAPE_LENGTH : UNICODE_ESCAPE_LENGTH;
       to = writeUtf8(codePoint, target, to);
     }
-    slot.setSpan(Kind.Text, target, this.used, to);
-    this.used = to;
+    return to;
   }
+}
 
-  /** Earlier spans keep the buffer that they were written to. */
-  private reserve(length: number): Buffer {
-    if (this.used + length > this.unescaped.length) {
-      this.unescaped = Buffer.allocUnsafeSlow(Math.max(1024, length, 2 * this.unescaped.length));
-      this.unescapedView = new DataView(this.unescaped.buffer);
-      this.used = 0;
-    }
-    return this.unescaped;
+/** In place of a position, for a string that needs more than `plainStringEnd` does. */
+export const NOT_PLAIN = -1;
+
+/** The position of the closing quote, if the string is ASCII and has no escapes. */
+export function plainStringEnd(input: Input, quote: number): number {
+  for (let at = quote + 1; ; at += 4) {
+    const word = input.wordAt(at);
+    // As `stopsIn`, but a byte with its high bit set stops it too.
+    const stops =
+      (((word ^ QUOTES) - ONES) | ((word ^ BACKSLASHES) - ONES) | (word - SPACES) | word) & HIGH_BITS;
+    if (stops === 0) continue;
+    const bitsBefore = 24 - Math.clz32(stops & -stops);
+    return ((word >> bitsBefore) & 0xff) === QUOTE ? at + (bitsBefore >> 3) : NOT_PLAIN;
   }
 }
 

@@ -1,5 +1,6 @@
-import { Kind, type Slot } from '../../core/slots.ts';
-import type { Input } from './input.ts';
+import type { Cell } from '../../core/cells.ts';
+import { Kind } from '../../core/slots.ts';
+import { type Input, UNWANTED } from './input.ts';
 
 const MINUS = 0x2d;
 const PLUS = 0x2b;
@@ -12,32 +13,37 @@ const FALS = Buffer.from('fals').readInt32LE();
 const NULL = Buffer.from('null').readInt32LE();
 
 /** Reads true, false, null, NaN or an infinity, and gives the position after it. */
-export function readWord(input: Input, start: number, slot: Slot | undefined): number {
+export function readWord(input: Input, start: number, cell: Cell): number {
   const word = input.wordAt(start);
   if (word === NULL) {
-    if (slot !== undefined) slot.kind = Kind.Null;
+    if (cell !== UNWANTED) input.cells.kinds[cell] = Kind.Null;
     return start + 4;
   }
   if (word === TRUE || (word === FALS && input.byteAt(start + 4) === LETTER_E)) {
     const isFalse = Number((word & 0xff) === LETTER_F);
-    slot?.setNumber(Kind.Boolean, 1 - isFalse);
+    if (cell !== UNWANTED) input.cells.setNumber(cell, Kind.Boolean, 1 - isFalse);
     return start + 4 + isFalse;
   }
-  return readNonFinite(input, start, slot);
+  return readNonFinite(input, start, cell);
 }
 
 /** JSON has no such numbers, but C's printf, Python and Java write them. */
-function readNonFinite(input: Input, start: number, slot: Slot | undefined): number {
+function readNonFinite(input: Input, start: number, cell: Cell): number {
   const sign = input.byteAt(start);
   const at = sign === MINUS || sign === PLUS ? start + 1 : start;
   if (spells(input, at, 'nan')) {
-    slot?.setNumber(Kind.Double, Number.NaN);
+    if (cell !== UNWANTED) input.cells.setNumber(cell, Kind.Double, Number.NaN);
     return at + 'nan'.length;
   }
   if (!spells(input, at, 'inf')) {
     throw sign === MINUS ? input.expected('a digit', at) : input.expected('a value', start);
   }
-  slot?.setNumber(Kind.Double, sign === MINUS ? Number.NEGATIVE_INFINITY : Number.POSITIVE_INFINITY);
+  if (cell !== UNWANTED)
+    input.cells.setNumber(
+      cell,
+      Kind.Double,
+      sign === MINUS ? Number.NEGATIVE_INFINITY : Number.POSITIVE_INFINITY,
+    );
   return at + (spells(input, at, 'infinity') ? 'infinity' : 'inf').length;
 }
 

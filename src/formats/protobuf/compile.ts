@@ -1,8 +1,9 @@
 import type { Field, Type } from 'protobufjs';
+import type { Frame } from '../../core/cells.ts';
 import type { Limits } from '../../core/limits.ts';
-import { type Frame, Frames, Kind, Projection } from '../../core/slots.ts';
+import { Kind, Projection, Slot } from '../../core/slots.ts';
 import { constantReader } from '../binary/constant.ts';
-import { EVERYTHING, JsonSlot } from '../binary/json-slot.ts';
+import { EVERYTHING, setJsonText } from '../binary/json-slot.ts';
 import { PairMemo } from '../binary/memo.ts';
 import {
   listField,
@@ -27,7 +28,7 @@ interface Use {
 
 type Reader<Where> = (cursor: WireCursor, frame: Frame, where: Where) => void;
 
-/** Turns message types into functions that fill the wanted slots. */
+/** Turns message types into functions that fill the wanted cells. */
 export class ProtobufCompiler {
   private readonly bodies: PairMemo<Type, Projection, { read?: ReadBody }> = new PairMemo();
 
@@ -43,13 +44,14 @@ export class ProtobufCompiler {
     reader: (projection: Projection) => Reader<Where>,
   ): Reader<Where> {
     const read = reader(projection);
-    if (projection.jsonSlot === undefined) return read;
-    const json = new JsonSlot(projection.jsonSlot);
+    const { jsonSlot } = projection;
+    if (jsonSlot === undefined) return read;
     const readEverything = reader(EVERYTHING);
     return (cursor, frame, where): void => {
       const start = cursor.at;
-      readEverything(cursor, json.begin(), where);
-      json.finish(cursor, frame);
+      const whole = cursor.cells.addFrame(EVERYTHING);
+      readEverything(cursor, whole, where);
+      setJsonText(cursor, whole, frame, jsonSlot);
       cursor.at = start;
       read(cursor, frame, where);
     };
@@ -83,8 +85,7 @@ export class ProtobufCompiler {
     });
     const readFields = bodyReader(type, uses);
     return (cursor, frame): void => {
-      frame[slot].kind = Kind.Object;
-      if (each) frame[slot].resetChildren(each);
+      cursor.cells.setContainer(frame + slot, Kind.Object);
       readFields(cursor, frame);
     };
   }
@@ -94,24 +95,27 @@ export class ProtobufCompiler {
     const name = Buffer.from(field.name);
     const read = this.withJson(each, (way) => this.field(field, way));
     return (cursor, frame, found): void => {
-      const { children } = frame[messageSlot];
-      if (!children) return;
-      const child = cursor.budget.addTo(children);
-      if (each.nameSlot !== undefined) child[each.nameSlot].setSpan(Kind.Text, name, 0, name.length);
+      const { cells } = cursor;
+      cursor.budget.charge(cells.childCount(frame + messageSlot));
+      const child = cells.addFrame(each);
+      if (each.nameSlot !== undefined) cells.setSpan(child + each.nameSlot, Kind.Text, name, 0, name.length);
       read(cursor, child, found);
-      if (child[each.slot].kind === Kind.Absent) children.count--;
+      if (cells.kindOf(child + each.slot) !== Kind.Absent) cells.addChild(frame + messageSlot, child, each);
     };
   }
 
   private composite(type: Type, { parts, combine }: Composite, projection: Projection): ReadBody {
     const inner = new Projection();
     const indexes = parts.map((name) => inner.child(name).slot);
-    const scratch = new Frames(inner).add();
-    const slots = indexes.map((index) => scratch[index]);
+    const slots = indexes.map(() => new Slot());
     const readParts = this.record(type, inner);
     return (cursor, frame): void => {
+      const { cells } = cursor;
+      const scratch = cells.addFrame(inner);
       readParts(cursor, scratch);
-      combine(frame[projection.slot], slots, cursor);
+      for (let part = 0; part < slots.length; part++) cells.load(scratch + indexes[part], slots[part]);
+      cells.release(scratch);
+      combine(frame + projection.slot, slots, cursor);
     };
   }
 
@@ -142,7 +146,7 @@ export class ProtobufCompiler {
   private value(field: Field, projection: Projection): ReadValue {
     const read = scalarOf(field)?.read;
     if (!read) return messageValue(this.body(messageOf(field), projection));
-    return (cursor, frame): void => read(cursor, frame[projection.slot]);
+    return (cursor, frame): void => read(cursor, frame + projection.slot);
   }
 }
 

@@ -1,5 +1,6 @@
 // The four ways in which a field holds values: one scalar, one message, a list and a map.
-import { type Frame, Kind, type Projection, Slot } from '../../core/slots.ts';
+import type { Frame } from '../../core/cells.ts';
+import { Kind, Projection, Slot } from '../../core/slots.ts';
 import type { Read } from '../binary/cursor.ts';
 import { MessageLayout, type Occurrence } from './layout.ts';
 import type { Scalar } from './scalars.ts';
@@ -20,7 +21,7 @@ export function scalarField(
   return (cursor, frame, found) => {
     if (found === undefined) return readDefault?.(cursor, frame);
     cursor.at = found.lastValue;
-    read(cursor, frame[slot]);
+    read(cursor, frame + slot);
   };
 }
 
@@ -69,17 +70,16 @@ export function listField(
   const picks = new Map([...projection.elements].map(([index, element]) => [index, valueReader(element)]));
   const readItem = (cursor: WireCursor, frame: Frame, tag: number, index: number): void => {
     const start = cursor.at;
-    const { children } = frame[projection.slot];
     const pick = picks.size > 0 ? picks.get(index) : undefined;
-    if (each && children) each(cursor, cursor.budget.addTo(children), tag);
+    if (each && projection.each)
+      each(cursor, cursor.budget.addChild(cursor.cells, frame + projection.slot, projection.each), tag);
     if (each && !pick) return;
     cursor.at = start;
     if (pick) pick(cursor, frame, tag);
     else cursor.skip(tag);
   };
   return (cursor, frame, found) => {
-    frame[projection.slot].kind = Kind.Array;
-    if (projection.each) frame[projection.slot].resetChildren(projection.each);
+    cursor.cells.setContainer(frame + projection.slot, Kind.Array);
     if (found === undefined) return;
     cursor.at = found.firstTag;
     let index = 0;
@@ -115,22 +115,22 @@ export function mapField(
     const value = foundValue.number === 0 ? undefined : foundValue;
     readKey(cursor, key, foundKey, name);
     const pick = picks.size > 0 ? picks.get(name.text()) : undefined;
-    const { children } = frame[projection.slot];
-    if (each && children) {
-      const child = cursor.budget.addTo(children);
-      if (nameSlot !== undefined) child[nameSlot].setSpan(Kind.Text, name.bytes, name.start, name.end);
+    if (each && projection.each) {
+      const child = cursor.budget.addChild(cursor.cells, frame + projection.slot, projection.each);
+      if (nameSlot !== undefined) cursor.cells.store(child + nameSlot, name);
       each(cursor, child, value);
     }
     pick?.(cursor, frame, value);
   });
   return (cursor, frame, found) => {
-    frame[projection.slot].kind = Kind.Object;
-    if (projection.each) frame[projection.slot].resetChildren(projection.each);
+    cursor.cells.setContainer(frame + projection.slot, Kind.Object);
     if (found === undefined || (!each && picks.size === 0)) return;
     cursor.at = found.firstTag;
     for (let left = found.count; left > 0; left--) readEntry(cursor, frame, cursor.seek(found.number));
   };
 }
+
+const KEY: Projection = new Projection();
 
 /** Members are named by text, whatever the type of the keys. */
 function readKey(cursor: WireCursor, key: Scalar, found: Occurrence, name: Slot): void {
@@ -139,7 +139,11 @@ function readKey(cursor: WireCursor, key: Scalar, found: Occurrence, name: Slot)
     return;
   }
   cursor.at = found.lastValue;
-  key.read(cursor, name);
+  const { cells } = cursor;
+  const cell = cells.addFrame(KEY);
+  key.read(cursor, cell);
+  cells.load(cell, name);
+  cells.release(cell);
   if (key.wire === Wire.Sized) return;
   if (name.kind === Kind.Boolean) name.setText(String(name.number === 1));
   else name.setText(String(name.kind === Kind.BigInteger ? name.big : name.number));

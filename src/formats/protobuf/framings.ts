@@ -1,9 +1,10 @@
 // Messages whose schema comes from a file, and advice for a payload that has another framing.
 import type { Type } from 'protobufjs';
+import type { Frames } from '../../core/cells.ts';
 import { BadMessage } from '../../core/errors.ts';
 import type { Decoder, FormatContext } from '../../core/format.ts';
 import type { Span } from '../../core/message.ts';
-import type { Frames, Projection } from '../../core/slots.ts';
+import type { Projection } from '../../core/slots.ts';
 import { Malformed } from '../binary/cursor.ts';
 import { explainEngineLimit } from '../limits.ts';
 import { hasConfluentPrefix, looksLikeJson } from '../registry/framing.ts';
@@ -45,7 +46,7 @@ export class FileDecoder implements Decoder {
   decode(payload: Span, records: Frames): void {
     const { cursor } = this;
     try {
-      cursor.startMessage();
+      cursor.startMessage(records.cells);
       cursor.moveTo(payload.bytes, payload.start, payload.end);
       if (this.isDelimited) this.eachDelimited(() => this.read(cursor, cursor.budget.addTo(records)));
       else this.readBare(payload, records);
@@ -111,7 +112,7 @@ export class FileDecoder implements Decoder {
   private tryReading({ bytes, start, end }: Span, read: (scan: () => void) => void): Reading | undefined {
     const { cursor } = this;
     let known = false;
-    cursor.startMessage();
+    cursor.startMessage(cursor.cells);
     cursor.moveTo(bytes, start, end);
     try {
       read(() => {

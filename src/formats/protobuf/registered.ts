@@ -1,10 +1,11 @@
 // Messages that name their schema by its id in a registry.
 import type { Type } from 'protobufjs';
+import type { Frames } from '../../core/cells.ts';
 import { BadMessage } from '../../core/errors.ts';
 import type { Decoder, FormatContext } from '../../core/format.ts';
 import { inputProblem } from '../../core/library.ts';
 import type { Message, Span } from '../../core/message.ts';
-import type { Frames, Projection } from '../../core/slots.ts';
+import type { Projection } from '../../core/slots.ts';
 import { Malformed } from '../binary/cursor.ts';
 import { explainEngineLimit } from '../limits.ts';
 import type { RegistryClient } from '../registry/client.ts';
@@ -42,7 +43,7 @@ export class ProtobufRegistryDecoder implements Decoder {
     const { cursor, ids } = this;
     try {
       const file = this.files.get(ids.read(payload, message), message);
-      cursor.startMessage();
+      cursor.startMessage(records.cells);
       cursor.moveTo(ids.holder.bytes, ids.idEnd, ids.holder.end);
       const type = file.atIndexes(this.readIndexes());
       if (!type) throw new Malformed('its message indexes name no message of the schema');

@@ -1,7 +1,7 @@
 import type { Enum, Field } from 'protobufjs';
-import { Kind, type LogicalType, type Slot } from '../../core/slots.ts';
+import type { Cell } from '../../core/cells.ts';
+import { Kind, type LogicalType } from '../../core/slots.ts';
 import type { ScalarName } from '../../core/types.ts';
-import { setInteger } from '../binary/cursor.ts';
 import { TypedValue } from '../values.ts';
 import { Wire, type WireCursor } from './wire.ts';
 
@@ -10,24 +10,30 @@ export interface Scalar {
   readonly column: ScalarName;
   /** What a field without presence means when it is left out. */
   readonly zero: unknown;
-  readonly read: (cursor: WireCursor, slot: Slot) => void;
+  readonly read: (cursor: WireCursor, cell: Cell) => void;
 }
 
 const FLOAT32: LogicalType = { is: 'float32' };
 
 function integer32(wire: number, column: ScalarName, read: (cursor: WireCursor) => number): Scalar {
-  return { wire, column, zero: 0, read: (cursor, slot) => slot.setNumber(Kind.Integer, read(cursor)) };
+  return {
+    wire,
+    column,
+    zero: 0,
+    read: (cursor, cell) => cursor.cells.setNumber(cell, Kind.Integer, read(cursor)),
+  };
 }
 
 function varint64(signed: boolean): Scalar {
-  const read: Scalar['read'] = (cursor, slot) => setInteger(slot, cursor.varint(), cursor.high, signed);
+  const read: Scalar['read'] = (cursor, cell) =>
+    cursor.setInteger(cell, cursor.varint(), cursor.high, signed);
   return { wire: Wire.Varint, column: signed ? 'long' : 'decimal', zero: 0, read };
 }
 
 function fixed64(signed: boolean): Scalar {
-  const read: Scalar['read'] = (cursor, slot) => {
+  const read: Scalar['read'] = (cursor, cell) => {
     const start = cursor.take(8);
-    setInteger(slot, cursor.view.getInt32(start, true), cursor.view.getInt32(start + 4, true), signed);
+    cursor.setInteger(cell, cursor.view.getInt32(start, true), cursor.view.getInt32(start + 4, true), signed);
   };
   return { wire: Wire.Fixed64, column: signed ? 'long' : 'decimal', zero: 0, read };
 }
@@ -44,41 +50,43 @@ export const SCALARS: Readonly<Record<string, Scalar>> = {
   sfixed32: integer32(Wire.Fixed32, 'int', (cursor) => cursor.view.getInt32(cursor.take(4), true)),
   int64: varint64(true),
   uint64: varint64(false),
-  sint64: { wire: Wire.Varint, column: 'long', zero: 0, read: (cursor, slot) => cursor.readZigzag(slot) },
+  sint64: { wire: Wire.Varint, column: 'long', zero: 0, read: (cursor, cell) => cursor.readZigzag(cell) },
   fixed64: fixed64(false),
   sfixed64: fixed64(true),
   bool: {
     wire: Wire.Varint,
     column: 'boolean',
     zero: false,
-    read: (cursor, slot) => slot.setNumber(Kind.Boolean, (cursor.varint() | cursor.high) === 0 ? 0 : 1),
+    read: (cursor, cell) =>
+      cursor.cells.setNumber(cell, Kind.Boolean, (cursor.varint() | cursor.high) === 0 ? 0 : 1),
   },
   double: {
     wire: Wire.Fixed64,
     column: 'double',
     zero: 0,
-    read: (cursor, slot) => slot.setNumber(Kind.Double, cursor.view.getFloat64(cursor.take(8), true)),
+    read: (cursor, cell) =>
+      cursor.cells.setNumber(cell, Kind.Double, cursor.view.getFloat64(cursor.take(8), true)),
   },
   float: {
     wire: Wire.Fixed32,
     column: 'float',
     zero: new TypedValue(0, FLOAT32),
-    read(cursor, slot): void {
-      slot.setNumber(Kind.Double, cursor.view.getFloat32(cursor.take(4), true));
-      slot.logicalType = FLOAT32;
+    read(cursor, cell): void {
+      cursor.cells.setNumber(cell, Kind.Double, cursor.view.getFloat32(cursor.take(4), true));
+      cursor.cells.setLogicalType(cell, FLOAT32);
     },
   },
   string: {
     wire: Wire.Sized,
     column: 'string',
     zero: '',
-    read: (cursor, slot) => cursor.readText(slot, cursor.length()),
+    read: (cursor, cell) => cursor.readText(cell, cursor.length()),
   },
   bytes: {
     wire: Wire.Sized,
     column: 'bytes',
     zero: Buffer.alloc(0),
-    read: (cursor, slot) => cursor.readBytes(slot, cursor.length()),
+    read: (cursor, cell) => cursor.readBytes(cell, cursor.length()),
   },
 };
 
@@ -86,9 +94,9 @@ const NULL_VALUE: Scalar = {
   wire: Wire.Varint,
   column: 'string',
   zero: null,
-  read(cursor, slot): void {
+  read(cursor, cell): void {
     cursor.skipVarint();
-    slot.kind = Kind.Null;
+    cursor.cells.kinds[cell] = Kind.Null;
   },
 };
 
@@ -104,11 +112,11 @@ function enumScalar({ values }: Enum): Scalar {
   const entries = Object.entries(values);
   // Reversed, so that the first of several aliases wins.
   const names = new Map(entries.toReversed().map(([name, number]) => [number, Buffer.from(name)]));
-  const read: Scalar['read'] = (cursor, slot) => {
+  const read: Scalar['read'] = (cursor, cell) => {
     const number = cursor.varint();
     const name = names.get(number);
-    if (name) slot.setSpan(Kind.Text, name, 0, name.length);
-    else slot.setNumber(Kind.Integer, number);
+    if (name) cursor.cells.setSpan(cell, Kind.Text, name, 0, name.length);
+    else cursor.cells.setNumber(cell, Kind.Integer, number);
   };
   return { wire: Wire.Varint, column: 'string', zero: entries[0]?.[0] ?? 0, read };
 }

@@ -1,5 +1,7 @@
 // Messages that stand for one value.
+
 import type { Type } from 'protobufjs';
+import type { Cell } from '../../core/cells.ts';
 import { BadMessage } from '../../core/errors.ts';
 import { Kind, type LogicalType, type Slot } from '../../core/slots.ts';
 import type { ScalarName } from '../../core/types.ts';
@@ -11,7 +13,7 @@ export interface Composite {
   readonly parts: readonly string[];
   /** The types of those fields. */
   readonly types: string;
-  readonly combine: (slot: Slot, parts: readonly Slot[], cursor: ByteCursor) => void;
+  readonly combine: (cell: Cell, parts: readonly Slot[], cursor: ByteCursor) => void;
 }
 
 const INSTANT: LogicalType = { is: 'instant', unit: 'ns' };
@@ -22,18 +24,18 @@ const MS_PER_DAY = 86_400_000;
 const ZERO_BYTE: Buffer = Buffer.alloc(1);
 
 function nanoseconds(logicalType: LogicalType): Composite['combine'] {
-  return (slot, [seconds, nanos]) => {
+  return (cell, [seconds, nanos], { cells }) => {
     if (seconds.kind !== Kind.Integer || Math.abs(nanos.number) >= 1e9) {
       throw new BadMessage('a Timestamp or Duration is outside the range that Protobuf allows');
     }
     const total = seconds.number * 1e9 + nanos.number;
-    if (Number.isSafeInteger(total)) slot.setNumber(Kind.Integer, total);
-    else slot.setBig(BigInt(seconds.number) * 1_000_000_000n + BigInt(nanos.number));
-    slot.logicalType = logicalType;
+    if (Number.isSafeInteger(total)) cells.setNumber(cell, Kind.Integer, total);
+    else cells.setBig(cell, BigInt(seconds.number) * 1_000_000_000n + BigInt(nanos.number));
+    cells.setLogicalType(cell, logicalType);
   };
 }
 
-function combineDate(slot: Slot, [year, month, day]: readonly Slot[]): void {
+function combineDate(cell: Cell, [year, month, day]: readonly Slot[], { cells }: ByteCursor): void {
   const date = new Date(0);
   date.setUTCFullYear(year.number, month.number - 1, day.number);
   if (year.number === 0 || date.getUTCMonth() !== month.number - 1 || date.getUTCDate() !== day.number) {
@@ -41,22 +43,28 @@ function combineDate(slot: Slot, [year, month, day]: readonly Slot[]): void {
       `the Date ${year.number}-${month.number}-${day.number} is not a day of the calendar`,
     );
   }
-  slot.setNumber(Kind.Integer, date.getTime() / MS_PER_DAY);
-  slot.logicalType = DATE;
+  cells.setNumber(cell, Kind.Integer, date.getTime() / MS_PER_DAY);
+  cells.setLogicalType(cell, DATE);
 }
 
-function combineTime(slot: Slot, [hours, minutes, seconds, nanos]: readonly Slot[]): void {
-  slot.setNumber(
+function combineTime(
+  cell: Cell,
+  [hours, minutes, seconds, nanos]: readonly Slot[],
+  { cells }: ByteCursor,
+): void {
+  cells.setNumber(
+    cell,
     Kind.Integer,
     ((hours.number * 60 + minutes.number) * 60 + seconds.number) * 1e9 + nanos.number,
   );
-  slot.logicalType = TIME;
+  cells.setLogicalType(cell, TIME);
 }
 
-function combineDecimal(slot: Slot, [value, scale]: readonly Slot[], cursor: ByteCursor): void {
-  if (value.start === value.end) slot.setSpan(Kind.Bytes, ZERO_BYTE, 0, 1);
-  else slot.setSpan(Kind.Bytes, value.bytes, value.start, value.end);
-  slot.logicalType = cursor.decimal(scale.number);
+function combineDecimal(cell: Cell, [value, scale]: readonly Slot[], cursor: ByteCursor): void {
+  const { cells } = cursor;
+  if (value.start === value.end) cells.setSpan(cell, Kind.Bytes, ZERO_BYTE, 0, 1);
+  else cells.setSpan(cell, Kind.Bytes, value.bytes, value.start, value.end);
+  cells.setLogicalType(cell, cursor.decimal(scale.number));
 }
 
 const COMPOSITES: Readonly<Record<string, Composite>> = {

@@ -1,3 +1,4 @@
+import type { Cells } from '../../core/cells.ts';
 import { BadMessage } from '../../core/errors.ts';
 import { ByteCursor } from '../binary/cursor.ts';
 
@@ -11,8 +12,8 @@ export class WireCursor extends ByteCursor {
   sawUnknownField: boolean = false;
   private joinedBytes: number = 0;
 
-  override startMessage(): void {
-    super.startMessage();
+  override startMessage(cells: Cells): void {
+    super.startMessage(cells);
     this.sawUnknownField = false;
     this.joinedBytes = 0;
   }
@@ -68,6 +69,7 @@ export class WireCursor extends ByteCursor {
     if (this.joinedBytes > this.limits.decompressedBytes) {
       throw new BadMessage('the message repeats its nested messages too often (limits.decompressed_size)');
     }
+    this.cells.heldBytes += room;
     const joined = Buffer.allocUnsafe(room);
     let length = 0;
     for (let index = 0; index < count; index++) {

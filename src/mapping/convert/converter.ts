@@ -2,6 +2,7 @@ import type { Limits } from '../../core/limits.ts';
 import type { Slot } from '../../core/slots.ts';
 import type { Column } from '../../table/columns.ts';
 import type { ColumnOptions } from '../options.ts';
+import type { Selection } from './selection.ts';
 
 /**
  * Why a value is refused, as a phrase that follows "which", or undefined if it is not.
@@ -13,6 +14,11 @@ export type ConversionProblem = string | undefined;
 export interface Converter<Target extends Column = Column> {
   /** The slot is neither absent nor null. After a problem, the column may hold half a list. */
   append(slot: Slot, column: Target): ConversionProblem;
+  /**
+   * Appends the selected values from index `from` on, as long as they need no conversion beyond a range check.
+   * Gives the index of the first that it left for `append`, or the selection's count.
+   */
+  appendMany?(selection: Selection, from: number, column: Target): number;
 }
 
 /** What a column's converters need to know, at every depth of its type. */

@@ -82,9 +82,9 @@ export class VariableScaleConverter implements Converter {
   }
 
   private readRecord(): boolean {
-    const value = this.value.slot;
-    if (this.scale.slot.kind !== Kind.Integer) return false;
-    this.logicalType.scale = this.scale.slot.number;
+    const value = this.value.load();
+    if (this.scale.kind !== Kind.Integer) return false;
+    this.logicalType.scale = this.scale.load().number;
     if (value.kind !== Kind.Bytes) return value.kind === Kind.Text && decodeBase64(value, this.decimal);
     this.decimal.setSpan(Kind.Bytes, value.bytes, value.start, value.end);
     return true;

@@ -1,19 +1,13 @@
 import type { ColumnType } from '../../core/types.ts';
-import { fillSlots } from '../../formats/values.ts';
+import { fillCells } from '../../formats/values.ts';
 import { LiteralSet } from '../literals.ts';
-import { frameFor, looseRef, type SlotRef } from '../scope.ts';
+import { looseRef, type SlotRef } from '../scope.ts';
 import { Base64Converter, BytesConverter } from './bytes.ts';
 import type { ConversionSettings, Converter } from './converter.ts';
 import { DecimalConverter, VariableScaleConverter } from './decimal.ts';
 import { ListConverter, MapConverter, UnionConverter } from './nested.ts';
 import { FloatingConverter, IntegerConverter, LongConverter } from './numbers.ts';
-import {
-  BooleanConverter,
-  CharConverter,
-  JsonConverter,
-  KnownTextConverter,
-  StringConverter,
-} from './text.ts';
+import { BooleanConverter, CharConverter, JsonConverter, StringConverter } from './text.ts';
 import { DateConverter, DurationConverter, InstantConverter, TimeConverter } from './times.ts';
 import { Value } from './value.ts';
 
@@ -28,9 +22,9 @@ export function valueAt(ref: SlotRef, type: ColumnType, settings: ConversionSett
 /** A `const` or a `default`, which is converted just as the same value in a message would be. */
 export function constantValue(constant: unknown, type: ColumnType, settings: ConversionSettings): Value {
   const ref = looseRef();
-  if (typeof constant === 'string') ref.text = constant;
   const value = valueAt(ref, type, { ...settings, null_if: undefined });
-  fillSlots(constant, ref.projections[0], frameFor(ref), settings.limits);
+  ref.scope.bindNew();
+  fillCells(constant, ref.projections[0], ref.cells, ref.scope.frame, settings.limits);
   return value;
 }
 
@@ -45,9 +39,7 @@ function converterFor(ref: SlotRef, type: ColumnType, settings: ConversionSettin
 function plainConverter(ref: SlotRef, type: ColumnType, settings: ConversionSettings): Converter {
   switch (type.name) {
     case 'string':
-      return ref.text === undefined || settings.format
-        ? new StringConverter(settings)
-        : new KnownTextConverter(ref);
+      return new StringConverter(settings);
     case 'json':
       return new JsonConverter(ref);
     case 'char':

@@ -1,4 +1,4 @@
-import { Kind, type Slot } from '../../core/slots.ts';
+import { Kind, Slot } from '../../core/slots.ts';
 import { type ColumnType, typeText } from '../../core/types.ts';
 import type { ListColumn, MapColumn, UnionColumn } from '../../table/columns.ts';
 import { Children, type SlotRef } from '../scope.ts';
@@ -21,7 +21,7 @@ export class ListConverter implements Converter<ListColumn> {
     for (let index = 0; index < count; index++) {
       const element = this.children.select(index);
       const problem = this.element.appendTo(column.element);
-      if (problem !== undefined) return `has ${describeSlot(element)} at [${index}], which ${problem}`;
+      if (problem !== undefined) return `has ${describeSlot(element.load())} at [${index}], which ${problem}`;
     }
     column.end();
     return undefined;
@@ -47,17 +47,21 @@ export class MapConverter implements Converter<MapColumn> {
     if (slot.kind !== Kind.Object) return 'is not an object; use type: json, or a union';
     const { children, names } = this;
     const count = children.count;
-    for (let index = 0; index < count; index++) names[index] = children.peek(index, this.name);
+    for (let index = 0; index < count; index++) {
+      children.select(index);
+      if (index === names.length) names.push(new Slot());
+      this.name.cells.load(this.name.cell, names[index]);
+    }
     const lastIndexes = count > FEW_NAMES ? this.lastIndexes(count) : undefined;
 
     for (let index = 0; index < count; index++) {
       const name = names[index];
+      const member = children.select(index);
       // Of two members with one name the last counts, as it does for paths.
       if (lastIndexes ? !lastIndexes.has(index) : this.recurs(index, count)) continue;
-      const member = children.select(index);
       const problem = this.value.appendTo(column.values);
       if (problem !== undefined)
-        return `has ${describeSlot(member)} at [${describeSlot(name)}], which ${problem}`;
+        return `has ${describeSlot(member.load())} at [${describeSlot(name)}], which ${problem}`;
       column.keys.append(name.bytes, name.start, name.end);
     }
     column.end();

@@ -1,8 +1,10 @@
 import { Kind, type Slot } from '../../core/slots.ts';
 import { typedJson } from '../../formats/typed-value.ts';
+import { setLong } from '../../table/columns/long.ts';
 import type { LongColumn, NumberColumn } from '../../table/columns.ts';
 import type { ConversionProblem, ConversionSettings, Converter } from './converter.ts';
 import { ExactNumber, NOT_A_NUMBER } from './exact-number.ts';
+import type { Selection } from './selection.ts';
 import { isNumeric, TextBuffer, Words } from './spelling.ts';
 
 const NOT_WHOLE = 'is not a whole number; use type: double or decimal';
@@ -82,6 +84,26 @@ export class IntegerConverter implements Converter<NumberColumn> {
     return undefined;
   }
 
+  appendMany(selection: Selection, from: number, column: NumberColumn): number {
+    const { frames, slot, count } = selection;
+    const { kinds, numbers } = selection.cells;
+    const { max } = this;
+    column.reserve(count - from);
+    const { values } = column;
+    let row = column.length;
+    let index = from;
+    for (; index < count; index++, row++) {
+      const cell = frames[index] + slot;
+      const kind = kinds[cell];
+      const value = numbers[cell];
+      if (kind === Kind.Integer && Math.abs(value) <= max) values[row] = value;
+      else if (selection.givesNull(kind)) values[row] = column.noteNull();
+      else break;
+    }
+    column.length = row;
+    return index;
+  }
+
   private refuse(value: number): string {
     const size = Math.abs(value);
     const wider = Object.entries(INTEGER_MAX).find(([, max]) => size <= max)?.[0];
@@ -100,6 +122,25 @@ export class LongConverter implements Converter<LongColumn> {
     if (!isPlainInteger(slot)) return this.appendWide(slot, column);
     column.append(slot.number);
     return undefined;
+  }
+
+  appendMany(selection: Selection, from: number, column: LongColumn): number {
+    const { frames, slot, count } = selection;
+    const { kinds, numbers } = selection.cells;
+    column.reserve(count - from);
+    const { words } = column;
+    let row = column.length;
+    let index = from;
+    for (; index < count; index++, row++) {
+      const cell = frames[index] + slot;
+      const kind = kinds[cell];
+      const value = numbers[cell];
+      if (kind === Kind.Integer) setLong(words, row, value);
+      else if (selection.givesNull(kind)) column.setNull(row);
+      else break;
+    }
+    column.length = row;
+    return index;
   }
 
   private appendWide(slot: Slot, column: LongColumn): ConversionProblem {
@@ -161,6 +202,30 @@ export class FloatingConverter implements Converter<NumberColumn> {
     }
     column.append(value);
     return undefined;
+  }
+
+  appendMany(selection: Selection, from: number, column: NumberColumn): number {
+    const { frames, slot, count } = selection;
+    const { kinds, numbers } = selection.cells;
+    const { smallest, wholeLimit } = this;
+    column.reserve(count - from);
+    const { values } = column;
+    let row = column.length;
+    let index = from;
+    for (; index < count; index++, row++) {
+      const cell = frames[index] + slot;
+      const kind = kinds[cell];
+      const value = numbers[cell];
+      const size = Math.abs(value);
+      // Digits that read as zero may be a number too small for a double.
+      const isOrdinary = size < wholeLimit && (size >= smallest || (size === 0 && kind !== Kind.Digits));
+      if ((kind === Kind.Digits || kind === Kind.Double || kind === Kind.Integer) && isOrdinary)
+        values[row] = value;
+      else if (selection.givesNull(kind)) values[row] = column.noteNull();
+      else break;
+    }
+    column.length = row;
+    return index;
   }
 
   private appendWord(slot: Slot, column: NumberColumn, problem: string): ConversionProblem {

@@ -1,9 +1,11 @@
+import { BUFFER, END, SPAN_WORDS, START } from '../../core/cells.ts';
 import { Kind, type Slot } from '../../core/slots.ts';
 import { isUtf8Span } from '../../formats/utf8.ts';
 import type { BooleanColumn, CharColumn, StringColumn } from '../../table/columns.ts';
 import type { SlotRef } from '../scope.ts';
 import type { ConversionProblem, ConversionSettings, Converter } from './converter.ts';
 import { ExactNumber } from './exact-number.ts';
+import type { Selection } from './selection.ts';
 import { isNumeric, TextBuffer, textOf, Words } from './spelling.ts';
 
 const spelled: TextBuffer = new TextBuffer();
@@ -21,6 +23,29 @@ export class StringConverter implements Converter<StringColumn> {
     return undefined;
   }
 
+  appendMany(selection: Selection, from: number, column: StringColumn): number {
+    const { frames, slot, count, cells } = selection;
+    const { kinds, spans } = cells;
+    // Most chunks lie in one buffer, so its view is looked up only when that changes.
+    let bufferId = -1;
+    let view = cells.scratchView;
+    let index = from;
+    for (; index < count; index++) {
+      const cell = frames[index] + slot;
+      const kind = kinds[cell];
+      if (kind === Kind.Text) {
+        const at = SPAN_WORDS * cell;
+        if (spans[at + BUFFER] !== bufferId) {
+          bufferId = spans[at + BUFFER];
+          view = cells.viewOf(bufferId);
+        }
+        column.appendView(view, spans[at + START], spans[at + END] - spans[at + START]);
+      } else if (selection.givesNull(kind)) column.appendNull();
+      else break;
+    }
+    return index;
+  }
+
   private appendSpelled(slot: Slot, column: StringColumn): ConversionProblem {
     if (slot.kind >= Kind.Object) return 'is not text; use type: json, or a path to one of its parts';
     // Reading a decimal checks that it is short enough to spell.
@@ -35,16 +60,6 @@ export class StringConverter implements Converter<StringColumn> {
   }
 }
 
-/** For topics and constants. They are strings already and mostly repeat, so the column need not hash their bytes. */
-export class KnownTextConverter implements Converter<StringColumn> {
-  constructor(private readonly ref: SlotRef) {}
-
-  append(_slot: Slot, column: StringColumn): ConversionProblem {
-    column.appendText(this.ref.text as string);
-    return undefined;
-  }
-}
-
 export class JsonConverter implements Converter<StringColumn> {
   private readonly json: SlotRef;
 
@@ -54,7 +69,7 @@ export class JsonConverter implements Converter<StringColumn> {
 
   append(slot: Slot, column: StringColumn): ConversionProblem {
     // Topics, headers and metadata pass through no decoder, so they have no JSON text yet.
-    const { bytes, start, end } = this.json.slot.kind === Kind.Absent ? spellAsJson(slot) : this.json.slot;
+    const { bytes, start, end } = this.json.kind === Kind.Absent ? spellAsJson(slot) : this.json.load();
     column.append(bytes, start, end);
     return undefined;
   }
@@ -110,5 +125,24 @@ export class BooleanConverter implements Converter<BooleanColumn> {
       return 'is not true/false, on/off, yes/no or 1/0; list it in null_if, or use type: string';
     column.append(truth);
     return undefined;
+  }
+
+  appendMany(selection: Selection, from: number, column: BooleanColumn): number {
+    const { frames, slot, count } = selection;
+    const { kinds, numbers } = selection.cells;
+    column.reserve(count - from);
+    const { values } = column;
+    let row = column.length;
+    let index = from;
+    for (; index < count; index++, row++) {
+      const cell = frames[index] + slot;
+      const kind = kinds[cell];
+      const value = numbers[cell];
+      if (kind === Kind.Boolean) values[row] = value;
+      else if (selection.givesNull(kind)) values[row] = column.noteNull();
+      else break;
+    }
+    column.length = row;
+    return index;
   }
 }

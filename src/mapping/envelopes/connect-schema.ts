@@ -1,11 +1,11 @@
 // JSON has no decimals, times or bytes, so Kafka Connect says what its values mean in a schema beside them.
 
+import type { Cells, Frame } from '../../core/cells.ts';
 import { BadMessage } from '../../core/errors.ts';
 import { bytesOf } from '../../core/message.ts';
-import { type Frame, Kind, type LogicalType, type Projection, type Slot } from '../../core/slots.ts';
+import { Kind, type LogicalType, type Projection, type Slot } from '../../core/slots.ts';
 import { CONNECT_TIMES } from '../../formats/avro/annotations.ts';
 import { decodeBase64 } from '../convert/bytes.ts';
-import { isNumeric } from '../convert/spelling.ts';
 
 const MAX_SCHEMAS = 256;
 
@@ -13,17 +13,20 @@ const DECIMAL = 'org.apache.kafka.connect.data.Decimal';
 /** As it comes in a message, so any part may be missing or of another type. */
 type Schema = Readonly<Record<string, unknown>> | null | undefined;
 
-/** Marks the slots of one frame. */
-type Mark = (frame: Frame) => void;
+/** Marks the cells of one frame. */
+type Mark = (cells: Cells, frame: Frame) => void;
 
 /** Remembers recent schemas by their bytes, so that each is parsed once. */
 export class ConnectSchemas {
   private readonly known: { readonly text: Buffer; readonly marks: readonly Mark[] }[] = [];
 
-  constructor(private readonly payload: Projection) {}
+  constructor(
+    private readonly cells: Cells,
+    private readonly payload: Projection,
+  ) {}
 
   apply(schemaJson: Slot, frame: Frame): void {
-    for (const mark of this.marksOf(schemaJson)) mark(frame);
+    for (const mark of this.marksOf(schemaJson)) mark(this.cells, frame);
   }
 
   private marksOf(json: Slot): readonly Mark[] {
@@ -70,15 +73,18 @@ function ownMarks(index: number, schema: NonNullable<Schema>): Mark[] {
     const logicalType: LogicalType | undefined =
       schema.name === DECIMAL && Number.isInteger(scale) ? { is: 'decimal', scale } : undefined;
     // With decimal.format=NUMERIC a decimal is a number, and already scaled.
-    const markBytes: Mark = (frame) => {
-      const slot = frame[index];
-      if (slot.kind === Kind.Text && decodeBase64(slot, slot)) slot.logicalType = logicalType;
+    const markBytes: Mark = (cells, frame) => {
+      const slot = cells.load(frame + index);
+      if (slot.kind !== Kind.Text || !decodeBase64(slot, slot)) return;
+      slot.logicalType = logicalType;
+      cells.store(frame + index, slot);
     };
     return [markBytes];
   }
   const logicalType = CONNECT_TIMES.get(schema.name);
-  const markNumber: Mark = (frame) => {
-    if (isNumeric(frame[index])) frame[index].logicalType = logicalType;
+  const markNumber: Mark = (cells, frame) => {
+    const kind = cells.kindOf(frame + index);
+    if (kind >= Kind.Integer && kind <= Kind.Digits) cells.setLogicalType(frame + index, logicalType);
   };
   return logicalType ? [markNumber] : [];
 }
@@ -86,12 +92,11 @@ function ownMarks(index: number, schema: NonNullable<Schema>): Mark[] {
 /** The children of an array or a map share one schema. Connect writes all of a struct's members, in its order. */
 function childMarks(index: number, each: Projection, schemas: readonly Schema[]): Mark[] {
   const marksByChild = schemas.map((schema) => marksFor(each, schema));
-  const markChildren: Mark = (frame) => {
-    const { kind, children } = frame[index];
-    if (kind < Kind.Object || children === undefined) return;
-    if (schemas.length > 1 && children.count !== schemas.length) return;
-    for (let child = 0; child < children.count; child++) {
-      for (const mark of marksByChild[child % schemas.length]) mark(children.at(child));
+  const markChildren: Mark = (cells, frame) => {
+    const children = cells.children(frame + index);
+    if (schemas.length > 1 && children.length !== schemas.length) return;
+    for (let child = 0; child < children.length; child++) {
+      for (const mark of marksByChild[child % schemas.length]) mark(cells, children[child]);
     }
   };
   return marksByChild.some((marks) => marks.length > 0) ? [markChildren] : [];

@@ -1,4 +1,5 @@
-import { type Frame, Kind, type Projection } from '../../core/slots.ts';
+import type { Cells, Frame } from '../../core/cells.ts';
+import { Kind, type Projection } from '../../core/slots.ts';
 import { PathScope, type SlotRef } from '../scope.ts';
 import { ConnectSchemas } from './connect-schema.ts';
 import { Change, type Envelope } from './envelope.ts';
@@ -15,22 +16,22 @@ export class ConnectEnvelope implements Envelope {
   private readonly payload: SlotRef;
   private readonly schemas: ConnectSchemas;
 
-  constructor(root: Projection) {
-    this.outer = new PathScope([root]);
-    this.value = new PathScope([root, root.child('payload')]);
+  constructor(cells: Cells, root: Projection) {
+    this.outer = new PathScope(cells, [root]);
+    this.value = new PathScope(cells, [root, root.child('payload')]);
     this.schema = this.outer.root.at('schema');
     this.schemaJson = this.schema.json();
     this.payload = this.outer.root.at('payload');
-    this.schemas = new ConnectSchemas(root.child('payload'));
+    this.schemas = new ConnectSchemas(cells, root.child('payload'));
   }
 
   open(frame: Frame): Change {
     this.outer.bind(frame, 0);
-    const schemaKind = this.schema.slot.kind;
+    const schemaKind = this.schema.kind;
     const isWrapped =
-      this.payload.slot.kind !== Kind.Absent && (schemaKind === Kind.Object || schemaKind === Kind.Null);
-    if (isWrapped && schemaKind === Kind.Object) this.schemas.apply(this.schemaJson.slot, frame);
+      this.payload.kind !== Kind.Absent && (schemaKind === Kind.Object || schemaKind === Kind.Null);
+    if (isWrapped && schemaKind === Kind.Object) this.schemas.apply(this.schemaJson.load(), frame);
     this.value.bind(frame, isWrapped ? WRAPPED : BARE);
-    return this.value.root.slot.kind === Kind.Null ? Change.Tombstone : Change.Row;
+    return this.value.root.kind === Kind.Null ? Change.Tombstone : Change.Row;
   }
 }

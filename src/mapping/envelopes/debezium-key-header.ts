@@ -1,12 +1,14 @@
+import { type Cells, Frames } from '../../core/cells.ts';
 import { BadMessage } from '../../core/errors.ts';
 import type { Decoder } from '../../core/format.ts';
-import type { Message } from '../../core/message.ts';
-import { Frames, Kind, Projection } from '../../core/slots.ts';
+import { bytesOf, type Message, spanOf } from '../../core/message.ts';
+import { Kind, Projection } from '../../core/slots.ts';
 import { jsonDecoder } from '../../formats/json/index.ts';
 import { valueAt } from '../convert/index.ts';
 import type { Value } from '../convert/value.ts';
 import { type MappedField, settingsOf } from '../field.ts';
 import { ReadStage } from '../path-resolver.ts';
+import type { PathScope } from '../scope.ts';
 import type { MappingSpec } from '../spec.ts';
 import { ConnectEnvelope } from './connect.ts';
 import { stepsInRow } from './debezium-placeholder.ts';
@@ -16,15 +18,17 @@ import { stepsInRow } from './debezium-placeholder.ts';
  * Kafka Connect writes that header as JSON, whatever format the key has.
  */
 export class KeyHeader {
+  readonly scope: PathScope;
   private readonly envelope: ConnectEnvelope;
   private readonly decoder: Decoder;
   private readonly frames: Frames;
   /** For each key column, what each of its paths finds in the header. */
   private readonly values: (Value | undefined)[][];
 
-  constructor(spec: MappingSpec) {
+  constructor(spec: MappingSpec, cells: Cells) {
     const projection = new Projection();
-    this.envelope = new ConnectEnvelope(projection);
+    this.envelope = new ConnectEnvelope(cells, projection);
+    this.scope = this.envelope.value;
     const { root } = this.envelope.value;
     this.values = spec.columns.map((column) => {
       const settings = settingsOf(column, spec);
@@ -34,7 +38,7 @@ export class KeyHeader {
       });
     });
     this.decoder = jsonDecoder(projection, spec.limits);
-    this.frames = new Frames(projection);
+    this.frames = new Frames(projection, cells);
   }
 
   /** False if the message has no such header, or one that cannot be read. The change itself is good without it. */
@@ -43,7 +47,8 @@ export class KeyHeader {
     if (header === undefined) return false;
     this.frames.reset();
     try {
-      this.decoder.decode(header, this.frames, message);
+      // A copy, since the message may reuse the bytes for its next header.
+      this.decoder.decode(spanOf(Buffer.from(bytesOf(header))), this.frames, message);
       this.envelope.open(this.frames.at(0));
       return true;
     } catch (error) {
@@ -56,10 +61,11 @@ export class KeyHeader {
   valueFor(field: MappedField): Value | undefined {
     const own = field.firstPresent(ReadStage.Record);
     const other = own && this.values[field.index][field.values.indexOf(own)];
-    if (!own || !other || other.ref.slot.kind === Kind.Absent) return undefined;
+    if (!own || !other || other.ref.kind === Kind.Absent) return undefined;
     // Without a schema, the header does not tell the unit of a time.
-    const { logicalType } = own.ref.slot;
-    if (logicalType?.is !== 'decimal') other.ref.slot.logicalType ??= logicalType;
+    const { logicalType } = own.ref.load();
+    if (logicalType?.is !== 'decimal' && other.ref.load().logicalType === undefined)
+      other.ref.cells.setLogicalType(other.ref.cell, logicalType);
     return other;
   }
 }

@@ -1,4 +1,5 @@
 // A database may leave a large value out of a change that did not touch it. Debezium then sends a placeholder.
+import type { Cell } from '../../core/cells.ts';
 import { Kind, type Slot } from '../../core/slots.ts';
 import type { ColumnType } from '../../core/types.ts';
 import { hasSpan, spanEquals } from '../convert/spelling.ts';
@@ -69,17 +70,24 @@ export class Placeholder {
     return new Placeholder(field, typeof inner[0] === 'string' ? 'map' : 'json');
   }
 
+  /** A quick test that rules most values out. `cell` is where `ref` points in some row. */
+  mayBeAt(ref: SlotRef, cell: Cell): boolean {
+    const kind = ref.cells.kindOf(cell);
+    if (ref !== this.field || kind >= Kind.Object) return true;
+    return kind >= Kind.Digits && ref.cells.spanLength(cell) >= BYTES.length;
+  }
+
   isPresent(): boolean {
     const { elements, member, json } = this;
-    const { slot } = this.field;
+    const slot = this.field.load();
     if (slot.kind < Kind.Object) return isAmong(slot, SCALARS);
-    if (json !== undefined) return isAmong(json.slot, JSON_TEXTS);
-    if (slot.kind === Kind.Object) return member !== undefined && isAmong(member.slot, SCALARS);
-    if (elements?.count === 1) return isAmong(elements.select(0), ONLY_ELEMENTS);
+    if (json !== undefined) return isAmong(json.load(), JSON_TEXTS);
+    if (slot.kind === Kind.Object) return member !== undefined && isAmong(member.load(), SCALARS);
+    if (elements?.count === 1) return isAmong(elements.select(0).load(), ONLY_ELEMENTS);
     return (
       elements?.count === BYTES.length &&
       BYTES.every((byte, index) => {
-        const element = elements.select(index);
+        const element = elements.select(index).load();
         return element.kind === Kind.Integer && element.number === byte;
       })
     );

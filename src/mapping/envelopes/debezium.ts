@@ -1,6 +1,7 @@
+import type { Cells, Frame } from '../../core/cells.ts';
 import { BadMessage } from '../../core/errors.ts';
 import type { Message } from '../../core/message.ts';
-import { type Frame, Kind, type Projection } from '../../core/slots.ts';
+import { Kind, type Projection, Slot } from '../../core/slots.ts';
 import { describeSlot, isSameScalar } from '../convert/spelling.ts';
 import { PathScope, type SlotRef } from '../scope.ts';
 import { ConnectEnvelope } from './connect.ts';
@@ -35,9 +36,10 @@ export class DebeziumEnvelope implements Envelope {
   private readonly status: SlotRef;
   private readonly collections: SlotRef;
   private readonly time: SlotRef;
+  private readonly old: Slot = new Slot();
 
-  constructor(root: Projection) {
-    this.wrapper = new ConnectEnvelope(root);
+  constructor(cells: Cells, root: Projection) {
+    this.wrapper = new ConnectEnvelope(cells, root);
     this.outer = this.wrapper.value;
     const event = this.outer.root;
     this.op = event.at('op');
@@ -49,6 +51,7 @@ export class DebeziumEnvelope implements Envelope {
     this.collections = event.at('data_collections');
     this.time = event.at('ts_ms');
     this.value = new PathScope(
+      cells,
       event.projections.flatMap((projection) => [
         projection.child('after'),
         projection.child('before'),
@@ -68,19 +71,19 @@ export class DebeziumEnvelope implements Envelope {
 
   /** Whether an update shows an old value for all of these paths in `value`, and one of them differs. */
   hasChanged(refs: readonly SlotRef[]): boolean {
-    if (this.before.slot.kind !== Kind.Object) return false;
+    if (this.before.kind !== Kind.Object) return false;
     let differs = false;
     for (const ref of refs) {
-      const old = this.value.peek(ref, this.layoutOf(Part.Before));
-      if (old.kind <= Kind.Null && ref.slot.kind > Kind.Null) return false;
-      differs ||= old.kind > Kind.Null && !isSameScalar(old, ref.slot);
+      const old = ref.cells.load(this.value.frame + ref.slotIndexes[this.layoutOf(Part.Before)], this.old);
+      if (old.kind <= Kind.Null && ref.kind > Kind.Null) return false;
+      differs ||= old.kind > Kind.Null && !isSameScalar(old, ref.load());
     }
     return differs;
   }
 
   /** Makes `value` the row before an update, or after it. */
   show(part: 'Before' | 'After'): void {
-    this.value.switchTo(this.layoutOf(Part[part]));
+    this.value.layout = this.layoutOf(Part[part]);
   }
 
   private layoutOf(part: number): number {
@@ -88,26 +91,26 @@ export class DebeziumEnvelope implements Envelope {
   }
 
   private isEvent(): boolean {
-    if (this.op.slot.kind !== Kind.Text) return false;
-    const hasRow = this.after.slot.kind !== Kind.Absent || this.before.slot.kind !== Kind.Absent;
-    return hasRow || this.source.slot.kind === Kind.Object;
+    if (this.op.kind !== Kind.Text) return false;
+    const hasRow = this.after.kind !== Kind.Absent || this.before.kind !== Kind.Absent;
+    return hasRow || this.source.kind === Kind.Object;
   }
 
   /** Tells schema changes, transaction records and heartbeats from flattened rows, which have no `op` either. */
   private isBookkeeping({ topic }: Message): boolean {
-    if (this.source.slot.kind === Kind.Object && this.ddl.slot.kind !== Kind.Absent) return true;
-    const status = this.status.slot;
-    if (status.kind === Kind.Text && this.collections.slot.kind !== Kind.Absent)
-      return ['BEGIN', 'END'].includes(status.text());
-    if (this.time.slot.kind !== Kind.Integer) return false;
+    if (this.source.kind === Kind.Object && this.ddl.kind !== Kind.Absent) return true;
+    const { status } = this;
+    if (status.kind === Kind.Text && this.collections.kind !== Kind.Absent)
+      return ['BEGIN', 'END'].includes(status.load().text());
+    if (this.time.kind !== Kind.Integer) return false;
     if (topic.startsWith(HEARTBEAT_TOPICS)) return true;
     // A heartbeat has only its time, whereas a row has all of its fields, also those that are null.
     const others = [...this.value.root.members].filter(([name]) => name !== 'ts_ms');
-    return others.length > 0 && others.every(([, { slot }]) => slot.kind === Kind.Absent);
+    return others.length > 0 && others.every(([, { kind }]) => kind === Kind.Absent);
   }
 
   private readOp(): Change {
-    const op = this.op.slot;
+    const op = this.op.load();
     const change = op.end - op.start === 1 ? CHANGES.get(op.bytes[op.start]) : undefined;
     if (change !== undefined) return change;
     throw new BadMessage(

@@ -1,5 +1,6 @@
+import type { Cells, Frame } from '../../core/cells.ts';
 import type { Message } from '../../core/message.ts';
-import type { Frame, Projection } from '../../core/slots.ts';
+import type { Projection } from '../../core/slots.ts';
 import { PathScope } from '../scope.ts';
 
 /** What a record asks of the table. */
@@ -28,8 +29,8 @@ export class NoEnvelope implements Envelope {
   readonly value: PathScope;
   readonly outer: PathScope;
 
-  constructor(root: Projection) {
-    this.value = new PathScope([root]);
+  constructor(cells: Cells, root: Projection) {
+    this.value = new PathScope(cells, [root]);
     this.outer = this.value;
   }
 

@@ -25,7 +25,6 @@ const PRIMITIVES: ReadonlySet<string> = new Set(['byte', 'short', 'char', 'int',
 
 function repeatsStrings(column: Column): column is StringColumn {
   if (!(column instanceof StringColumn)) return false;
-  column.deduplicate();
   return column.repeatsValues;
 }
 

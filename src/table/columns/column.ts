@@ -51,6 +51,11 @@ export abstract class Column {
 
 /** A column whose values can be keys and versions. */
 export abstract class ScalarColumn extends Column {
+  /** Appends the last value so many more times. */
+  repeatLast(count: number): void {
+    for (let left = count; left > 0; left--) this.appendFrom(this, this.length - 1);
+  }
+
   /** Equal for equal values, also between columns. */
   abstract hash(row: number): number;
   /** As Deephaven compares keys: null equals null, and 1.0 differs from 1.00. */

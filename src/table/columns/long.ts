@@ -5,6 +5,12 @@ import { ScalarColumn } from './column.ts';
 const WORD: number = 2 ** 32;
 const NULL_HIGH_WORD: number = -(2 ** 31);
 
+/** Stores a safe integer in the `words` of a LongColumn. */
+export function setLong(words: Int32Array, row: number, value: number): void {
+  words[2 * row] = value | 0;
+  words[2 * row + 1] = Math.floor(value / WORD);
+}
+
 /** Holds `long`, and nanoseconds: `instant` since 1970, `time` since midnight, and `duration`. */
 export class LongColumn extends ScalarColumn {
   /** The low and the high half of each value, which avoids a BigInt for each row. */
@@ -13,7 +19,8 @@ export class LongColumn extends ScalarColumn {
 
   /** Appends a safe integer. */
   append(value: number): void {
-    this.appendWords(value | 0, Math.floor(value / WORD));
+    this.reserve(1);
+    setLong(this.words, this.length++, value);
   }
 
   /** Appends exactly `value * factor + rest`. All are safe integers, and the result fits in 64 bits. */
@@ -41,8 +48,15 @@ export class LongColumn extends ScalarColumn {
   }
 
   appendNull(): void {
+    this.reserve(1);
+    this.setNull(this.length++);
+  }
+
+  /** The row has been reserved. */
+  setNull(row: number): void {
     this.mayHaveNulls = true;
-    this.appendWords(0, NULL_HIGH_WORD);
+    this.words[2 * row] = 0;
+    this.words[2 * row + 1] = NULL_HIGH_WORD;
   }
 
   override appendRange(source: this, start: number, end: number): void {

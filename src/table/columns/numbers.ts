@@ -31,8 +31,19 @@ export class NumberColumn<Values extends NumberArray = NumberArray> extends Scal
   }
 
   appendNull(): void {
+    this.append(this.noteNull());
+  }
+
+  /** Gives the element that stands for null, to a caller that stores it in `values`. */
+  noteNull(): number {
     this.mayHaveNulls = true;
-    this.append(this.nullMarker);
+    return this.nullMarker;
+  }
+
+  override repeatLast(count: number): void {
+    this.reserve(count);
+    this.values.fill(this.values[this.length - 1], this.length, this.length + count);
+    this.length += count;
   }
 
   override appendRange(source: this, start: number, end: number): void {

@@ -5,11 +5,6 @@ import { Interner, MAX_INTERNED_BYTES, MAX_INTERNED_CODE } from './interner.ts';
 
 /** Looking for repeats pays up to this share of distinct values, since each string is dear to the server. */
 const MAX_DISTINCT_SHARE: number = 0.75;
-/**
- * Past this many values the lookup table falls out of the cache between two messages, and a lookup costs more than
- * the rest of a field. Repeats are then left for `deduplicate`, whose tight loop keeps the table in the cache.
- */
-const PROMPT_ENTRIES: number = 4096;
 /** After batches without enough repeats, more and more rows pass before the next try, up to this many batches. */
 const LONGEST_PAUSE: number = 32;
 const MIN_JUDGED_ROWS: number = 1024;
@@ -24,14 +19,10 @@ export class StringColumn extends BytesColumn {
   firstRows: Int32Array = new Int32Array(INITIAL_CAPACITY);
   private readonly interner: Interner = new Interner(this.pool);
   private isInterning: boolean = true;
-  /** The first entry that was added without a lookup, if lookups were put off. */
-  private firstDeferred: number | undefined = undefined;
   /** Strings over MAX_INTERNED_BYTES are stored without a lookup, so two entries may be equal. */
   private hasLongEntries: boolean = false;
   private pausedRows: number = 0;
   private failedTrials: number = 0;
-  private lastText: string | undefined = undefined;
-  private lastTextCode: number = NULL_CODE;
 
   /** True while different codes are sure to mean different strings. */
   get hasDistinctEntries(): boolean {
@@ -43,39 +34,22 @@ export class StringColumn extends BytesColumn {
   }
 
   override append(bytes: Buffer, start: number, end: number): void {
-    this.appendCode(this.codeOf(recentViews.of(bytes), start, end - start));
+    this.appendView(recentViews.of(bytes), start, end - start);
   }
 
-  /** Repeating the last text costs almost nothing, so use this for topics, constants and defaults. */
+  appendView(view: DataView, start: number, size: number): void {
+    this.appendCode(this.codeOf(view, start, size));
+  }
+
   appendText(text: string): void {
-    if (text !== this.lastText) {
-      this.lastTextCode = this.codeOfText(text);
-      this.lastText = text;
-    }
-    this.appendCode(this.lastTextCode);
+    this.appendCode(this.codeOfText(text));
   }
 
-  /** Merges the repeats that were put off. Codes change. */
-  deduplicate(): void {
-    const { pool, firstDeferred, firstRows, codes, interner } = this;
-    if (firstDeferred === undefined || pool.count > MAX_INTERNED_CODE) return;
-    const offsets = pool.offsets.slice(firstDeferred, pool.count + 1);
-    const merged = new Int32Array(offsets.length - 1);
-    const firstRow = merged.length > 0 ? firstRows[firstDeferred] : this.length;
-    pool.count = firstDeferred;
-    for (let index = 0; index < merged.length; index++) {
-      const start = offsets[index];
-      const size = offsets[index + 1] - start;
-      merged[index] = size > MAX_INTERNED_BYTES ? pool.count : interner.intern(pool.view, start, size);
-      if (merged[index] === pool.count)
-        firstRows[pool.add(pool.view, start, size)] = firstRows[firstDeferred + index];
-    }
-    for (let row = firstRow; row < this.length; row++) {
-      if (codes[row] >= firstDeferred) codes[row] = merged[codes[row] - firstDeferred];
-    }
-    this.firstDeferred = undefined;
-    this.isInterning = true;
-    this.lastText = undefined;
+  override repeatLast(count: number): void {
+    const { length } = this;
+    if (length + count > this.codes.length) this.codes = grown(this.codes, length + count);
+    this.codes.fill(this.codes[length - 1], length, length + count);
+    this.length += count;
   }
 
   override appendRange(source: this, start: number, end: number): void {
@@ -93,25 +67,21 @@ export class StringColumn extends BytesColumn {
     const { pool } = this;
     while (pool.count > 0 && this.firstRows[pool.count - 1] >= length) pool.count--;
     this.interner.truncate(pool.count);
-    if (this.firstDeferred !== undefined) this.firstDeferred = Math.min(this.firstDeferred, pool.count);
-    if (this.lastTextCode >= pool.count) this.lastText = undefined;
     this.length = length;
   }
 
   override clear(): void {
     if (this.pausedRows > 0) {
       this.pausedRows -= this.length;
-    } else if (this.length >= MIN_JUDGED_ROWS && this.firstDeferred === undefined) {
+    } else if (this.length >= MIN_JUDGED_ROWS) {
       this.failedTrials = this.repeatsValues ? 0 : this.failedTrials + 1;
       const batches = Math.min(4 ** this.failedTrials - 1, LONGEST_PAUSE);
       this.pausedRows = batches * this.length;
     }
     this.isInterning = this.pausedRows <= 0;
-    this.firstDeferred = undefined;
     this.hasLongEntries = false;
     this.firstRows = trimmed(this.firstRows, this.pool.count);
     this.interner.clear();
-    this.lastText = undefined;
     super.clear();
   }
 
@@ -148,10 +118,7 @@ export class StringColumn extends BytesColumn {
     const code = super.codeOf(view, start, size);
     if (code === this.firstRows.length) this.firstRows = grown(this.firstRows, 0);
     this.firstRows[code] = this.length;
-    if (this.isInterning && code >= PROMPT_ENTRIES) {
-      this.isInterning = false;
-      this.firstDeferred = code + 1;
-    }
+    if (code >= MAX_INTERNED_CODE) this.isInterning = false;
     return code;
   }
 

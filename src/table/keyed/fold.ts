@@ -85,7 +85,6 @@ export class Fold {
     const { length } = this.raw;
     const [first, second] = this.rawKeys.columns;
     const isOneString = !second && first instanceof StringColumn && !first.mayHaveNulls;
-    if (isOneString) first.deduplicate();
     if (isOneString && first.hasDistinctEntries) {
       // The column has numbered its strings already.
       return {

@@ -1,9 +1,11 @@
 /** Runs the source against an Intake that only records, in place of the runtime. */
+
 import { expect, onTestFinished } from 'vitest';
 import { kafkaSource } from '../../../connectors/kafka/index.ts';
 import { copyMessage } from '../../../src/plugin.ts';
 import { eventually } from '../../support/eventually.ts';
 import { recordingLog } from '../../support/log.ts';
+import { offerAll } from '../../support/log-stream.ts';
 import { uniqueName } from '../../support/names.ts';
 
 export const textOf = (span) => (span ? span.bytes.toString('utf8', span.start, span.end) : span);
@@ -94,6 +96,7 @@ export class RecordingIntake {
         stream.next = message.position + 1;
         return true;
       },
+      offerAll,
       reject: (message, reason) => {
         this.rejections.push({ message, reason });
         stream.next = message.position + 1;

@@ -2,13 +2,15 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import avsc from 'avsc';
+import { Frames } from '../../../src/core/cells.ts';
 import { BadMessage, NotReady } from '../../../src/core/errors.ts';
 import { DEFAULT_LIMITS } from '../../../src/core/limits.ts';
 import { PlainMessage } from '../../../src/core/message.ts';
-import { Frames, Kind, Projection } from '../../../src/core/slots.ts';
+import { Kind, Projection } from '../../../src/core/slots.ts';
 import { typeText } from '../../../src/core/types.ts';
 import { avroFormat } from '../../../src/formats/avro/index.ts';
 import { recordingLog } from '../../support/log.ts';
+import { slotsOf } from '../../support/slots.ts';
 
 export function create(formatType, options, { role = 'value', limits = {} } = {}) {
   const context = { role, limits: { ...DEFAULT_LIMITS, ...limits }, log: recordingLog() };
@@ -74,9 +76,12 @@ export function decoding(format, projection) {
   return (value, parts = {}) => {
     const bytes = Buffer.concat([Buffer.alloc(3, 2), value, Buffer.alloc(40, 2)]);
     const message = new PlainMessage({ position: 0, topic: 'orders', partition: 0, value, ...parts });
-    records.count = 0;
+    records.cells.reset();
+    records.reset();
     decoder.decode({ bytes, start: 3, end: 3 + value.length }, records, message);
-    return Array.from({ length: records.count }, (_, index) => records.at(index));
+    return Array.from({ length: records.count }, (_, index) =>
+      slotsOf(records.cells, records.at(index), projection),
+    );
   };
 }
 

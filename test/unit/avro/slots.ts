@@ -1,8 +1,7 @@
 // Compares a decoder's slots with those that the walk over plain values fills.
 import fc from 'fast-check';
-import { DEFAULT_LIMITS } from '../../../src/core/limits.ts';
-import { Frames, Kind } from '../../../src/core/slots.ts';
-import { fillSlots } from '../../../src/formats/values.ts';
+import { Kind } from '../../../src/core/slots.ts';
+import { slotsOfValue } from '../../support/slots.ts';
 
 export function shapesOver(names) {
   return fc.letrec((tie) => ({
@@ -32,7 +31,7 @@ function held(slot) {
 export function snapshot(frame, projection) {
   const slot = frame[projection.slot];
   const count =
-    projection.each && (slot.kind === Kind.Array || slot.kind === Kind.Object) ? slot.children.count : 0;
+    projection.each && (slot.kind === Kind.Array || slot.kind === Kind.Object) ? slot.children.length : 0;
   return {
     held: [projection.slot, projection.jsonSlot, projection.nameSlot].map((index) => held(frame[index])),
     parts: [...projection.fields.values(), ...projection.elements.values()].map((part) =>
@@ -43,9 +42,7 @@ export function snapshot(frame, projection) {
 }
 
 export function expectedSnapshot(value, projection) {
-  const frame = new Frames(projection).add();
-  fillSlots(value, projection, frame, DEFAULT_LIMITS);
-  return snapshot(frame, projection);
+  return snapshot(slotsOfValue(value, projection), projection);
 }
 
 export const mutations = fc.array(fc.tuple(fc.nat(), fc.nat(255), fc.constantFrom('set', 'insert', 'drop')), {

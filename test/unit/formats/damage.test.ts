@@ -7,7 +7,7 @@ import { compressFrameSync } from 'lz4-napi';
 import protobuf from 'protobufjs';
 import { compressSync } from 'snappy';
 import { describe, expect, it } from 'vitest';
-import { BadMessage, NotReady } from '../../../src/core/errors.ts';
+import { NotReady } from '../../../src/core/errors.ts';
 import { fingerprint } from '../../../src/formats/avro/fingerprint.ts';
 import { SchemaParser } from '../../../src/formats/avro/parse.ts';
 import { MessageDecoder } from '../../../src/mapping/message-decoder.ts';
@@ -41,11 +41,10 @@ function mapping(format, config = {}) {
   return async (sent) => {
     for (;;) {
       try {
-        decoder.load(messageOf(sent));
-        decoder.mappers[0].map(new Batch(tableHeader(spec)));
-        return 'rows';
+        decoder.readChunk([messageOf(sent)], 0, 1);
+        decoder.mappers[0].write(new Batch(tableHeader(spec)));
+        return decoder.mappers[0].refusals[0]?.reason ?? 'rows';
       } catch (error) {
-        if (error instanceof BadMessage) return error.reason;
         if (!(error instanceof NotReady)) throw error;
         await error.ready;
       }

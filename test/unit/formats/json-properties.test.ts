@@ -1,12 +1,13 @@
 import { isUtf8 } from 'node:buffer';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { Frames } from '../../../src/core/cells.ts';
 import { BadMessage } from '../../../src/core/errors.ts';
 import { DEFAULT_LIMITS } from '../../../src/core/limits.ts';
-import { Frames, Kind, Projection } from '../../../src/core/slots.ts';
+import { Kind, Projection } from '../../../src/core/slots.ts';
 import { jsonDecoder } from '../../../src/formats/json/index.ts';
 import { isUtf8Span } from '../../../src/formats/utf8.ts';
-import { fillSlots } from '../../../src/formats/values.ts';
+import { slotsOf, slotsOfValue } from '../../support/slots.ts';
 import { documents, expectedOf, foundIn, numberTexts, projectionOf, shapes } from './slot-oracle.ts';
 
 const seed = Number(process.env.SEED ?? 20270102);
@@ -18,9 +19,10 @@ function decoderOf(projection) {
   const records = new Frames(projection);
   return (payload) => {
     const bytes = Buffer.concat([Buffer.from('x{"'), payload, Buffer.from('1"}]}')]);
-    records.count = 0;
+    records.cells.reset();
+    records.reset();
     decoder.decode({ bytes, start: 3, end: 3 + payload.length }, records);
-    return records.at(0);
+    return slotsOf(records.cells, records.at(0), projection);
   };
 }
 
@@ -43,8 +45,7 @@ test('plain values fill the same slots as their JSON', { timeout: 60_000 }, () =
   fc.assert(
     fc.property(shapes, documents, (shape, text) => {
       const projection = projectionOf(shape);
-      const frame = new Frames(projection).add();
-      fillSlots(JSON.parse(text), projection, frame, DEFAULT_LIMITS);
+      const frame = slotsOfValue(JSON.parse(text), projection);
       expect(foundIn(frame, projection)).toEqual(expectedOf(JSON.parse(text), projection));
     }),
     runs(300),

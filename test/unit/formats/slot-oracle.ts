@@ -53,7 +53,7 @@ export function foundIn(frame, projection) {
   const slot = frame[projection.slot];
   const json = frame[projection.jsonSlot];
   const repeats = projection.each && (slot.kind === Kind.Array || slot.kind === Kind.Object);
-  const children = Array.from({ length: repeats ? slot.children.count : 0 }, (_, index) => {
+  const children = Array.from({ length: repeats ? slot.children.length : 0 }, (_, index) => {
     const child = slot.children.at(index);
     return [scalarIn(child[projection.each.nameSlot]) ?? index, foundIn(child, projection.each)];
   });

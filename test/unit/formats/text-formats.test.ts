@@ -1,15 +1,17 @@
 import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
+import { Frames } from '../../../src/core/cells.ts';
 import { BadMessage } from '../../../src/core/errors.ts';
 import { DEFAULT_LIMITS } from '../../../src/core/limits.ts';
 import { spanOf } from '../../../src/core/message.ts';
-import { Frames, Kind, Projection } from '../../../src/core/slots.ts';
+import { Kind, Projection } from '../../../src/core/slots.ts';
 import { Numeral } from '../../../src/core/types.ts';
 import { builtInFormats, fromValueFormat } from '../../../src/formats/index.ts';
 import { jsonDecoder } from '../../../src/formats/json/index.ts';
 import { jsonText, TypedValue } from '../../../src/formats/values.ts';
 import { recordingLog } from '../../support/log.ts';
+import { slotsOf } from '../../support/slots.ts';
 import { foundIn, projectionOf } from './slot-oracle.ts';
 
 const V = { fields: { v: {} } };
@@ -25,7 +27,9 @@ function decode(format, payload, { shape = {}, options = {}, limits = {} } = {})
     .create(type.options.parse(options), context)
     .decoder(projection)
     .decode(spanOf(bytes(payload)), records);
-  const frames = Array.from({ length: records.count }, (_, index) => records.at(index));
+  const frames = Array.from({ length: records.count }, (_, index) =>
+    slotsOf(records.cells, records.at(index), projection),
+  );
   return { frames, found: frames.map((frame) => foundIn(frame, projection)) };
 }
 
@@ -103,16 +107,18 @@ describe('json', () => {
     expect(vsOf('ndjson', `{${others},"v":1}\n{"v":2,${others}}\n{${others},"v":3}`)).toEqual([1, 2, 3]);
   });
 
-  test('does not keep the frames of messages that were long in different places', () => {
+  test('gives back the cells that a very large chunk took', () => {
     const projection = projectionOf({ each: { each: {} } });
     const decoder = jsonDecoder(projection, DEFAULT_LIMITS);
     const records = new Frames(projection);
+    const { cells } = records;
     for (let place = 0; place < 7; place++) {
       records.reset();
       decoder.decode(spanOf(bytes(`[${'[],'.repeat(place)}[${Array(100_000).fill(place)}]]`)), records);
-      expect(records.at(0)[0].children.at(place)[0].children.at(99_999)[0].number).toBe(place);
+      expect(cells.load(cells.children(cells.children(records.at(0))[place])[99_999]).number).toBe(place);
     }
-    expect(records.at(0)[0].children.at(0)[0].children.at(0)).toBeUndefined();
+    cells.reset();
+    expect(cells.kinds.length).toBeLessThan(1000);
   });
 
   test('gives one frame for each name of a large object', () => {

@@ -2,6 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { Batches } from '../../../connectors/kafka/records/batches.ts';
 import { BatchReader } from '../../../connectors/kafka/records/reader.ts';
+import { offerAll } from '../../support/log-stream.ts';
 import { COMPRESSIONS, writeBatch, writeRecord } from './batch-writer.ts';
 
 const SEEDED = { seed: 20240305, numRuns: 200 };
@@ -31,6 +32,7 @@ function read(bytes, { from = 0, aborted = [], maxBytes = 2 ** 24, refuses = (_c
       stream.next = position + 1;
       return true;
     },
+    offerAll,
     reject(message, reason) {
       if (!takes()) return false;
       rejected.push({ position: message.position, value: message.value.bytes, reason });

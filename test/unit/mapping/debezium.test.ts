@@ -9,7 +9,7 @@ import { tableHeader } from '../../../src/mapping/spec.ts';
 import { Batch } from '../../../src/table/batch.ts';
 import { KeyedState } from '../../../src/table/keyed/state.ts';
 import { rowsFromObjects, rowsToObjects } from '../../../src/table/rows.ts';
-import { messageOf, run, specOf, testCases } from './support.ts';
+import { mapAll, run, specOf, testCases } from './support.ts';
 
 const json = JSON.stringify;
 const UNAVAILABLE = '__debezium_unavailable_value';
@@ -126,10 +126,7 @@ function tableFor(config) {
     rows: () => [...rows.values()].sort((left, right) => keyOf(left).localeCompare(keyOf(right))),
     write(...messages) {
       batch.clear();
-      for (const sent of messages) {
-        decoder.load(messageOf(sent));
-        decoder.mappers[0].map(batch);
-      }
+      expect(mapAll(decoder, [batch], messages)).toEqual([[]]);
       if (batch.keepsValues && !state) {
         state = new KeyedState(header);
         state.load(rowsFromObjects(header.columns, rows.values()));
@@ -297,8 +294,7 @@ describe('a changed primary key', () => {
     const spec = specOf(config);
     const decoder = new MessageDecoder([spec]);
     const batch = new Batch(tableHeader(spec));
-    decoder.load(messageOf(event('d', { id: 1 }, null)));
-    decoder.mappers[0].map(batch);
+    mapAll(decoder, [batch], [event('d', { id: 1 }, null)]);
     expect([batch.length, batch.keepsValues]).toEqual([1, false]);
   });
 });

@@ -1,5 +1,4 @@
 import { expect, test } from 'vitest';
-import { BadMessage } from '../../../src/core/errors.ts';
 import { DEFAULT_LIMITS } from '../../../src/core/limits.ts';
 import { PlainMessage } from '../../../src/core/message.ts';
 import { builtInFormats } from '../../../src/formats/index.ts';
@@ -62,23 +61,34 @@ export function messageOf(sent: Sent, position = 0) {
   });
 }
 
+/** Maps messages in chunks of up to `size`, and gives each table's dead letters as "column: reason". */
+export function mapAll(decoder: MessageDecoder, batches: Batch[], sent: Sent[], size = sent.length) {
+  const messages = sent.map(messageOf);
+  const refused = batches.map((): string[] => []);
+  for (let first = 0, end = 0; first < messages.length; first = end) {
+    end = decoder.readChunk(messages, first, Math.min(first + size, messages.length));
+    for (const [table, batch] of batches.entries()) {
+      const mapper = decoder.mappers[table];
+      const start = batch.length;
+      mapper.write(batch);
+      expect(batch.columns.filter((column) => column.length !== batch.length)).toEqual([]);
+      expect(mapper.rowCounts.slice(0, end - first).reduce((sum, rows) => sum + rows, start)).toBe(
+        batch.length,
+      );
+      for (const { column, reason } of mapper.refusals.slice(0, end - first).filter(Boolean))
+        refused[table].push(column === undefined ? reason : `${column}: ${reason}`);
+    }
+  }
+  return refused;
+}
+
 /** Maps messages into one batch, and gives what that batch does to its table. */
-export function run(config: Config, messages: Sent[], spec = specOf(config)) {
+export function run(config: Config, messages: Sent[], spec = specOf(config), chunkSize = messages.length) {
   expect(checkMapping(spec)).toEqual([]);
   const header = tableHeader(spec);
   const decoder = new MessageDecoder([spec]);
   const batch = new Batch(header);
-  const refused: string[] = [];
-  for (const [position, sent] of messages.entries()) {
-    try {
-      decoder.load(messageOf(sent, position));
-      decoder.mappers[0].map(batch);
-    } catch (error) {
-      if (!(error instanceof BadMessage)) throw error;
-      refused.push(error.column === undefined ? error.reason : `${error.column}: ${error.reason}`);
-    }
-    expect(batch.columns.filter((column) => column.length !== batch.length)).toEqual([]);
-  }
+  const [refused] = mapAll(decoder, [batch], messages, chunkSize);
   const memory =
     header.kind === 'keyed' ? new KeyedState(header, { version: spec.table.version }) : undefined;
   const { adds, deletes } = batch.reduce(memory);
@@ -98,7 +108,10 @@ export function testCases(cases: Record<string, Case>) {
   test.each(Object.entries(cases))(
     '%s',
     (_name, { config, messages, rows = [], deletes = [], refused = [] }) => {
-      expect(run(config, messages)).toEqual({
+      const outcome = run(config, messages);
+      // A lone row takes the exact conversion, and several take the column's loop.
+      expect(run(config, messages, undefined, 1)).toEqual(outcome);
+      expect(outcome).toEqual({
         rows,
         deletes,
         refused: refused.map((reason) => expect.stringMatching(reason)),

@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
-import { BadMessage, NotReady } from '../../../src/core/errors.ts';
+import { NotReady } from '../../../src/core/errors.ts';
 import { MessageDecoder } from '../../../src/mapping/message-decoder.ts';
 import { tableHeader } from '../../../src/mapping/spec.ts';
 import { Batch } from '../../../src/table/batch.ts';
 import { rowsToObjects } from '../../../src/table/rows.ts';
-import { messageOf, run, specOf } from './support.ts';
+import { mapAll, messageOf, run, specOf } from './support.ts';
 
 function watched(format, onDecode) {
   return {
@@ -28,18 +28,7 @@ function runAll(shared, tables, messages) {
   const specs = tables.map((table) => specOf({ ...shared, ...formats, ...table }));
   const decoder = new MessageDecoder(specs);
   const batches = specs.map((spec) => new Batch(tableHeader(spec)));
-  const refused = specs.map(() => []);
-  for (const [position, sent] of messages.entries()) {
-    decoder.load(messageOf(sent, position));
-    for (const [index, mapper] of decoder.mappers.entries()) {
-      try {
-        mapper.map(batches[index]);
-      } catch (error) {
-        if (!(error instanceof BadMessage)) throw error;
-        refused[index].push(error.column === undefined ? error.reason : `${error.column}: ${error.reason}`);
-      }
-    }
-  }
+  const refused = mapAll(decoder, batches, messages);
   const results = batches.map((batch, index) => {
     const { adds, deletes } = batch.reduce();
     return { rows: rowsToObjects(adds), deletes: rowsToObjects(deletes), refused: refused[index] };
@@ -122,17 +111,26 @@ test("a CloudEvent's base64 data is decoded once", () => {
   expect(decoded.value).toBe(2);
 });
 
-test('a message whose schema was not ready is decoded when it is mapped again', () => {
-  let isReady = false;
+test('a chunk ends before a message whose schema is not ready', () => {
+  let decodable = 1;
   const format = watched(specOf({}).value, () => {
-    if (!isReady) throw new NotReady(Promise.resolve());
+    if (decodable-- <= 0) throw new NotReady(Promise.resolve());
   });
-  const spec = specOf({ format, columns: { X: column('int', 'value.x') } });
-  const decoder = new MessageDecoder([spec]);
-  const batch = new Batch(tableHeader(spec));
-  decoder.load(messageOf('{"x":1}'));
-  expect(() => decoder.mappers[0].map(batch)).toThrow(NotReady);
-  isReady = true;
-  decoder.mappers[0].map(batch);
-  expect(rowsToObjects(batch.rows)).toEqual([{ X: 1 }]);
+  const specs = [
+    specOf({ format, keys: ['X'], columns: { X: column('int', 'key') } }),
+    specOf({ format, columns: { X: column('int', 'value.x') } }),
+  ];
+  const decoder = new MessageDecoder(specs);
+  const batches = specs.map((spec) => new Batch(tableHeader(spec)));
+  const messages = [1, 2, 3].map((x) => messageOf({ key: `${x}`, value: `{"x":${x}}` }));
+  const mapFrom = (first) => {
+    const end = decoder.readChunk(messages, first, messages.length);
+    for (const [table, batch] of batches.entries()) decoder.mappers[table].write(batch);
+    return end;
+  };
+  expect(mapFrom(0)).toBe(1);
+  expect(() => mapFrom(1)).toThrow(NotReady);
+  decodable = 2;
+  expect(mapFrom(1)).toBe(3);
+  for (const { rows } of batches) expect(rowsToObjects(rows)).toEqual([{ X: 1 }, { X: 2 }, { X: 3 }]);
 });

@@ -202,7 +202,7 @@ describe('a batch', () => {
   });
 });
 
-test('repeats that were put off are merged later, through nulls, long strings and truncation', () => {
+test('thousands of repeats are stored once, through nulls, long strings and truncation', () => {
   const column = createColumn({ name: 'string' }) as StringColumn;
   const expected: (string | null)[] = [];
   const fill = (count: number) => {
@@ -218,7 +218,6 @@ test('repeats that were put off are merged later, through nulls, long strings an
     column.truncate(keep);
     expected.length = keep;
     fill(9000);
-    column.deduplicate();
     expect(expected.map((_, row) => column.get(row))).toEqual(expected);
     const long = expected.filter((text) => text?.length === 300);
     expect(column.pool.count).toBe(new Set(expected).size - 1 - new Set(long).size + long.length);

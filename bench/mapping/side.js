@@ -1,0 +1,114 @@
+// One built checkout mapping one shape, in a thread of its own, so that V8 optimises for that shape alone.
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { parentPort, workerData } from 'node:worker_threads';
+
+const { checkout, mapping, table, format, payloads, ends, chunk } = workerData;
+const BATCH_MESSAGES = 100_000;
+const fileOf = (module) => join(checkout, 'dist/src', `${module}.js`);
+const load = (module) => import(pathToFileURL(fileOf(module)));
+
+const { BadMessage, NotReady } = await load('core/errors');
+const { DEFAULT_LIMITS: limits } = await load('core/limits');
+const { builtInFormats } = await load('formats/index');
+const options = await load('mapping/options');
+const { tableHeader } = await load('mapping/spec');
+const { Batch } = await load('table/batch');
+
+function formatOf({ format: name, ...settings }, role) {
+  const type = builtInFormats.find((each) => each.format === name);
+  return type.create(type.options.parse(settings), { role, limits, log: console });
+}
+
+const positions = [
+  options.bookkeepingColumn('KafkaTopic', 'string', 'topic'),
+  options.bookkeepingColumn('KafkaPartition', 'int', 'meta.partition'),
+  options.bookkeepingColumn('KafkaOffset', 'long', 'meta.offset'),
+];
+const spec = {
+  table: { name: 'bench', update: 'replace', keys: table.kind === 'keyed' ? ['Id'] : [], ...table },
+  columns: [...options.columnsOptions.parse(mapping.columns), ...(table.kind === 'keyed' ? [] : positions)],
+  explode: mapping.explode && options.explodeOptions.parse(mapping.explode),
+  deleteWhen: mapping.delete_when && options.conditionOptions.parse(mapping.delete_when),
+  envelope: mapping.value?.envelope,
+  key: formatOf({ format: 'text' }, 'key'),
+  value: formatOf(format, 'value'),
+  captures: [],
+  limits,
+};
+const batch = new Batch(tableHeader(spec));
+
+async function chunkMapper() {
+  const decoder = new (await load('mapping/message-decoder')).MessageDecoder([spec]);
+  return (messages, count) => {
+    for (let next = 0; next < count; decoder.mappers[0].write(batch))
+      next = decoder.readChunk(messages, next, count);
+  };
+}
+
+/** Release 0.1.0 maps one message at a time. */
+async function messageMapper() {
+  const mapper = new (await load('mapping/mapper')).Mapper(spec);
+  return (messages, count) => {
+    for (let index = 0; index < count; index++) {
+      try {
+        mapper.map(messages[index], batch);
+      } catch (error) {
+        if (!(error instanceof BadMessage)) throw error;
+      }
+    }
+  };
+}
+
+const map = await (existsSync(fileOf('mapping/row-plan')) ? chunkMapper() : messageMapper());
+const bytes = Buffer.from(payloads.buffer, payloads.byteOffset, payloads.length);
+const shared = {
+  topic: 'bench',
+  partition: 0,
+  received: 0,
+  key: null,
+  captures: {},
+  header: () => undefined,
+};
+const views = Array.from({ length: chunk }, () => ({
+  position: 0,
+  value: { bytes, start: 0, end: 0 },
+  ...shared,
+}));
+
+/** Gives the number of rows. */
+function mapAll() {
+  let rows = 0;
+  for (let first = 0; first < ends.length; first += BATCH_MESSAGES) {
+    const end = Math.min(first + BATCH_MESSAGES, ends.length);
+    batch.clear();
+    for (let next = first; next < end; ) {
+      const count = Math.min(chunk, end - next);
+      for (let index = 0; index < count; index++, next++) {
+        views[index].position = next;
+        views[index].value.start = next === 0 ? 0 : ends[next - 1];
+        views[index].value.end = ends[next];
+      }
+      map(views, count);
+    }
+    // Release 0.1.0 leaves some of its string lookups until the batch is sent.
+    for (const column of batch.columns) column.deduplicate?.();
+    rows += batch.length;
+  }
+  return rows;
+}
+
+async function timeOnce() {
+  const before = process.cpuUsage();
+  try {
+    const rows = mapAll();
+    const { user, system } = process.cpuUsage(before);
+    return { rows, nanos: (1000 * (user + system)) / ends.length };
+  } catch (error) {
+    if (!(error instanceof NotReady)) throw error;
+    return error.ready.then(timeOnce);
+  }
+}
+
+parentPort.on('message', async () => parentPort.postMessage(await timeOnce()));
