@@ -2,16 +2,26 @@
 import { copyBytes, recentViews, viewOf } from './byte-view.ts';
 import { Kind, type LogicalType, type Projection, Slot } from './slots.ts';
 
+// V8 folds a file's own constants into a hot loop, but loads an imported or exported one at each use.
+const {
+  Absent: ABSENT,
+  BigInteger: BIG_INTEGER,
+  Digits: DIGITS,
+  Text: TEXT,
+  Bytes: BYTES,
+  Object: OBJECT,
+} = Kind;
+
 /** The index of one value. */
 export type Cell = number;
 /** The first cell of a record, or of one child of a repeated path. Add `Projection.slot` for the cell of a path. */
 export type Frame = number;
 
 /** The words of a cell in `spans`. An array or object has no span, and keeps the list of its children there. */
-export const SPAN_WORDS = 4;
-export const BUFFER = 0;
-export const START = 1;
-export const END = 2;
+const SPAN_WORDS = 4;
+const BUFFER = 0;
+const START = 1;
+const END = 2;
 const LAST_CHILD = 0;
 const FIRST_CHILD = 1;
 const CHILD_COUNT = 2;
@@ -35,7 +45,7 @@ export class Cells {
   /** Every cell from `used` on is absent. The arrays are replaced when a frame needs more room. */
   kinds: Uint8Array = new Uint8Array(FIRST_CELLS);
   numbers: Float64Array = new Float64Array(FIRST_CELLS);
-  spans: Int32Array = new Int32Array(SPAN_WORDS * FIRST_CELLS);
+  private spans: Int32Array = new Int32Array(SPAN_WORDS * FIRST_CELLS);
   used: number = 0;
   /** The bytes that spans keep alive beyond the messages' own, such as unescaped or decompressed ones. */
   heldBytes: number = 0;
@@ -79,8 +89,8 @@ export class Cells {
   /** Drops this frame and all later ones. */
   release(frame: Frame): void {
     const { kinds, used } = this;
-    if (used - frame > FIRST_CELLS) kinds.fill(Kind.Absent, frame, used);
-    else for (let cell = frame; cell < used; cell++) kinds[cell] = Kind.Absent;
+    if (used - frame > FIRST_CELLS) kinds.fill(ABSENT, frame, used);
+    else for (let cell = frame; cell < used; cell++) kinds[cell] = ABSENT;
     this.used = frame;
   }
 
@@ -94,7 +104,7 @@ export class Cells {
   }
 
   setBig(cell: Cell, big: bigint): void {
-    this.kinds[cell] = Kind.BigInteger;
+    this.kinds[cell] = BIG_INTEGER;
     setAt(this.bigs, cell, big);
   }
 
@@ -131,6 +141,14 @@ export class Cells {
     this.setSpanIn(cell, kind, this.idOf(bytes), start, end);
   }
 
+  bufferIdOf(cell: Cell): number {
+    return this.spans[SPAN_WORDS * cell + BUFFER];
+  }
+
+  spanStart(cell: Cell): number {
+    return this.spans[SPAN_WORDS * cell + START];
+  }
+
   spanLength(cell: Cell): number {
     return this.spans[SPAN_WORDS * cell + END] - this.spans[SPAN_WORDS * cell + START];
   }
@@ -163,7 +181,7 @@ export class Cells {
     let length = 0;
     while (isShort && length < text.length && text.charCodeAt(length) < 0x80)
       scratch[start + length] = text.charCodeAt(length++);
-    this.setScratch(cell, Kind.Text, start + (length === text.length ? length : scratch.write(text, start)));
+    this.setScratch(cell, TEXT, start + (length === text.length ? length : scratch.write(text, start)));
   }
 
   /** Makes the cell an array or an object, with no children yet. */
@@ -184,7 +202,7 @@ export class Cells {
 
   /** Zero for a value that is no container. */
   childCount(parent: Cell): number {
-    return this.kindOf(parent) < Kind.Object ? 0 : this.spans[SPAN_WORDS * parent + CHILD_COUNT];
+    return this.kindOf(parent) < OBJECT ? 0 : this.spans[SPAN_WORDS * parent + CHILD_COUNT];
   }
 
   /** The child after `previous`, or the first one at index 0. */
@@ -204,7 +222,7 @@ export class Cells {
   /** About how large the value is, counting only its projected parts. */
   byteLength(cell: Cell): number {
     const kind = this.kindOf(cell);
-    if (kind < Kind.Object) return kind >= Kind.Digits ? this.spanLength(cell) : 0;
+    if (kind < OBJECT) return kind >= DIGITS ? this.spanLength(cell) : 0;
     let sum = 0;
     for (const child of this.children(cell))
       for (let slot = 0; slot < this.numbers[cell]; slot++) sum += this.byteLength(child + slot);
@@ -217,11 +235,11 @@ export class Cells {
     slot.kind = kind;
     slot.number = this.numbers[cell];
     slot.logicalType = this.kinds[cell] === kind ? undefined : this.logicalTypes[cell];
-    if (kind >= Kind.Digits && kind <= Kind.Bytes) {
+    if (kind >= DIGITS && kind <= BYTES) {
       const { spans } = this;
       const at = SPAN_WORDS * cell;
       slot.setSpan(kind, this.buffers[spans[at + BUFFER]], spans[at + START], spans[at + END]);
-    } else if (kind === Kind.BigInteger) {
+    } else if (kind === BIG_INTEGER) {
       slot.big = this.bigs[cell] as bigint;
     }
     return slot;
@@ -230,8 +248,8 @@ export class Cells {
   /** Copies a scalar in. Its bytes must stay unchanged until the next `reset`. */
   store(cell: Cell, { kind, number, big, bytes, start, end, logicalType }: Slot): void {
     this.setNumber(cell, kind, number);
-    if (kind >= Kind.Digits) this.setSpan(cell, kind, bytes, start, end);
-    else if (kind === Kind.BigInteger) this.setBig(cell, big);
+    if (kind >= DIGITS) this.setSpan(cell, kind, bytes, start, end);
+    else if (kind === BIG_INTEGER) this.setBig(cell, big);
     this.setLogicalType(cell, logicalType);
   }
 

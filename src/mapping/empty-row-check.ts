@@ -1,7 +1,7 @@
 import { BadMessage } from '../core/errors.ts';
 import { Kind, type Slot } from '../core/slots.ts';
 import type { MessageCondition } from './condition.ts';
-import { describeSlot } from './convert/spelling.ts';
+import { describeSlot, isScalar } from './convert/spelling.ts';
 import { type MappedField, readsRecord } from './field.ts';
 import { type Path, pathText } from './path.ts';
 import { type PathResolver, ReadStage } from './path-resolver.ts';
@@ -109,10 +109,6 @@ function hasContent(readings: readonly Reading[]): boolean {
     if (ref.kind !== Kind.Absent && field.isActive) return true;
   }
   return false;
-}
-
-function isScalar({ kind }: Slot | SlotRef): boolean {
-  return kind > Kind.Null && kind < Kind.Object;
 }
 
 function hasNoFields(root: string, slot: Slot): BadMessage {

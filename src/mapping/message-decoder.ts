@@ -18,7 +18,7 @@ const NO_RECORD: number = -1;
 // A chunk ends at the first of these, so that its cells and bytes are still in the cache when they are converted.
 export const CHUNK_MESSAGES = 256;
 const CHUNK_CELLS: number = 2 ** 15;
-const CHUNK_BYTES: number = 2 ** 18;
+const CHUNK_BYTES: number = 2 ** 20;
 const CHUNK_ROWS = 4096;
 /** A row can copy its whole message, so a chunk also ends where its rows could take this much. */
 const CHUNK_ROW_BYTES: number = 2 ** 22;
@@ -114,8 +114,7 @@ export class MessageDecoder {
           const rows = mapper.planMessage(count, target === undefined || target.wants(message));
           rowBytes += rows * (messageBytes + cells.heldBytes - this.chunkBytes);
           const { length } = mapper.plan;
-          isFull ||=
-            length >= CHUNK_ROWS || target?.isFilledBy(count + 1, length, rowBytes) === true;
+          isFull ||= length >= CHUNK_ROWS || target?.isFilledBy(count + 1, length, rowBytes) === true;
         }
         this.chunkBytes = messageBytes + cells.heldBytes;
         isFull ||= cells.used >= CHUNK_CELLS || this.chunkBytes >= CHUNK_BYTES || rowBytes >= CHUNK_ROW_BYTES;

@@ -21,7 +21,8 @@ export const RowAction = {
 export type RowAction = (typeof RowAction)[keyof typeof RowAction];
 
 /** The words of a row. A frame and a layout for each scope follow, and then whether each `when` holds. */
-export const RowWord = { Action: 0, Stage: 1, Message: 2, Record: 3, Branch: 4, Item: 5 } as const;
+const WORD = { Action: 0, Stage: 1, Message: 2, Record: 3, Branch: 4, Item: 5 } as const;
+export const RowWord = WORD;
 const FIXED_WORDS = 6;
 const FIRST_WORDS = 256;
 
@@ -57,12 +58,12 @@ export class RowPlan {
     let at = this.length++ * width;
     if (at + width > this.words.length) this.words = grown(this.words, at + width);
     const { words } = this;
-    words[at + RowWord.Action] = action;
-    words[at + RowWord.Stage] = stage;
-    words[at + RowWord.Message] = this.message;
-    words[at + RowWord.Record] = this.record;
-    words[at + RowWord.Branch] = this.branch;
-    words[at + RowWord.Item] = this.item;
+    words[at + WORD.Action] = action;
+    words[at + WORD.Stage] = stage;
+    words[at + WORD.Message] = this.message;
+    words[at + WORD.Record] = this.record;
+    words[at + WORD.Branch] = this.branch;
+    words[at + WORD.Item] = this.item;
     at += FIXED_WORDS;
     for (let index = 0; index < scopes.length; index++) {
       words[at++] = scopes[index].frame;

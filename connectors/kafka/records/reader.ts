@@ -14,7 +14,7 @@ import { RecordView } from './record.ts';
 import { AbortedProducers, type AbortedTransaction } from './transactions.ts';
 
 /** About how much is read before the caller gets a chance to yield. */
-const BYTES_PER_TURN = 256 * 1024;
+const BYTES_PER_TURN = 2 ** 20;
 /** How many records are offered at once. */
 const RECORDS_PER_TURN = 256;
 const NO_BYTES: Buffer = Buffer.alloc(0);

@@ -5,7 +5,10 @@ import type { ByteCursor, Read } from '../binary/cursor.ts';
 import { NO_SUCH_BRANCH, readBoolean, readCount, readIndex, readInt } from './primitives.ts';
 import { skipRun } from './skip.ts';
 
-export const Op = {
+// Constants of this file, which V8 folds into its loops.
+const { Null: NULL, Boolean: BOOLEAN, Integer: INTEGER, Double: DOUBLE, Text: TEXT, Object: OBJECT } = Kind;
+
+const OP = {
   Text: 0,
   Long: 1,
   Double: 2,
@@ -21,6 +24,7 @@ export const Op = {
   Skip: 11,
   Call: 12,
 } as const;
+export const Op = OP;
 export type Op = (typeof Op)[keyof typeof Op];
 
 const NONE = -1;
@@ -51,58 +55,58 @@ export class ReadStep {
 }
 
 export function run(steps: readonly ReadStep[], cursor: ByteCursor, frame: Frame): void {
-  const { cells } = cursor;
+  const { cells, bytes } = cursor;
   for (let index = 0; index < steps.length; index++) {
     const step = steps[index];
     if (step.nullByte !== NONE) {
-      const branch = cursor.bytes[cursor.at++];
+      const branch = bytes[cursor.at++];
       if (branch === step.nullByte) {
-        if (step.slot !== NONE) cells.kinds[frame + step.slot] = Kind.Null;
+        if (step.slot !== NONE) cells.kinds[frame + step.slot] = NULL;
         index += step.followers;
         continue;
       }
       if (branch !== 2 - step.nullByte) throw cursor.malformed(NO_SUCH_BRANCH);
     }
     const op = step.op;
-    if (op >= Op.Skip) {
-      if (op === Op.Skip) skipRun(cursor, step.codes);
+    if (op >= OP.Skip) {
+      if (op === OP.Skip) skipRun(cursor, step.codes);
       else step.call?.(cursor, frame);
       continue;
     }
     const cell = frame + step.slot;
     switch (op) {
-      case Op.Text:
+      case OP.Text:
         cursor.readText(cell, readCount(cursor));
         continue;
-      case Op.Long:
+      case OP.Long:
         cursor.readZigzag(cell);
         break;
-      case Op.Double:
-        cells.setNumber(cell, Kind.Double, cursor.view.getFloat64(cursor.take(8), true));
+      case OP.Double:
+        cells.setNumber(cell, DOUBLE, cursor.view.getFloat64(cursor.take(8), true));
         continue;
-      case Op.Int:
-        cells.setNumber(cell, Kind.Integer, readInt(cursor));
+      case OP.Int:
+        cells.setNumber(cell, INTEGER, readInt(cursor));
         break;
-      case Op.Boolean:
-        cells.setNumber(cell, Kind.Boolean, readBoolean(cursor));
+      case OP.Boolean:
+        cells.setNumber(cell, BOOLEAN, readBoolean(cursor));
         continue;
-      case Op.Float:
-        cells.setNumber(cell, Kind.Double, cursor.view.getFloat32(cursor.take(4), true));
+      case OP.Float:
+        cells.setNumber(cell, DOUBLE, cursor.view.getFloat32(cursor.take(4), true));
         break;
-      case Op.Enum: {
+      case OP.Enum: {
         const symbol = step.symbols[readIndex(cursor, step.symbols.length, 'an enum has no such symbol')];
-        cells.setSpan(cell, Kind.Text, symbol, 0, symbol.length);
+        cells.setSpan(cell, TEXT, symbol, 0, symbol.length);
         continue;
       }
-      case Op.Bytes:
-      case Op.Fixed:
-        cursor.readBytes(cell, op === Op.Bytes ? readCount(cursor) : step.size);
+      case OP.Bytes:
+      case OP.Fixed:
+        cursor.readBytes(cell, op === OP.Bytes ? readCount(cursor) : step.size);
         break;
-      case Op.Object:
-        cells.setContainer(cell, Kind.Object);
+      case OP.Object:
+        cells.setContainer(cell, OBJECT);
         break;
       default:
-        cells.kinds[cell] = Kind.Null;
+        cells.kinds[cell] = NULL;
     }
     cells.setLogicalType(cell, step.logicalType);
   }

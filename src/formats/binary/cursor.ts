@@ -5,6 +5,9 @@ import { Kind, type LogicalType } from '../../core/slots.ts';
 import { FrameBudget, numberTooLong, tooDeep } from '../limits.ts';
 import { isUtf8Span } from '../utf8.ts';
 
+// Constants of this file, which V8 folds into its loops.
+const { Integer: INTEGER, Text: TEXT, Bytes: BYTES } = Kind;
+
 /** The bytes do not follow the schema, as opposed to passing a limit. */
 export class Malformed extends BadMessage {}
 
@@ -73,7 +76,20 @@ export class ByteCursor {
     let at = this.at;
     let low = 0;
     let high = 0;
-    for (let shift = 0; shift < 64 && at < end; shift += 7) {
+    // Up to four bytes come from one word: the first without its high bit ends the integer, and the rest close up.
+    if (at + 4 <= end) {
+      const word = this.view.getInt32(at, true);
+      const lastBits = ~word & HIGH_BITS;
+      const kept = word & (lastBits ^ (lastBits - 1));
+      low = (kept & 0x7f) | ((kept >> 1) & 0x3f80) | ((kept >> 2) & 0x1fc000) | ((kept >> 3) & 0xfe00000);
+      if (lastBits !== 0) {
+        this.at = at + ((32 - Math.clz32(lastBits & (0 - lastBits))) >> 3);
+        this.high = 0;
+        return low;
+      }
+      at += 4;
+    }
+    for (let shift = 7 * (at - this.at); shift < 64 && at < end; shift += 7) {
       const byte = bytes[at++];
       const bits = byte & 0x7f;
       if (shift < 28) {
@@ -113,7 +129,7 @@ export class ByteCursor {
   setInteger(cell: Cell, low: number, high: number, signed: boolean): void {
     const value = (signed ? high : high >>> 0) * 2 ** 32 + (low >>> 0);
     if (Math.abs(value) <= Number.MAX_SAFE_INTEGER) {
-      this.cells.setNumber(cell, Kind.Integer, value);
+      this.cells.setNumber(cell, INTEGER, value);
     } else {
       HALVES[0] = low;
       HALVES[1] = high;
@@ -128,7 +144,7 @@ export class ByteCursor {
   }
 
   readBytes(cell: Cell, length: number): void {
-    this.cells.setSpanIn(cell, Kind.Bytes, this.bufferId, this.take(length), this.at);
+    this.cells.setSpanIn(cell, BYTES, this.bufferId, this.take(length), this.at);
   }
 
   readText(cell: Cell, length: number): void {
@@ -136,13 +152,14 @@ export class ByteCursor {
     if (!this.isAscii(start, this.at) && !isUtf8Span(this.bytes, start, this.at)) {
       throw this.malformed('a string is not valid UTF-8');
     }
-    this.cells.setSpanIn(cell, Kind.Text, this.bufferId, start, this.at);
+    this.cells.setSpanIn(cell, TEXT, this.bufferId, start, this.at);
   }
 
   /** Looks at four bytes at a time, and gives up on long text, where the platform is faster. */
   private isAscii(start: number, end: number): boolean {
-    if (end - start < 4 || end - start > LONGEST_TEXT_SCANNED) return false;
+    if (end < 4 || end - start > LONGEST_TEXT_SCANNED) return false;
     const view = this.view;
+    // For text of under four bytes this takes in some before it, which at worst costs the full check.
     let seen = view.getInt32(end - 4, true);
     for (let at = start; at < end - 4; at += 4) seen |= view.getInt32(at, true);
     return (seen & HIGH_BITS) === 0;

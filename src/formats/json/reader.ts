@@ -6,18 +6,29 @@ import { FrameBudget, tooDeep } from '../limits.ts';
 import { Input, UNWANTED } from './input.ts';
 import { readNumber } from './numbers.ts';
 import { type JsonMember, JsonPlan, type Repeat, recentIndex } from './plan.ts';
-import { NOT_PLAIN, plainStringEnd, StringReader } from './strings.ts';
+import { plainStringEnd, StringReader } from './strings.ts';
 import { readWord } from './words.ts';
+
+// Constants of this file, which V8 folds into its loops.
+const { Absent: ABSENT, Null: NULL, Integer: INTEGER, Digits: DIGITS, Text: TEXT, Object: OBJECT } = Kind;
 
 const SPACE = 0x20;
 const QUOTE = 0x22;
 const COMMA = 0x2c;
+const MINUS = 0x2d;
+const POINT = 0x2e;
+const ZERO = 0x30;
 const NINE = 0x39;
 const COLON = 0x3a;
 const OPEN_BRACKET = 0x5b;
 const CLOSE_BRACKET = 0x5d;
 const OPEN_BRACE = 0x7b;
 const CLOSE_BRACE = 0x7d;
+/** A double holds every whole number of this many digits, and most that have one more. */
+const MOST_SHORT_DIGITS = 16;
+const SCALES: Float64Array = Float64Array.from({ length: MOST_SHORT_DIGITS }, (_, power) =>
+  Number(`1e${power}`),
+);
 
 /** Walks JSON into cells. Methods take the position of a token, and give the position after what they read. */
 export class JsonReader {
@@ -51,7 +62,7 @@ export class JsonReader {
     const { cells } = input;
     const cell = frame + plan.slot;
     // A name has come twice, and nothing of its earlier value may remain.
-    if (cells.kinds[cell] !== Kind.Absent) plan.clear(cells, frame);
+    if (cells.kinds[cell] !== ABSENT) plan.clear(cells, frame);
     const start = input.byteAt(from) > SPACE ? from : input.skipSpace(from);
     const byte = input.byteAt(start);
     let end: number;
@@ -60,16 +71,16 @@ export class JsonReader {
     else if (byte === OPEN_BRACE) end = this.readObject(start, plan, frame, depth + 1);
     else if (byte === OPEN_BRACKET) end = this.readArray(start, plan, frame, depth + 1);
     else end = readWord(input, start, cell);
-    if (plan.jsonSlot !== undefined && cells.kinds[cell] !== Kind.Null) {
+    if (plan.jsonSlot !== undefined && cells.kinds[cell] !== NULL) {
       this.strings.requireUtf8(start, end);
-      cells.setSpanIn(frame + plan.jsonSlot, Kind.Text, input.bufferId, start, end);
+      cells.setSpanIn(frame + plan.jsonSlot, TEXT, input.bufferId, start, end);
     }
     return end;
   }
 
   private readObject(brace: number, plan: JsonPlan, frame: Frame, depth: number): number {
     if (depth > this.limits.nesting) throw tooDeep(this.limits);
-    this.input.cells.setContainer(frame + plan.slot, Kind.Object);
+    this.input.cells.setContainer(frame + plan.slot, OBJECT);
     if (plan.each?.members) {
       const afterMembers = this.readEachMember(brace, plan.each, frame + plan.slot, depth);
       if (!plan.hasFields) return afterMembers;
@@ -79,8 +90,8 @@ export class JsonReader {
 
   /** Most of a message passes through this loop, so it reads the common scalars itself. */
   private readFields(brace: number, plan: JsonPlan, frame: Frame, depth: number): number {
-    const { input, limits } = this;
-    const { view, end, cells, bufferId } = input;
+    const { input } = this;
+    const { bytes, view, end, cells, bufferId, mayEndInNumber } = input;
     let previous = plan.opening;
     let at = brace;
     for (;;) {
@@ -98,30 +109,76 @@ export class JsonReader {
       previous = member;
 
       const wanted = member.plan;
-      const cell = wanted === undefined ? UNWANTED : frame + member.slot;
-      const isPlain = wanted === undefined || (member.isLeaf && cells.kinds[cell] === Kind.Absent);
-      const byte = input.byteAt(at);
-      const closingQuote = isPlain && byte === QUOTE ? plainStringEnd(input, at) : NOT_PLAIN;
-      if (closingQuote !== NOT_PLAIN) {
-        if (cell !== UNWANTED) cells.setSpanIn(cell, Kind.Text, bufferId, at + 1, closingQuote);
-        at = closingQuote + 1;
-      } else if (isPlain && byte > QUOTE && byte <= NINE) {
-        at = readNumber(input, at, cell, limits);
-      } else if (isPlain && byte > OPEN_BRACKET && byte < OPEN_BRACE) {
-        at = readWord(input, at, cell);
-      } else {
-        at = wanted === undefined ? this.skipValue(at, depth) : this.readValue(at, wanted, frame, depth);
+      const cell = frame + member.slot;
+      const start = at;
+      // A name that comes twice must first lose its earlier value, which `readValue` sees to.
+      if (at < end && (wanted === undefined || (member.isLeaf && cells.kinds[cell] === ABSENT))) {
+        const byte = bytes[at];
+        if (byte === QUOTE) {
+          const closingQuote = plainStringEnd(view, at, end);
+          if (closingQuote >= 0) {
+            if (wanted !== undefined) cells.setSpanIn(cell, TEXT, bufferId, at + 1, closingQuote);
+            at = closingQuote + 1;
+          }
+        } else if (byte >= MINUS && byte <= NINE && !mayEndInNumber) {
+          at = this.readShortNumber(bytes, at, wanted !== undefined, cell);
+        } else if (byte > OPEN_BRACKET && byte < OPEN_BRACE) {
+          at = readWord(input, at, wanted === undefined ? UNWANTED : cell);
+        }
       }
-      if (input.byteAt(at) === COMMA) continue;
+      if (at === start)
+        at = wanted === undefined ? this.skipValue(at, depth) : this.readValue(at, wanted, frame, depth);
+      if (at < end && bytes[at] === COMMA) continue;
       at = input.skipSpace(at);
       if (input.byteAt(at) !== COMMA) return this.close(at, CLOSE_BRACE);
     }
   }
 
+  /** Takes a number whose digits a double holds exactly, and leaves any other, or any mistake, to `readNumber`. */
+  private readShortNumber(bytes: Buffer, start: number, isWanted: boolean, cell: Cell): number {
+    const firstDigit = bytes[start] === MINUS ? start + 1 : start;
+    let at = firstDigit;
+    let digits = 0;
+    let digit = bytes[at] - ZERO;
+    // Without its sign, a byte below the digits is huge, so one comparison tests both bounds.
+    for (; digit >>> 0 < 10 && at - firstDigit <= MOST_SHORT_DIGITS; digit = bytes[++at] - ZERO)
+      digits = 10 * digits + digit;
+    const wholeEnd = at;
+    if (digit === POINT - ZERO) {
+      for (
+        digit = bytes[++at] - ZERO;
+        digit >>> 0 < 10 && at - firstDigit <= MOST_SHORT_DIGITS;
+        digit = bytes[++at] - ZERO
+      )
+        digits = 10 * digits + digit;
+    }
+    const { input, limits } = this;
+    const isOrdinary =
+      (digit === COMMA - ZERO || digit === CLOSE_BRACE - ZERO || digit <= SPACE - ZERO) &&
+      wholeEnd > firstDigit &&
+      at !== wholeEnd + 1 &&
+      (bytes[firstDigit] !== ZERO ||
+        (wholeEnd === firstDigit + 1 && (at > wholeEnd || firstDigit === start))) &&
+      digits <= Number.MAX_SAFE_INTEGER &&
+      at - start <= limits.numberLength;
+    if (!isOrdinary) return readNumber(input, start, isWanted ? cell : UNWANTED, limits);
+    if (!isWanted) return at;
+    const { cells } = input;
+    const signed = firstDigit === start ? digits : -digits;
+    if (at === wholeEnd) {
+      cells.setNumber(cell, INTEGER, signed);
+    } else {
+      cells.setSpanIn(cell, DIGITS, input.bufferId, start, at);
+      // Both operands are exact, so the result is rounded only once.
+      cells.numbers[cell] = signed / SCALES[at - wholeEnd - 1];
+    }
+    return at;
+  }
+
   private findMember(labelStart: number, plan: JsonPlan): JsonMember {
     const { input } = this;
     const quote = input.skipSpace(labelStart);
-    const closingQuote = plainStringEnd(input, quote);
+    const closingQuote = plainStringEnd(input.view, quote, input.end);
     // The hash takes whole words, which a name of under two bytes does not fill.
     if (closingQuote < quote + 3) return this.lookUpMember(labelStart, quote, plan);
     const index = recentIndex(input.view, quote, closingQuote);

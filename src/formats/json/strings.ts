@@ -7,6 +7,9 @@ const QUOTE = 0x22;
 const BACKSLASH = 0x5c;
 const LETTER_U = 0x75;
 const UNICODE_ESCAPE_LENGTH = 6;
+/** A string that is still going on after this many bytes is tried in blocks. */
+const LONG_STRING_BYTES = 512;
+const BLOCK_BYTES = 4096;
 
 // One byte, four times over.
 const QUOTES = 0x22222222;
@@ -58,6 +61,7 @@ export class StringReader {
     const { input } = this;
     let at = quote + 1;
     let seen = 0;
+    let nextTry = quote + LONG_STRING_BYTES;
     this.hasEscapes = false;
     for (;;) {
       const word = input.wordAt(at);
@@ -65,6 +69,9 @@ export class StringReader {
       seen |= word;
       if (stops === 0) {
         at += 4;
+        if (at < nextTry) continue;
+        at = skipPlainBlocks(input, at);
+        nextTry = at + 4 * BLOCK_BYTES;
         continue;
       }
       const bitsBefore = 24 - Math.clz32(stops & -stops);
@@ -128,18 +135,40 @@ export class StringReader {
 }
 
 /** In place of a position, for a string that needs more than `plainStringEnd` does. */
-export const NOT_PLAIN = -1;
+const NOT_PLAIN = -1;
 
-/** The position of the closing quote, if the string is ASCII and has no escapes. */
-export function plainStringEnd(input: Input, quote: number): number {
-  for (let at = quote + 1; ; at += 4) {
-    const word = input.wordAt(at);
+/** The position of the closing quote, or a negative one unless the string is short, ASCII and has no escapes. */
+export function plainStringEnd(view: DataView, quote: number, end: number): number {
+  // The last word may reach past the payload, but not past its buffer.
+  const lastWord = Math.min(end - 1, view.byteLength - 4, quote + LONG_STRING_BYTES);
+  for (let at = quote + 1; at <= lastWord; at += 4) {
+    const word = view.getInt32(at, true);
     // As `stopsIn`, but a byte with its high bit set stops it too.
     const stops =
       (((word ^ QUOTES) - ONES) | ((word ^ BACKSLASHES) - ONES) | (word - SPACES) | word) & HIGH_BITS;
     if (stops === 0) continue;
-    const bitsBefore = 24 - Math.clz32(stops & -stops);
-    return ((word >> bitsBefore) & 0xff) === QUOTE ? at + (bitsBefore >> 3) : NOT_PLAIN;
+    const bitsBefore = 24 - Math.clz32(stops & (0 - stops));
+    const stop = at + (bitsBefore >> 3);
+    return ((word >> bitsBefore) & 0xff) === QUOTE && stop < end ? stop : NOT_PLAIN;
+  }
+  return NOT_PLAIN;
+}
+
+/** Passes ASCII that has no quote, backslash or control character, a block at a time, and stops a little early. */
+function skipPlainBlocks({ bytes, view, end }: Input, from: number): number {
+  for (let at = from; ; at += BLOCK_BYTES) {
+    if (at + BLOCK_BYTES > end) return at;
+    // The platform finds one byte many times faster than a loop.
+    const block = bytes.subarray(at, at + BLOCK_BYTES);
+    if (block.includes(QUOTE) || block.includes(BACKSLASH)) return at;
+    // The subtraction sets the high bit of a control character, and other text has it set already.
+    let seen = 0;
+    for (let word = at; word < at + BLOCK_BYTES; word += 8) {
+      const first = view.getInt32(word, true);
+      const second = view.getInt32(word + 4, true);
+      seen |= (first - SPACES) | first | (second - SPACES) | second;
+    }
+    if ((seen & HIGH_BITS) !== 0) return at;
   }
 }
 

@@ -2,7 +2,8 @@ import type { Cells } from '../../core/cells.ts';
 import { BadMessage } from '../../core/errors.ts';
 import { ByteCursor } from '../binary/cursor.ts';
 
-export const Wire = { Varint: 0, Fixed64: 1, Sized: 2, StartGroup: 3, EndGroup: 4, Fixed32: 5 } as const;
+const WIRE = { Varint: 0, Fixed64: 1, Sized: 2, StartGroup: 3, EndGroup: 4, Fixed32: 5 } as const;
+export const Wire = WIRE;
 
 /** Reads tags and the extents of values. `end` is that of the innermost message. */
 export class WireCursor extends ByteCursor {
@@ -33,17 +34,17 @@ export class WireCursor extends ByteCursor {
 
   skip(tag: number): void {
     const wire = tag & 7;
-    if (wire === Wire.Varint) this.skipVarint();
-    else if (wire === Wire.Sized) this.take(this.length());
-    else if (wire === Wire.Fixed64) this.take(8);
-    else if (wire === Wire.Fixed32) this.take(4);
-    else if (wire === Wire.StartGroup) this.skipGroup(tag);
+    if (wire === WIRE.Varint) this.skipVarint();
+    else if (wire === WIRE.Sized) this.take(this.length());
+    else if (wire === WIRE.Fixed64) this.take(8);
+    else if (wire === WIRE.Fixed32) this.take(4);
+    else if (wire === WIRE.StartGroup) this.skipGroup(tag);
     else throw this.malformed('a field has no valid wire type');
   }
 
   /** Passes a message or a group, and gives where its content starts. */
   passBody(tag: number): number {
-    if ((tag & 7) === Wire.StartGroup) {
+    if ((tag & 7) === WIRE.StartGroup) {
       const start = this.at;
       this.skipGroup(tag);
       return start;
@@ -84,7 +85,7 @@ export class WireCursor extends ByteCursor {
       if (this.at >= this.end) throw this.cutOff();
       this.bodyEnd = this.at;
       const tag = this.tag();
-      if (tag === startTag - Wire.StartGroup + Wire.EndGroup) break;
+      if (tag === startTag - WIRE.StartGroup + WIRE.EndGroup) break;
       this.skip(tag);
     }
     this.depth--;

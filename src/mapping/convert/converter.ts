@@ -15,7 +15,7 @@ export interface Converter<Target extends Column = Column> {
   /** The slot is neither absent nor null. After a problem, the column may hold half a list. */
   append(slot: Slot, column: Target): ConversionProblem;
   /**
-   * Appends the selected values from index `from` on, as long as they need no conversion beyond a range check.
+   * Appends the selected values from index `from` on, as long as they are of the common kinds and fit.
    * Gives the index of the first that it left for `append`, or the selection's count.
    */
   appendMany?(selection: Selection, from: number, column: Target): number;

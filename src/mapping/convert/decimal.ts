@@ -1,3 +1,5 @@
+import { isScalar } from './spelling.ts';
+import type { Selection } from './selection.ts';
 import { Kind, type LogicalType, Slot } from '../../core/slots.ts';
 import type { Column, DecimalColumn } from '../../table/columns.ts';
 import type { SlotRef } from '../scope.ts';
@@ -12,6 +14,7 @@ const BASE64_HINT = `${NOT_A_NUMBER}; if it is a decimal in base64, set format: 
 export class DecimalConverter implements Converter<DecimalColumn> {
   private readonly exact: ExactNumber;
   private readonly unscaled: Slot = new Slot();
+  private readonly loaded: Slot = new Slot();
 
   constructor(private readonly settings: ConversionSettings) {
     this.exact = new ExactNumber(settings.limits.numberLength);
@@ -43,6 +46,16 @@ export class DecimalConverter implements Converter<DecimalColumn> {
       column.appendUnscaledBytes(bytes, start, end, scale);
     }
     return undefined;
+  }
+
+  appendMany(selection: Selection, from: number, column: DecimalColumn): number {
+    const { frames, slot, count, cells } = selection;
+    for (let index = from; index < count; index++) {
+      const value = cells.load(frames[index] + slot, this.loaded);
+      if (selection.givesNull(value.kind)) column.appendNull();
+      else if (!isScalar(value) || this.append(value, column) !== undefined) return index;
+    }
+    return count;
   }
 
   /** A binary decimal that keeps its scale needs no arithmetic. */

@@ -7,6 +7,17 @@ import { ExactNumber, NOT_A_NUMBER } from './exact-number.ts';
 import type { Selection } from './selection.ts';
 import { isNumeric, TextBuffer, Words } from './spelling.ts';
 
+// Constants of this file, which V8 folds into its loops.
+const {
+  Boolean: BOOLEAN,
+  Integer: INTEGER,
+  BigInteger: BIG_INTEGER,
+  Double: DOUBLE,
+  Digits: DIGITS,
+  Text: TEXT,
+  Bytes: BYTES,
+} = Kind;
+
 const NOT_WHOLE = 'is not a whole number; use type: double or decimal';
 const LONG_MAX: bigint = 2n ** 63n - 1n;
 const LONG_MAX_BILLIONS = 9_223_372_036;
@@ -34,10 +45,10 @@ export function fitsLong(billions: number, rest: number): boolean {
 /** Adds to a reader's problem the setting that would accept the value. */
 export function withNumberHint(problem: string, slot: Slot): string {
   if (problem !== NOT_A_NUMBER) return problem;
-  if (slot.kind === Kind.Boolean) return `${problem}; use type: boolean`;
-  if (slot.kind === Kind.Double) return `${problem} that this type holds; use type: double`;
-  if (slot.kind === Kind.Text) return `${problem}; list it in null_if, or use type: string`;
-  return `${problem}; use type: ${slot.kind === Kind.Bytes ? 'bytes' : 'json'}`;
+  if (slot.kind === BOOLEAN) return `${problem}; use type: boolean`;
+  if (slot.kind === DOUBLE) return `${problem} that this type holds; use type: double`;
+  if (slot.kind === TEXT) return `${problem}; list it in null_if, or use type: string`;
+  return `${problem}; use type: ${slot.kind === BYTES ? 'bytes' : 'json'}`;
 }
 
 function outOfRange(isNullMarker: boolean, type: string, wider: string): string {
@@ -46,7 +57,7 @@ function outOfRange(isNullMarker: boolean, type: string, wider: string): string 
 }
 
 function isPlainInteger(slot: Slot): boolean {
-  return slot.kind === Kind.Integer && (slot.logicalType === undefined || slot.logicalType.is !== 'decimal');
+  return slot.kind === INTEGER && (slot.logicalType === undefined || slot.logicalType.is !== 'decimal');
 }
 
 function readWhole(slot: Slot, exact: ExactNumber): ConversionProblem {
@@ -96,7 +107,7 @@ export class IntegerConverter implements Converter<NumberColumn> {
       const cell = frames[index] + slot;
       const kind = kinds[cell];
       const value = numbers[cell];
-      if (kind === Kind.Integer && Math.abs(value) <= max) values[row] = value;
+      if (kind === INTEGER && Math.abs(value) <= max) values[row] = value;
       else if (selection.givesNull(kind)) values[row] = column.noteNull();
       else break;
     }
@@ -135,7 +146,7 @@ export class LongConverter implements Converter<LongColumn> {
       const cell = frames[index] + slot;
       const kind = kinds[cell];
       const value = numbers[cell];
-      if (kind === Kind.Integer) setLong(words, row, value);
+      if (kind === INTEGER) setLong(words, row, value);
       else if (selection.givesNull(kind)) column.setNull(row);
       else break;
     }
@@ -144,7 +155,7 @@ export class LongConverter implements Converter<LongColumn> {
   }
 
   private appendWide(slot: Slot, column: LongColumn): ConversionProblem {
-    if (slot.kind === Kind.BigInteger && slot.logicalType?.is !== 'decimal') {
+    if (slot.kind === BIG_INTEGER && slot.logicalType?.is !== 'decimal') {
       if (slot.big > LONG_MAX || slot.big < -LONG_MAX) return this.refuse(slot.big);
       column.appendBig(slot.big);
       return undefined;
@@ -190,7 +201,7 @@ export class FloatingConverter implements Converter<NumberColumn> {
 
   append(slot: Slot, column: NumberColumn): ConversionProblem {
     let value = slot.number;
-    if (!isNumeric(slot) || slot.kind === Kind.BigInteger || slot.logicalType?.is === 'decimal') {
+    if (!isNumeric(slot) || slot.kind === BIG_INTEGER || slot.logicalType?.is === 'decimal') {
       const problem = this.exact.read(slot);
       if (problem !== undefined) return this.appendWord(slot, column, problem);
       value = this.exact.toDouble();
@@ -218,9 +229,8 @@ export class FloatingConverter implements Converter<NumberColumn> {
       const value = numbers[cell];
       const size = Math.abs(value);
       // Digits that read as zero may be a number too small for a double.
-      const isOrdinary = size < wholeLimit && (size >= smallest || (size === 0 && kind !== Kind.Digits));
-      if ((kind === Kind.Digits || kind === Kind.Double || kind === Kind.Integer) && isOrdinary)
-        values[row] = value;
+      const isOrdinary = size < wholeLimit && (size >= smallest || (size === 0 && kind !== DIGITS));
+      if ((kind === DIGITS || kind === DOUBLE || kind === INTEGER) && isOrdinary) values[row] = value;
       else if (selection.givesNull(kind)) values[row] = column.noteNull();
       else break;
     }
@@ -229,8 +239,7 @@ export class FloatingConverter implements Converter<NumberColumn> {
   }
 
   private appendWord(slot: Slot, column: NumberColumn, problem: string): ConversionProblem {
-    const value =
-      slot.kind === Kind.Text ? NON_FINITE_WORDS.find(slot.bytes, slot.start, slot.end) : undefined;
+    const value = slot.kind === TEXT ? NON_FINITE_WORDS.find(slot.bytes, slot.start, slot.end) : undefined;
     if (value === undefined) return withNumberHint(problem, slot);
     column.append(value);
     return undefined;
@@ -238,9 +247,8 @@ export class FloatingConverter implements Converter<NumberColumn> {
 
   private checkExtreme(value: number, slot: Slot): ConversionProblem {
     const { exact, type } = this;
-    const isBinary = slot.kind === Kind.Double;
-    if ((isBinary || slot.kind === Kind.Integer) && (value === 0 || !Number.isFinite(value)))
-      return undefined;
+    const isBinary = slot.kind === DOUBLE;
+    if ((isBinary || slot.kind === INTEGER) && (value === 0 || !Number.isFinite(value))) return undefined;
     const problem = isBinary ? undefined : exact.read(slot);
     if (problem !== undefined || (!isBinary && exact.count === 0)) return problem;
 

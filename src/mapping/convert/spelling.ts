@@ -8,6 +8,10 @@ export function hasSpan(slot: Slot): boolean {
   return slot.kind === Kind.Text || slot.kind === Kind.Digits || slot.kind === Kind.Bytes;
 }
 
+export function isScalar({ kind }: { readonly kind: Kind }): boolean {
+  return kind > Kind.Null && kind < Kind.Object;
+}
+
 export function isNumeric(slot: Slot): boolean {
   return slot.kind >= Kind.Integer && slot.kind <= Kind.Digits;
 }

@@ -1,4 +1,3 @@
-import { BUFFER, END, SPAN_WORDS, START } from '../../core/cells.ts';
 import { Kind, type Slot } from '../../core/slots.ts';
 import { isUtf8Span } from '../../formats/utf8.ts';
 import type { BooleanColumn, CharColumn, StringColumn } from '../../table/columns.ts';
@@ -7,6 +6,17 @@ import type { ConversionProblem, ConversionSettings, Converter } from './convert
 import { ExactNumber } from './exact-number.ts';
 import type { Selection } from './selection.ts';
 import { isNumeric, TextBuffer, textOf, Words } from './spelling.ts';
+
+// Constants of this file, which V8 folds into its loops.
+const {
+  Absent: ABSENT,
+  Boolean: BOOLEAN,
+  Integer: INTEGER,
+  Digits: DIGITS,
+  Text: TEXT,
+  Bytes: BYTES,
+  Object: OBJECT,
+} = Kind;
 
 const spelled: TextBuffer = new TextBuffer();
 
@@ -18,14 +28,14 @@ export class StringConverter implements Converter<StringColumn> {
   }
 
   append(slot: Slot, column: StringColumn): ConversionProblem {
-    if (slot.kind !== Kind.Text) return this.appendSpelled(slot, column);
+    if (slot.kind !== TEXT) return this.appendSpelled(slot, column);
     column.append(slot.bytes, slot.start, slot.end);
     return undefined;
   }
 
   appendMany(selection: Selection, from: number, column: StringColumn): number {
     const { frames, slot, count, cells } = selection;
-    const { kinds, spans } = cells;
+    const { kinds } = cells;
     // Most chunks lie in one buffer, so its view is looked up only when that changes.
     let bufferId = -1;
     let view = cells.scratchView;
@@ -33,13 +43,12 @@ export class StringConverter implements Converter<StringColumn> {
     for (; index < count; index++) {
       const cell = frames[index] + slot;
       const kind = kinds[cell];
-      if (kind === Kind.Text) {
-        const at = SPAN_WORDS * cell;
-        if (spans[at + BUFFER] !== bufferId) {
-          bufferId = spans[at + BUFFER];
+      if (kind === TEXT) {
+        if (cells.bufferIdOf(cell) !== bufferId) {
+          bufferId = cells.bufferIdOf(cell);
           view = cells.viewOf(bufferId);
         }
-        column.appendView(view, spans[at + START], spans[at + END] - spans[at + START]);
+        column.appendView(view, cells.spanStart(cell), cells.spanLength(cell));
       } else if (selection.givesNull(kind)) column.appendNull();
       else break;
     }
@@ -47,12 +56,11 @@ export class StringConverter implements Converter<StringColumn> {
   }
 
   private appendSpelled(slot: Slot, column: StringColumn): ConversionProblem {
-    if (slot.kind >= Kind.Object) return 'is not text; use type: json, or a path to one of its parts';
+    if (slot.kind >= OBJECT) return 'is not text; use type: json, or a path to one of its parts';
     // Reading a decimal checks that it is short enough to spell.
     const problem = slot.logicalType?.is === 'decimal' ? this.exact.read(slot) : undefined;
     if (problem !== undefined) return problem;
-    const isVerbatim =
-      (slot.kind === Kind.Digits || slot.kind === Kind.Bytes) && slot.logicalType === undefined;
+    const isVerbatim = (slot.kind === DIGITS || slot.kind === BYTES) && slot.logicalType === undefined;
     const { bytes, start, end } = isVerbatim ? slot : spelled.fill(textOf(slot));
     if (!isUtf8Span(bytes, start, end)) return 'is not UTF-8 text; use type: bytes';
     column.append(bytes, start, end);
@@ -69,15 +77,14 @@ export class JsonConverter implements Converter<StringColumn> {
 
   append(slot: Slot, column: StringColumn): ConversionProblem {
     // Topics, headers and metadata pass through no decoder, so they have no JSON text yet.
-    const { bytes, start, end } = this.json.kind === Kind.Absent ? spellAsJson(slot) : this.json.load();
+    const { bytes, start, end } = this.json.kind === ABSENT ? spellAsJson(slot) : this.json.load();
     column.append(bytes, start, end);
     return undefined;
   }
 }
 
 function spellAsJson(slot: Slot): Slot {
-  if (slot.kind === Kind.Bytes)
-    return spelled.fill(`"${slot.bytes.toString('base64', slot.start, slot.end)}"`);
+  if (slot.kind === BYTES) return spelled.fill(`"${slot.bytes.toString('base64', slot.start, slot.end)}"`);
   return spelled.fill(isNumeric(slot) && !slot.logicalType ? textOf(slot) : JSON.stringify(textOf(slot)));
 }
 
@@ -87,8 +94,8 @@ const NOT_A_CHAR = 'is not one character of 16 bits; use type: string';
 
 export class CharConverter implements Converter<CharColumn> {
   append(slot: Slot, column: CharColumn): ConversionProblem {
-    const isShortText = slot.kind === Kind.Text && slot.end - slot.start <= MAX_CHAR_BYTES;
-    if (!isShortText && (slot.kind !== Kind.Integer || slot.logicalType)) return NOT_A_CHAR;
+    const isShortText = slot.kind === TEXT && slot.end - slot.start <= MAX_CHAR_BYTES;
+    if (!isShortText && (slot.kind !== INTEGER || slot.logicalType)) return NOT_A_CHAR;
     let code = slot.bytes[slot.start];
     if (!isShortText || slot.end - slot.start !== 1) {
       const text = textOf(slot);
@@ -105,8 +112,8 @@ const SWITCH_WORDS: Words = new Words({ true: 1, false: 0, on: 1, off: 0, yes: 1
 
 /** 1 for true, 0 for false, and undefined for anything else. */
 export function truthOf(slot: Slot, exact: ExactNumber): number | undefined {
-  if (slot.kind === Kind.Boolean) return slot.number;
-  if (slot.kind === Kind.Text) return SWITCH_WORDS.find(slot.bytes, slot.start, slot.end);
+  if (slot.kind === BOOLEAN) return slot.number;
+  if (slot.kind === TEXT) return SWITCH_WORDS.find(slot.bytes, slot.start, slot.end);
   if (exact.read(slot) !== undefined || exact.fractionDigits() > 0) return undefined;
   const value = exact.toDouble();
   return value === 0 || value === 1 ? Math.abs(value) : undefined;
@@ -138,7 +145,7 @@ export class BooleanConverter implements Converter<BooleanColumn> {
       const cell = frames[index] + slot;
       const kind = kinds[cell];
       const value = numbers[cell];
-      if (kind === Kind.Boolean) values[row] = value;
+      if (kind === BOOLEAN) values[row] = value;
       else if (selection.givesNull(kind)) values[row] = column.noteNull();
       else break;
     }

@@ -1,4 +1,6 @@
-import { Kind, type Slot } from '../../core/slots.ts';
+import { isScalar } from './spelling.ts';
+import type { Selection } from './selection.ts';
+import { Kind, Slot } from '../../core/slots.ts';
 import type { IntColumn, LongColumn } from '../../table/columns.ts';
 import { DurationReader } from '../time/duration.ts';
 import { epochDay, Form, SECONDS_PER_DAY } from '../time/moment.ts';
@@ -66,6 +68,7 @@ export class InstantConverter implements Converter<LongColumn> {
   private readonly input: TimeInput;
   private readonly zone: Zone | undefined;
   private readonly fromConnect: boolean;
+  private readonly loaded: Slot = new Slot();
 
   constructor(settings: ConversionSettings) {
     this.input = new TimeInput(settings);
@@ -82,6 +85,16 @@ export class InstantConverter implements Converter<LongColumn> {
     if (!fitsLong(seconds, moment.nanos)) return this.explain(OUT_OF_RANGE, slot);
     column.appendScaled(seconds, 1e9, moment.nanos);
     return undefined;
+  }
+
+  appendMany(selection: Selection, from: number, column: LongColumn): number {
+    const { frames, slot, count, cells } = selection;
+    for (let index = from; index < count; index++) {
+      const value = cells.load(frames[index] + slot, this.loaded);
+      if (selection.givesNull(value.kind)) column.appendNull();
+      else if (!isScalar(value) || this.append(value, column) !== undefined) return index;
+    }
+    return count;
   }
 
   private findOffset(slot: Slot): ConversionProblem {

@@ -5,7 +5,7 @@ import { BytesColumn } from './bytes.ts';
 const SCALE_BYTES: number = 4;
 const DECIMAL_TEXT: RegExp = /^([+-]?\d*)(?:\.(\d*))?(?:e([+-]?\d+))?$/i;
 const MAX_PLAIN_SCALE: number = 1000;
-const small: Buffer = Buffer.alloc(8);
+const small: DataView = viewOf(Buffer.alloc(SCALE_BYTES + 8));
 let staged: DataView = viewOf(Buffer.alloc(64));
 
 /**
@@ -15,9 +15,16 @@ let staged: DataView = viewOf(Buffer.alloc(64));
 export class DecimalColumn extends BytesColumn {
   /** `unscaled` is a safe integer. */
   appendDecimal(unscaled: number, scale: number): void {
-    small.writeInt32BE(Math.floor(unscaled / 2 ** 32), 0);
-    small.writeInt32BE(unscaled | 0, 4);
-    this.appendUnscaledBytes(small, 0, small.length, scale);
+    const high = Math.floor(unscaled / 2 ** 32) | 0;
+    const low = unscaled | 0;
+    // Leading bits that equal the sign are left out, but for one.
+    const sign = high >> 31;
+    const spareBits = high === sign ? 32 + Math.clz32(low ^ sign) : Math.clz32(high ^ sign);
+    const spareBytes = (spareBits - 1) >> 3;
+    small.setInt32(SCALE_BYTES, high);
+    small.setInt32(SCALE_BYTES + 4, low);
+    small.setInt32(spareBytes, scale, true);
+    this.appendCode(this.codeOf(small, spareBytes, SCALE_BYTES + 8 - spareBytes));
   }
 
   appendBigDecimal(unscaled: bigint, scale: number): void {
