@@ -27,6 +27,7 @@ const FETCH_WAIT_MS = 1000;
 
 const JOIN_TIMEOUT_MS = 35_000;
 const DRAIN_MS = 3000;
+const MESSAGES_PER_OFFER = 8;
 const RETRY_MS = 300;
 
 export interface LogSourceOptions {
@@ -252,12 +253,13 @@ class Reader {
     for (let index = 0; !this.isStopped && stream.next === expected; ) {
       stream.reportEnd(end);
       if (index === records.length && (expected === next || stream.advance(next))) return;
-      if (index < records.length && stream.offer(this.messageOf(records[index]))) {
-        index++;
-        expected = stream.next;
-      } else {
-        await intake.room();
-      }
+      const messages = records
+        .slice(index, index + MESSAGES_PER_OFFER)
+        .map((record) => this.messageOf(record));
+      const taken = stream.offerAll(messages, 0, messages.length);
+      index += taken;
+      if (taken > 0) expected = stream.next;
+      if (taken === 0 || taken < messages.length) await intake.room();
     }
   }
 

@@ -8,7 +8,6 @@ const SPACE = 0x20;
 const TAB = 0x09;
 const LINE_FEED = 0x0a;
 const CARRIAGE_RETURN = 0x0d;
-const NINE = 0x39;
 const DELETE = 0x7f;
 
 /** In place of a cell, for a value that is only checked. */
@@ -26,8 +25,6 @@ export class Input {
   /** Where values go, and the id that `bytes` has there. */
   cells: Cells = new Cells();
   bufferId: number = 0;
-  /** If not, a loop over a number's digits ends within the payload by itself. */
-  mayEndInNumber: boolean = false;
   private start: number = 0;
 
   /** Gives the position of the first token. */
@@ -41,8 +38,6 @@ export class Input {
     this.bufferId = cells.idOf(bytes, this.view);
     this.start = start;
     this.end = textEnd(bytes, start, end);
-    const last = this.end > start ? bytes[this.end - 1] : END;
-    this.mayEndInNumber = last > SPACE && last <= NINE;
     return this.skipSpace(textStart(bytes, start, this.end));
   }
 

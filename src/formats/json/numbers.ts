@@ -6,6 +6,10 @@ import { numberTooLong } from '../limits.ts';
 import { type Input, UNWANTED } from './input.ts';
 import { readWord } from './words.ts';
 
+// Constants of this file, which V8 folds into its loops.
+const { Digits: DIGITS, Integer: INTEGER } = Kind;
+const NO_CELL: Cell = UNWANTED;
+
 const ZERO = 0x30;
 const MINUS = 0x2d;
 const PLUS = 0x2b;
@@ -43,7 +47,7 @@ export function readNumber(input: Input, start: number, cell: Cell, limits: Limi
     const others = ((values + TEN_TO_HIGH_BIT) | values) & HIGH_BITS;
     // The lowest set bit lies in the first byte that is no digit. With none set, this comes to four.
     const count = (32 - Math.clz32(~others & (others - 1))) >> 3;
-    if (cell !== UNWANTED && count > 0) {
+    if (cell !== NO_CELL && count > 0) {
       // The shift puts zeros in front of fewer than four digits. Then neighbours merge, twice.
       const four = values << (32 - 8 * count);
       const pairs = (Math.imul(four, 10) + (four >> 8)) & 0x00ff00ff;
@@ -64,18 +68,18 @@ export function readNumber(input: Input, start: number, cell: Cell, limits: Limi
   const hasExponent = (stop | LOWER_CASE) === LETTER_E;
   const end = hasExponent ? skipExponent(input, at) : at;
   if (end - start > limits.numberLength) throw numberTooLong(limits);
-  if (cell === UNWANTED) return end;
+  if (cell === NO_CELL) return end;
 
   const { cells } = input;
   const isWhole = fraction === NO_FRACTION && !hasExponent;
   if (isWhole && digits <= Number.MAX_SAFE_INTEGER && !(isNegative && startsWithZero)) {
-    cells.setNumber(cell, Kind.Integer, isNegative ? -digits : digits);
+    cells.setNumber(cell, INTEGER, isNegative ? -digits : digits);
     return end;
   }
   const power =
     (fraction === NO_FRACTION ? 0 : fraction - at) + (hasExponent ? exponentIn(input, at, end) : 0);
   const magnitude = nearestDouble(digits, lowBits, power);
-  cells.setSpanIn(cell, Kind.Digits, input.bufferId, start, end);
+  cells.setSpanIn(cell, DIGITS, input.bufferId, start, end);
   cells.numbers[cell] = isNegative ? -magnitude : magnitude;
   if (Number.isNaN(magnitude)) cells.numbers[cell] = Number(cells.load(cell).text());
   return end;

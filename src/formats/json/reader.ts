@@ -10,25 +10,19 @@ import { plainStringEnd, StringReader } from './strings.ts';
 import { readWord } from './words.ts';
 
 // Constants of this file, which V8 folds into its loops.
-const { Absent: ABSENT, Null: NULL, Integer: INTEGER, Digits: DIGITS, Text: TEXT, Object: OBJECT } = Kind;
+const { Absent: ABSENT, Null: NULL, Text: TEXT, Object: OBJECT } = Kind;
+const NO_CELL: Cell = UNWANTED;
 
 const SPACE = 0x20;
 const QUOTE = 0x22;
 const COMMA = 0x2c;
 const MINUS = 0x2d;
-const POINT = 0x2e;
-const ZERO = 0x30;
 const NINE = 0x39;
 const COLON = 0x3a;
 const OPEN_BRACKET = 0x5b;
 const CLOSE_BRACKET = 0x5d;
 const OPEN_BRACE = 0x7b;
 const CLOSE_BRACE = 0x7d;
-/** A double holds every whole number of this many digits, and most that have one more. */
-const MOST_SHORT_DIGITS = 16;
-const SCALES: Float64Array = Float64Array.from({ length: MOST_SHORT_DIGITS }, (_, power) =>
-  Number(`1e${power}`),
-);
 
 /** Walks JSON into cells. Methods take the position of a token, and give the position after what they read. */
 export class JsonReader {
@@ -90,8 +84,8 @@ export class JsonReader {
 
   /** Most of a message passes through this loop, so it reads the common scalars itself. */
   private readFields(brace: number, plan: JsonPlan, frame: Frame, depth: number): number {
-    const { input } = this;
-    const { bytes, view, end, cells, bufferId, mayEndInNumber } = input;
+    const { input, limits } = this;
+    const { bytes, view, end, cells, bufferId } = input;
     let previous = plan.opening;
     let at = brace;
     for (;;) {
@@ -109,7 +103,7 @@ export class JsonReader {
       previous = member;
 
       const wanted = member.plan;
-      const cell = frame + member.slot;
+      const cell = wanted === undefined ? NO_CELL : frame + member.slot;
       const start = at;
       // A name that comes twice must first lose its earlier value, which `readValue` sees to.
       if (at < end && (wanted === undefined || (member.isLeaf && cells.kinds[cell] === ABSENT))) {
@@ -120,10 +114,10 @@ export class JsonReader {
             if (wanted !== undefined) cells.setSpanIn(cell, TEXT, bufferId, at + 1, closingQuote);
             at = closingQuote + 1;
           }
-        } else if (byte >= MINUS && byte <= NINE && !mayEndInNumber) {
-          at = this.readShortNumber(bytes, at, wanted !== undefined, cell);
+        } else if (byte >= MINUS && byte <= NINE) {
+          at = readNumber(input, at, cell, limits);
         } else if (byte > OPEN_BRACKET && byte < OPEN_BRACE) {
-          at = readWord(input, at, wanted === undefined ? UNWANTED : cell);
+          at = readWord(input, at, cell);
         }
       }
       if (at === start)
@@ -132,47 +126,6 @@ export class JsonReader {
       at = input.skipSpace(at);
       if (input.byteAt(at) !== COMMA) return this.close(at, CLOSE_BRACE);
     }
-  }
-
-  /** Takes a number whose digits a double holds exactly, and leaves any other, or any mistake, to `readNumber`. */
-  private readShortNumber(bytes: Buffer, start: number, isWanted: boolean, cell: Cell): number {
-    const firstDigit = bytes[start] === MINUS ? start + 1 : start;
-    let at = firstDigit;
-    let digits = 0;
-    let digit = bytes[at] - ZERO;
-    // Without its sign, a byte below the digits is huge, so one comparison tests both bounds.
-    for (; digit >>> 0 < 10 && at - firstDigit <= MOST_SHORT_DIGITS; digit = bytes[++at] - ZERO)
-      digits = 10 * digits + digit;
-    const wholeEnd = at;
-    if (digit === POINT - ZERO) {
-      for (
-        digit = bytes[++at] - ZERO;
-        digit >>> 0 < 10 && at - firstDigit <= MOST_SHORT_DIGITS;
-        digit = bytes[++at] - ZERO
-      )
-        digits = 10 * digits + digit;
-    }
-    const { input, limits } = this;
-    const isOrdinary =
-      (digit === COMMA - ZERO || digit === CLOSE_BRACE - ZERO || digit <= SPACE - ZERO) &&
-      wholeEnd > firstDigit &&
-      at !== wholeEnd + 1 &&
-      (bytes[firstDigit] !== ZERO ||
-        (wholeEnd === firstDigit + 1 && (at > wholeEnd || firstDigit === start))) &&
-      digits <= Number.MAX_SAFE_INTEGER &&
-      at - start <= limits.numberLength;
-    if (!isOrdinary) return readNumber(input, start, isWanted ? cell : UNWANTED, limits);
-    if (!isWanted) return at;
-    const { cells } = input;
-    const signed = firstDigit === start ? digits : -digits;
-    if (at === wholeEnd) {
-      cells.setNumber(cell, INTEGER, signed);
-    } else {
-      cells.setSpanIn(cell, DIGITS, input.bufferId, start, at);
-      // Both operands are exact, so the result is rounded only once.
-      cells.numbers[cell] = signed / SCALES[at - wholeEnd - 1];
-    }
-    return at;
   }
 
   private findMember(labelStart: number, plan: JsonPlan): JsonMember {
@@ -263,8 +216,8 @@ export class JsonReader {
     const start = input.byteAt(from) > SPACE ? from : input.skipSpace(from);
     const byte = input.byteAt(start);
     if (byte === QUOTE) return this.strings.skip(start);
-    if (byte <= NINE) return readNumber(input, start, UNWANTED, this.limits);
-    if (byte !== OPEN_BRACE && byte !== OPEN_BRACKET) return readWord(input, start, UNWANTED);
+    if (byte <= NINE) return readNumber(input, start, NO_CELL, this.limits);
+    if (byte !== OPEN_BRACE && byte !== OPEN_BRACKET) return readWord(input, start, NO_CELL);
     if (depth >= this.limits.nesting) throw tooDeep(this.limits);
     return byte === OPEN_BRACE ? this.skipObject(start, depth + 1) : this.skipArray(start, depth + 1);
   }

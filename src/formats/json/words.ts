@@ -2,6 +2,10 @@ import type { Cell } from '../../core/cells.ts';
 import { Kind } from '../../core/slots.ts';
 import { type Input, UNWANTED } from './input.ts';
 
+// Constants of this file, which V8 folds into its loops.
+const { Boolean: BOOLEAN } = Kind;
+const NO_CELL: Cell = UNWANTED;
+
 const MINUS = 0x2d;
 const PLUS = 0x2b;
 const LETTER_F = 0x66;
@@ -16,12 +20,12 @@ const NULL = Buffer.from('null').readInt32LE();
 export function readWord(input: Input, start: number, cell: Cell): number {
   const word = input.wordAt(start);
   if (word === NULL) {
-    if (cell !== UNWANTED) input.cells.kinds[cell] = Kind.Null;
+    if (cell !== NO_CELL) input.cells.kinds[cell] = Kind.Null;
     return start + 4;
   }
   if (word === TRUE || (word === FALS && input.byteAt(start + 4) === LETTER_E)) {
     const isFalse = Number((word & 0xff) === LETTER_F);
-    if (cell !== UNWANTED) input.cells.setNumber(cell, Kind.Boolean, 1 - isFalse);
+    if (cell !== NO_CELL) input.cells.setNumber(cell, BOOLEAN, 1 - isFalse);
     return start + 4 + isFalse;
   }
   return readNonFinite(input, start, cell);
@@ -32,13 +36,13 @@ function readNonFinite(input: Input, start: number, cell: Cell): number {
   const sign = input.byteAt(start);
   const at = sign === MINUS || sign === PLUS ? start + 1 : start;
   if (spells(input, at, 'nan')) {
-    if (cell !== UNWANTED) input.cells.setNumber(cell, Kind.Double, Number.NaN);
+    if (cell !== NO_CELL) input.cells.setNumber(cell, Kind.Double, Number.NaN);
     return at + 'nan'.length;
   }
   if (!spells(input, at, 'inf')) {
     throw sign === MINUS ? input.expected('a digit', at) : input.expected('a value', start);
   }
-  if (cell !== UNWANTED)
+  if (cell !== NO_CELL)
     input.cells.setNumber(
       cell,
       Kind.Double,

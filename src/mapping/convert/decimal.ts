@@ -1,5 +1,3 @@
-import { isScalar } from './spelling.ts';
-import type { Selection } from './selection.ts';
 import { Kind, type LogicalType, Slot } from '../../core/slots.ts';
 import type { Column, DecimalColumn } from '../../table/columns.ts';
 import type { SlotRef } from '../scope.ts';
@@ -7,6 +5,8 @@ import { decodeBase64 } from './bytes.ts';
 import type { ConversionProblem, ConversionSettings, Converter } from './converter.ts';
 import { ExactNumber, NOT_A_NUMBER, SAFE_DIGITS } from './exact-number.ts';
 import { withNumberHint } from './numbers.ts';
+import type { Selection } from './selection.ts';
+import { isScalar } from './spelling.ts';
 
 const DIGITS_PER_BYTE: number = Math.log10(256);
 const BASE64_HINT = `${NOT_A_NUMBER}; if it is a decimal in base64, set format: base64 and its scale`;

@@ -1,5 +1,3 @@
-import { isScalar } from './spelling.ts';
-import type { Selection } from './selection.ts';
 import { Kind, Slot } from '../../core/slots.ts';
 import type { IntColumn, LongColumn } from '../../table/columns.ts';
 import { DurationReader } from '../time/duration.ts';
@@ -16,6 +14,8 @@ import { type Zone, zoneNamed } from '../time/zone.ts';
 import type { ConversionProblem, ConversionSettings, Converter } from './converter.ts';
 import { ExactNumber } from './exact-number.ts';
 import { fitsLong } from './numbers.ts';
+import type { Selection } from './selection.ts';
+import { isScalar } from './spelling.ts';
 
 /** Seconds since 1970 below this, up to the year 2128, suggest their unit. */
 const PLAUSIBLE_SECONDS = 5e9;

@@ -34,11 +34,31 @@ export class StringColumn extends BytesColumn {
   }
 
   override append(bytes: Buffer, start: number, end: number): void {
-    this.appendView(recentViews.of(bytes), start, end - start);
+    this.appendCode(this.codeOf(recentViews.of(bytes), start, end - start));
   }
 
-  appendView(view: DataView, start: number, size: number): void {
-    this.appendCode(this.codeOf(view, start, size));
+  /** Appends up to MOST_PREPARED spans of one buffer. A negative size stands for null. */
+  appendSpans(view: DataView, starts: Int32Array, sizes: Int32Array, count: number): void {
+    const { interner, pool } = this;
+    if (this.length + count > this.codes.length) this.codes = grown(this.codes, this.length + count);
+    const { codes } = this;
+    const looksUp = this.isInterning && pool.count + count < MAX_INTERNED_CODE;
+    const mostBytes = looksUp ? MAX_INTERNED_BYTES : -1;
+    if (looksUp) interner.prepare(view, starts, sizes, count);
+    else this.isInterning = false;
+    for (let index = 0; index < count; index++) {
+      const size = sizes[index];
+      let code = NULL_CODE;
+      if (size < 0) {
+        this.mayHaveNulls = true;
+      } else if (size > mostBytes) {
+        code = this.codeWithoutLookup(view, starts[index], size);
+      } else {
+        code = interner.internPrepared(index, view, starts[index], size);
+        if (code === pool.count) this.addEntry(view, starts[index], size);
+      }
+      codes[this.length++] = code;
+    }
   }
 
   appendText(text: string): void {
