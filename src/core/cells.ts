@@ -72,7 +72,7 @@ export class Cells {
     this.bufferCount = this.heldBytes = this.scratchUsed = 0;
     this.scratchId = NO_ID;
     if (this.scratch.length > MOST_KEPT_SCRATCH_BYTES) this.replaceScratch(0);
-    if (this.kinds.length <= MOST_KEPT_CELLS) return;
+    if (Math.max(this.kinds.length, this.buffers.length) <= MOST_KEPT_CELLS) return;
     this.resize(FIRST_CELLS);
     this.buffers.length = this.views.length = this.logicalTypes.length = this.bigs.length = 0;
   }

@@ -43,6 +43,7 @@ export class RowWriter implements RowFailures {
 
   beginChunk(): void {
     this.plan.clear();
+    this.lastMessage = 0;
     this.hasBadRows = this.mayExpand = false;
   }
 
@@ -85,7 +86,8 @@ export class RowWriter implements RowFailures {
     const item = plan.get(row, RowWord.Item);
     this.hasBadRows = true;
     if (action >= RowAction.OtherKey) {
-      if (action !== RowAction.Nothing) this.rowCounts[plan.get(row, RowWord.Message)]--;
+      const message = plan.get(row, RowWord.Message);
+      if (action !== RowAction.Nothing && this.refusals[message] === undefined) this.rowCounts[message]--;
       plan.set(row, RowWord.Action, RowAction.Nothing);
     } else if (explode === undefined || item === NOT_REPEATED) {
       this.refuseMessage(row, refusal);

@@ -117,7 +117,10 @@ export class Interner {
 
   clear(): void {
     const used = this.count;
-    this.truncate(0);
+    // Wiping a well-filled table in one sweep is quicker than visiting its entries.
+    if (8 * SLOT_WORDS * used > this.slots.length) this.slots.fill(0);
+    else this.truncate(0);
+    this.count = 0;
     this.slots = trimmed(this.slots, 2 * SLOT_WORDS * used);
     this.taken = trimmed(this.taken, used);
   }
