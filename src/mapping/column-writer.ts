@@ -58,8 +58,7 @@ export class ColumnWriter {
     const { first, count } = slice;
     if (count > 1 && this.isRun() && this.writeRun(batch)) return;
     const appendMany = value?.appendMany;
-    // For a lone row, setting a loop up costs more than it saves.
-    if (count === 1 || value === undefined || scope === undefined || appendMany === undefined) {
+    if (value === undefined || scope === undefined || appendMany === undefined) {
       for (let row = first; row < first + count; row++) this.writeRow(row, batch);
       return;
     }

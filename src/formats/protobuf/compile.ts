@@ -17,13 +17,15 @@ import {
 } from './fields.ts';
 import { layoutOf, UNTRACKED } from './layout.ts';
 import { fieldsOf, mapOf, messageOf, wireOf } from './reflect.ts';
-import { defaultOf, scalarOf } from './scalars.ts';
+import { defaultOf, type Scalar, scalarOf } from './scalars.ts';
 import { type Composite, compositeOf, isDynamic, isWrapper } from './well-known.ts';
 import type { WireCursor } from './wire.ts';
 
 interface Use {
   readonly field: Field;
   readonly read: ReadField;
+  /** For a lone scalar that needs only its own cell, which saves the call to `read` where it occurs. */
+  readonly leaf?: { readonly read: Scalar['read']; readonly slot: number };
 }
 
 type Reader<Where> = (cursor: WireCursor, frame: Frame, where: Where) => void;
@@ -79,9 +81,15 @@ export class ProtobufCompiler {
     const { slot, each } = projection;
     const uses = fieldsOf(type).flatMap((field): Use[] => {
       const byName = projection.fields.get(field.name);
-      const reads = byName ? [this.withJson(byName, (way) => this.field(field, way))] : [];
-      if (each && projection.eachMember) reads.push(this.member(field, slot, each));
-      return reads.map((read) => ({ field, read }));
+      const ofField: Use[] = [];
+      if (byName) {
+        const scalar =
+          field.repeated || mapOf(field) || byName.jsonSlot !== undefined ? undefined : scalarOf(field);
+        const leaf = scalar && { read: scalar.read, slot: byName.slot };
+        ofField.push({ field, read: this.withJson(byName, (way) => this.field(field, way)), leaf });
+      }
+      if (each && projection.eachMember) ofField.push({ field, read: this.member(field, slot, each) });
+      return ofField;
     });
     const readFields = bodyReader(type, uses);
     return (cursor, frame): void => {
@@ -155,12 +163,23 @@ function bodyReader(type: Type, uses: readonly Use[]): ReadBody {
   const places = new Map<object, number>(owners.map((owner, place) => [owner, place]));
   const placeOf = (field: Field): number => places.get(field.partOf ?? field) ?? UNTRACKED;
   const layout = layoutOf(type, placeOf);
-  const steps = uses.map(({ field, read }) => ({ number: field.id, place: placeOf(field), read }));
+  const steps = uses.map(({ field, read, leaf }) => ({
+    number: field.id,
+    place: placeOf(field),
+    read,
+    leaf,
+  }));
   return (cursor, frame): void => {
     const occurrences = layout.scan(cursor);
     for (let index = 0; index < steps.length; index++) {
-      const { number, place, read } = steps[index];
-      read(cursor, frame, occurrences[place].number === number ? occurrences[place] : undefined);
+      const { number, place, read, leaf } = steps[index];
+      const found = occurrences[place].number === number ? occurrences[place] : undefined;
+      if (found === undefined || leaf === undefined) {
+        read(cursor, frame, found);
+      } else {
+        cursor.at = found.lastValue;
+        leaf.read(cursor, frame + leaf.slot);
+      }
     }
   };
 }

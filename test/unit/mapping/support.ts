@@ -109,7 +109,7 @@ export function testCases(cases: Record<string, Case>) {
     '%s',
     (_name, { config, messages, rows = [], deletes = [], refused = [] }) => {
       const outcome = run(config, messages);
-      // A lone row takes the exact conversion, and several take the column's loop.
+      // Where chunks end must not matter.
       expect(run(config, messages, undefined, 1)).toEqual(outcome);
       expect(outcome).toEqual({
         rows,
