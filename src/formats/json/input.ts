@@ -25,6 +25,8 @@ export class Input {
   /** Where values go, and the id that `bytes` has there. */
   cells: Cells = new Cells();
   bufferId: number = 0;
+  /** A word from here may reach past the payload, but not past its buffer. */
+  lastWordAt: number = 0;
   private start: number = 0;
 
   /** Gives the position of the first token. */
@@ -38,6 +40,7 @@ export class Input {
     this.bufferId = cells.idOf(bytes, this.view);
     this.start = start;
     this.end = textEnd(bytes, start, end);
+    this.lastWordAt = Math.min(this.end - 1, bytes.length - 4);
     return this.skipSpace(textStart(bytes, start, this.end));
   }
 

@@ -109,7 +109,7 @@ export class JsonReader {
       if (at < end && (wanted === undefined || (member.isLeaf && cells.kinds[cell] === ABSENT))) {
         const byte = bytes[at];
         if (byte === QUOTE) {
-          const closingQuote = plainStringEnd(view, at, end);
+          const closingQuote = plainStringEnd(input, at);
           if (closingQuote >= 0) {
             if (wanted !== undefined) cells.setSpanIn(cell, TEXT, bufferId, at + 1, closingQuote);
             at = closingQuote + 1;
@@ -131,7 +131,7 @@ export class JsonReader {
   private findMember(labelStart: number, plan: JsonPlan): JsonMember {
     const { input } = this;
     const quote = input.skipSpace(labelStart);
-    const closingQuote = plainStringEnd(input.view, quote, input.end);
+    const closingQuote = plainStringEnd(input, quote);
     // The hash takes whole words, which a name of under two bytes does not fill.
     if (closingQuote < quote + 3) return this.lookUpMember(labelStart, quote, plan);
     const index = recentIndex(input.view, quote, closingQuote);

@@ -138,9 +138,8 @@ export class StringReader {
 const NOT_PLAIN = -1;
 
 /** The position of the closing quote, or a negative one unless the string is short, ASCII and has no escapes. */
-export function plainStringEnd(view: DataView, quote: number, end: number): number {
-  // The last word may reach past the payload, but not past its buffer.
-  const lastWord = Math.min(end - 1, view.byteLength - 4, quote + LONG_STRING_BYTES);
+export function plainStringEnd({ view, end, lastWordAt }: Input, quote: number): number {
+  const lastWord = Math.min(lastWordAt, quote + LONG_STRING_BYTES);
   for (let at = quote + 1; at <= lastWord; at += 4) {
     const word = view.getInt32(at, true);
     // As `stopsIn`, but a byte with its high bit set stops it too.

@@ -42,12 +42,12 @@ function prepareShort(at: number, view: DataView, start: number, size: number): 
   prepared[at + TAIL] = view.getInt32(start + 8, true) & MASKS[size];
 }
 
-function prepareWords(at: number, view: DataView, start: number, size: number): void {
+function prepareWords(at: number, view: DataView, viewBytes: number, start: number, size: number): void {
   if (size > INLINE_BYTES) {
     prepared[at + HEAD] = view.getInt32(start, true);
     prepared[at + MIDDLE] = hashBytes(view, start + 4, size - 8);
     prepared[at + TAIL] = view.getInt32(start + size - 4, true);
-  } else if (start + INLINE_BYTES <= view.byteLength) {
+  } else if (start + INLINE_BYTES <= viewBytes) {
     prepareShort(at, view, start, size);
   } else {
     for (let index = 0; index < size; index++) lastBytes.setUint8(index, view.getUint8(start + index));
@@ -66,7 +66,7 @@ export class Interner {
 
   /** The string's entry. If that is the pool's `count`, the caller must add it. */
   intern(view: DataView, start: number, size: number): number {
-    prepareWords(0, view, start, size);
+    prepareWords(0, view, view.byteLength, start, size);
     return this.internPrepared(0, view, start, size);
   }
 
@@ -77,8 +77,9 @@ export class Interner {
   prepare(view: DataView, starts: Int32Array, sizes: Int32Array, count: number): void {
     const { slots } = this;
     const mask = slots.length - 1;
+    const { byteLength } = view;
     for (let index = 0, at = 0; index < count; index++, at += SLOT_WORDS) {
-      if (sizes[index] >>> 0 <= MOST_BYTES) prepareWords(at, view, starts[index], sizes[index]);
+      if (sizes[index] >>> 0 <= MOST_BYTES) prepareWords(at, view, byteLength, starts[index], sizes[index]);
     }
     if (slots.length <= CACHED_WORDS) return;
     for (let at = 0; at < SLOT_WORDS * count; at += SLOT_WORDS)
