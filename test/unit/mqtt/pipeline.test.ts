@@ -92,8 +92,7 @@ test('a rejected message, and one whose payload was left out, is a dead letter i
     rows: [{ Id: '' }],
   });
   const decoder = new MessageDecoder([mapping]);
-  decoder.load(Object.assign(messageOf('a'), { rejection: 'unexpected' }));
-  expect(() => decoder.mappers[0].map(new Batch(tableHeader(mapping)))).toThrow(
-    expect.objectContaining({ reason: 'unexpected' }),
-  );
+  decoder.readChunk([Object.assign(messageOf('a'), { rejection: 'unexpected' })], 0, 1);
+  decoder.mappers[0].write(new Batch(tableHeader(mapping)));
+  expect(decoder.mappers[0].refusals[0].reason).toBe('unexpected');
 });
