@@ -74,7 +74,8 @@ export class QueueBuffer extends SourceBuffer<QueuePosition> implements QueueStr
     const count = this.countBefore(next);
     if (count === 0 || this.closed.aborted) return;
     for (const message of this.held.splice(0, count)) this.heldBytes -= footprintOf(message);
-    this.taken -= count;
+    // After a rewind, a full batcher may not yet have passed the messages that are settled.
+    this.taken = Math.max(this.taken - count, 0);
     try {
       await this.spec.acknowledge(next - 1);
     } catch (error) {
