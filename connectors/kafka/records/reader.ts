@@ -29,6 +29,14 @@ export interface Fetched {
   readonly received: number;
 }
 
+const NOTHING_FETCHED: Fetched = {
+  log: { topic: '', partition: 0 },
+  from: 0,
+  batches: new Batches(NO_BYTES),
+  aborted: [],
+  received: 0,
+};
+
 /** After `refused` or `more`, `read` goes on from the very record at which it stopped. */
 export type ReadOutcome = 'done' | 'refused' | 'more';
 
@@ -38,13 +46,7 @@ export class BatchReader {
   private readonly records: RecordView[] = [];
   private taken = 0;
   private shown = 0;
-  private fetched: Fetched = {
-    log: { topic: '', partition: 0 },
-    from: 0,
-    batches: new Batches(NO_BYTES),
-    aborted: [],
-    received: 0,
-  };
+  private fetched = NOTHING_FETCHED;
   /** The current batch's records, expanded if need be. */
   private bytes = NO_BYTES;
   private aborted = new AbortedProducers([]);
@@ -62,7 +64,7 @@ export class BatchReader {
   begin(fetched: Fetched): void {
     const { log, from, batches, aborted } = fetched;
     this.fetched = fetched;
-    this.taken = this.shown = 0;
+    this.taken = this.shown;
     this.aborted = new AbortedProducers(aborted);
     this.offsetAfter = from;
     this.batch = -1;
@@ -112,9 +114,9 @@ export class BatchReader {
       this.at = end;
       this.recordsLeft--;
     }
-    // A view that lies idle would keep its batch's expanded bytes alive.
+    // A view that lies idle would keep its fetch and its batch's expanded bytes alive.
     for (let idle = shown; idle <= this.shown && idle < records.length; idle++)
-      records[idle].enter(fetched, 0, NO_BYTES);
+      records[idle].enter(NOTHING_FETCHED, 0, NO_BYTES);
     this.taken = 0;
     this.shown = shown;
   }

@@ -229,6 +229,21 @@ describe('the record reader', () => {
     expect(read(writeBatch({ records, compression: 'lz4' })).seen).toHaveLength(20_000);
   });
 
+  it('keeps no bytes of an earlier fetch that had more records', () => {
+    const reader = new BatchReader(2 ** 24);
+    const views = new Set();
+    const stream = { next: 0, offer: (view) => views.add(view), offerAll, advance: () => true };
+    const earlier = [4, 3, 2, 1].map((length) => {
+      const records = Array.from({ length }, (_, offsetDelta) => ({ offsetDelta }));
+      const batches = new Batches(writeBatch({ records }));
+      reader.begin({ log, from: 0, batches, aborted: [], received: 0 });
+      while (reader.read(stream) !== 'done');
+      return [batches.bytes, batches.view];
+    });
+    const stale = new Set(earlier.slice(0, -1).flat());
+    expect([...views].flatMap(Object.values).filter((part) => stale.has(part))).toEqual([]);
+  });
+
   it('names a count that does not match, and the formats of old', () => {
     for (const batch of [
       writeBatch({ records: [{}, { offsetDelta: 1 }], count: 1 }),
