@@ -129,8 +129,12 @@ export class Losses {
   noteCause(cause: string, isInTable = false): void {
     this.dormantCauses.add(cause);
     if (!isInTable || this.hasJustLostTable) this.causes.add(cause);
-    for (const message of this.world.ledger.messages)
-      if (message.destroyedBy && !this.destroyedAt.has(message)) this.destroyedAt.set(message, this.now);
+    for (const message of this.world.ledger.messages) this.dateLoss(message);
+  }
+
+  /** Also for a new message, which is lost at once if its queue is missing. */
+  dateLoss(message: Published): void {
+    if (message.destroyedBy && !this.destroyedAt.has(message)) this.destroyedAt.set(message, this.now);
   }
 
   /** How far the table was seen to have a log when all was last well. */

@@ -115,6 +115,7 @@ export class World implements Surroundings {
         log.publish(message, given.partition ?? spread % log.partitions.length);
       } else {
         chance.pick(this.queues).publish(message);
+        this.losses.dateLoss(message);
       }
       if (scheduler.trace) {
         const offset =
