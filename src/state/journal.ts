@@ -105,8 +105,11 @@ export class Journal {
 
   /** Why rows are known to be missing. Damage inside a file shows once it has been read. */
   get loss(): string | undefined {
-    const { hole, expiredThrough } = this.store.manifest;
-    const wantsExpired = expiredThrough !== undefined && expiredThrough >= this.store.oldestTime;
+    const { manifest, options, oldestTime } = this.store;
+    const { hole, expiredThrough, expiredAfterMs = 0 } = manifest;
+    // The time alone cannot tell a longer retention from a clock that is behind the one that expired the rows.
+    const wantsExpired =
+      expiredThrough !== undefined && expiredThrough >= oldestTime && options.retentionMs > expiredAfterMs;
     return (
       hole ??
       (wantsExpired ? 'an earlier, shorter restore setting has removed rows from the journal' : undefined)

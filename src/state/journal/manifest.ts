@@ -17,6 +17,8 @@ export interface Manifest {
   readonly lastSequence: number;
   /** The time of the newest entry that the retention has removed. */
   readonly expiredThrough?: number;
+  /** The retention that removed it, where that is known. */
+  readonly expiredAfterMs?: number;
   /** The last file that was taken from the inbox, where a crash may have left it. */
   readonly adopted?: string;
   /** Why rows are missing. The stored format fixes this name. */
@@ -39,7 +41,7 @@ export function isTombstone(name: string): boolean {
   return TOMBSTONE.test(name);
 }
 
-export function withoutExpired(manifest: Manifest, tombstone: string): Manifest {
+export function withoutExpired(manifest: Manifest, tombstone: string, retentionMs?: number): Manifest {
   const [, name, lastSequence, lastTime] = TOMBSTONE.exec(tombstone) ?? [];
   const segments = manifest.segments.filter((segment) => segment.name !== name);
   const unfinished = manifest.unfinished.filter((other) => other !== name);
@@ -51,6 +53,7 @@ export function withoutExpired(manifest: Manifest, tombstone: string): Manifest 
     unfinished,
     lastSequence: Math.max(manifest.lastSequence, Number(lastSequence)),
     expiredThrough: Math.max(manifest.expiredThrough ?? 0, Number(lastTime)),
+    expiredAfterMs: retentionMs,
   };
 }
 

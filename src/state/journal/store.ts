@@ -179,7 +179,7 @@ export class Store {
         if (segment.lastTime >= this.oldestTime) break;
         const tombstone = tombstoneOf(segment);
         await unless(['ENOENT'], disk.rename(this.pathOf(segment.name), this.pathOf(tombstone)));
-        this.manifest = withoutExpired(this.manifest, tombstone);
+        this.manifest = withoutExpired(this.manifest, tombstone, this.options.retentionMs);
         if (segment === this.writer?.segment) this.writer = undefined;
         await disk.sync(this.lock.folder);
         await unless(['ENOENT'], disk.truncate(this.pathOf(tombstone)));

@@ -173,6 +173,21 @@ describe('retention', () => {
     expect((await openJournal(directory, EVENTS)).loss).toMatch(/shorter restore/);
   });
 
+  test('a clock that is set back does not make expired rows a loss', async () => {
+    vi.useFakeTimers({ toFake: ['Date'] });
+    const directory = newDirectory();
+    const journal = await openJournal(directory, EVENTS, { retentionMs: HOUR });
+    await journal.write(numbers(1));
+    vi.advanceTimersByTime(HOUR + 100);
+    await journal.close();
+    await (await openJournal(directory, EVENTS, { retentionMs: HOUR })).close();
+    vi.setSystemTime(Date.now() - 500);
+    const next = await openJournal(directory, EVENTS, { retentionMs: HOUR });
+    expect([await next.restored(), next.loss]).toEqual([[], undefined]);
+    await next.close();
+    expect((await openJournal(directory, EVENTS, { retentionMs: 2 * HOUR })).loss).toMatch(/shorter restore/);
+  });
+
   test('compaction does not make old rows young', async () => {
     vi.useFakeTimers({ toFake: ['Date'] });
     const journal = await openJournal(newDirectory(), DEVICES, {
