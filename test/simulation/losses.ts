@@ -38,6 +38,7 @@ export class Losses {
   private readonly caughtUpAt = new Map<object, number>();
   private readonly deliveredAt = new Map<Published, number>();
   private readonly destroyedAt = new Map<Published, number>();
+  private readonly skipAdmittedAt = new Map<Published, number>();
   private readonly settledEnds = new Map<Partition, number>();
   private faultsSinceSettled = 0;
   private sawAllCommits = false;
@@ -191,6 +192,17 @@ export class Losses {
     // The loss of an earlier table says nothing about one that is not meant to have those rows.
     const destroyedAt = this.destroyedAt.get(message) ?? (destroyedBy ? message.time : 0);
     return this.world.ledger.isRestored(message, now) || destroyedAt > this.tableLostAt;
+  }
+
+  /** The bridge says `incomplete`, and this message, which the broker still has, is among the missing. */
+  noteAdmittedSkip(message: Published): void {
+    if (!this.skipAdmittedAt.has(message)) this.skipAdmittedAt.set(message, this.now);
+  }
+
+  /** An earlier table said that it lacked the message, and the present one is not meant to have it. */
+  wasSkippedByEarlierTable(message: Published, now: number): boolean {
+    const admittedAt = this.skipAdmittedAt.get(message) ?? Number.POSITIVE_INFINITY;
+    return admittedAt <= this.tableLostAt && !this.world.ledger.isRestored(message, now);
   }
 
   /** Why a message may be missing although the state is `live`. */

@@ -54,6 +54,8 @@ export async function settle(world: World): Promise<PipelineStatus[]> {
       losses.used.add(exemption);
       if (message) message.isOptional = true;
     }
+    if (losses.mayHaveSkipped && statuses.every(({ state }) => state === 'incomplete'))
+      for (const message of world.ledger.findMissing(outcome)) losses.noteAdmittedSkip(message);
     world.note(`at rest: ${statuses.map(({ state }) => state)}`);
     losses.noteSettled();
     return statuses;
@@ -140,6 +142,7 @@ function judge(
     losses.mayHaveSkipped && statuses.some(({ reason }) => reason.includes('another replica began'));
   const missing = ledger.findMissing(outcome);
   for (const message of missing) {
+    if (losses.wasSkippedByEarlierTable(message, outcome.now)) continue;
     const isGone = losses.isGone(message);
     if (isInConflict && !saysLive && !isGone) used.set(message, 'conflict');
     if (
