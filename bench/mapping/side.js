@@ -6,15 +6,19 @@ import { parentPort, workerData } from 'node:worker_threads';
 
 const { checkout, mapping, table, format, payloads, ends, chunk } = workerData;
 const BATCH_MESSAGES = 100_000;
-const fileOf = (module) => join(checkout, 'dist/src', `${module}.js`);
-const load = (module) => import(pathToFileURL(fileOf(module)));
+const importBuilt = (file) => import(pathToFileURL(join(checkout, 'dist', file)));
 
-const { BadMessage, NotReady } = await load('core/errors');
-const { DEFAULT_LIMITS: limits } = await load('core/limits');
-const { builtInFormats } = await load('formats/index');
-const options = await load('mapping/options');
-const { tableHeader } = await load('mapping/spec');
-const { Batch } = await load('table/batch');
+/** Release 0.1.0 has no bundle. */
+async function importModules() {
+  const modules = ['core/errors', 'core/limits', 'formats/index', 'table/batch'];
+  const decoder = existsSync(join(checkout, 'dist/src/mapping/row-plan.js')) ? 'message-decoder' : 'mapper';
+  modules.push('mapping/options', 'mapping/spec', `mapping/${decoder}`);
+  return Object.assign({}, ...(await Promise.all(modules.map((module) => importBuilt(`src/${module}.js`)))));
+}
+
+const isBundled = existsSync(join(checkout, 'dist/bundle'));
+const built = isBundled ? (await importBuilt('bundle/internals.cjs')).default : await importModules();
+const { BadMessage, Batch, builtInFormats, DEFAULT_LIMITS: limits, NotReady, tableHeader } = built;
 
 function formatOf({ format: name, ...settings }, role) {
   const type = builtInFormats.find((each) => each.format === name);
@@ -22,15 +26,15 @@ function formatOf({ format: name, ...settings }, role) {
 }
 
 const positions = [
-  options.bookkeepingColumn('KafkaTopic', 'string', 'topic'),
-  options.bookkeepingColumn('KafkaPartition', 'int', 'meta.partition'),
-  options.bookkeepingColumn('KafkaOffset', 'long', 'meta.offset'),
+  built.bookkeepingColumn('KafkaTopic', 'string', 'topic'),
+  built.bookkeepingColumn('KafkaPartition', 'int', 'meta.partition'),
+  built.bookkeepingColumn('KafkaOffset', 'long', 'meta.offset'),
 ];
 const spec = {
   table: { name: 'bench', update: 'replace', keys: table.kind === 'keyed' ? ['Id'] : [], ...table },
-  columns: [...options.columnsOptions.parse(mapping.columns), ...(table.kind === 'keyed' ? [] : positions)],
-  explode: mapping.explode && options.explodeOptions.parse(mapping.explode),
-  deleteWhen: mapping.delete_when && options.conditionOptions.parse(mapping.delete_when),
+  columns: [...built.columnsOptions.parse(mapping.columns), ...(table.kind === 'keyed' ? [] : positions)],
+  explode: mapping.explode && built.explodeOptions.parse(mapping.explode),
+  deleteWhen: mapping.delete_when && built.conditionOptions.parse(mapping.delete_when),
   envelope: mapping.value?.envelope,
   key: formatOf({ format: 'text' }, 'key'),
   value: formatOf(format, 'value'),
@@ -39,8 +43,8 @@ const spec = {
 };
 const batch = new Batch(tableHeader(spec));
 
-async function chunkMapper() {
-  const decoder = new (await load('mapping/message-decoder')).MessageDecoder([spec]);
+function chunkMapper() {
+  const decoder = new built.MessageDecoder([spec]);
   return (messages, count) => {
     for (let next = 0; next < count; decoder.mappers[0].write(batch))
       next = decoder.readChunk(messages, next, count);
@@ -48,8 +52,8 @@ async function chunkMapper() {
 }
 
 /** Release 0.1.0 maps one message at a time. */
-async function messageMapper() {
-  const mapper = new (await load('mapping/mapper')).Mapper(spec);
+function messageMapper() {
+  const mapper = new built.Mapper(spec);
   return (messages, count) => {
     for (let index = 0; index < count; index++) {
       try {
@@ -61,7 +65,7 @@ async function messageMapper() {
   };
 }
 
-const map = await (existsSync(fileOf('mapping/row-plan')) ? chunkMapper() : messageMapper());
+const map = built.MessageDecoder ? chunkMapper() : messageMapper();
 const bytes = Buffer.from(payloads.buffer, payloads.byteOffset, payloads.length);
 const shared = {
   topic: 'bench',

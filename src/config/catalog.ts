@@ -1,9 +1,6 @@
-import { pathToFileURL } from 'node:url';
-import { describeError } from '../core/errors.ts';
 import type { FormatType } from '../core/format.ts';
 import type { SourceType } from '../core/source.ts';
 import { fromValueFormat } from '../formats/index.ts';
-import * as api from '../plugin.ts';
 
 /** The source types and formats that a config can name. */
 export interface Catalog {
@@ -13,6 +10,7 @@ export interface Catalog {
 
 /** Loads a plug-in file, and returns the catalog with its sources and formats added. */
 export async function withPlugin(catalog: Catalog, file: string): Promise<Catalog> {
+  const { importPlugin } = await import('./import-plugin.ts');
   const plugin = await importPlugin(file);
   const sources = [...catalog.sources, ...(plugin.sources ?? [])];
   const formats = [...catalog.formats, ...(plugin.formats ?? []).map(fromValueFormat)];
@@ -22,20 +20,6 @@ export async function withPlugin(catalog: Catalog, file: string): Promise<Catalo
   requireUnique(sources.map(({ type }) => type));
   requireUnique(formats.map(({ format }) => format));
   return { sources, formats };
-}
-
-async function importPlugin(file: string): Promise<api.Plugin> {
-  let plugin: api.Plugin | undefined;
-  try {
-    const exported: api.PluginExport | undefined = (await import(pathToFileURL(file).href)).default;
-    plugin = typeof exported === 'function' ? await exported(api) : exported;
-  } catch (error) {
-    throw new Error(`cannot be loaded: ${describeError(error)}`, { cause: error });
-  }
-  if (!plugin?.sources && !plugin?.formats) {
-    throw new Error('must have a default export of { sources, formats }, or of a function that returns it');
-  }
-  return plugin;
 }
 
 function requireMembers(what: string, given: object, members: readonly string[]): void {

@@ -1,5 +1,5 @@
 // A plug-in that acknowledges each message as it arrives, to show that chaos notices a loss.
-import { builtInSources } from '../../dist/connectors/index.js';
+import { builtInSources } from '../../dist/bundle/internals.cjs';
 
 function careless(intake, log) {
   return {

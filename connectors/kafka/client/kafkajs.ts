@@ -1,9 +1,14 @@
 // Every use of kafkajs's internals, which is why its version is pinned. It gives us connections, version
 // negotiation, SASL and the group's requests. Its consumer is left out: that cannot wait for a drain
 // before it rejoins, commits in whatever generation is current, and polls when it is paused.
-import { createRequire } from 'node:module';
 import type { Socket } from 'node:net';
 import type * as kafkajs from 'kafkajs';
+import assignerProtocol from 'kafkajs/src/consumer/assignerProtocol.js';
+import Connection from 'kafkajs/src/network/connection.js';
+import Encoder from 'kafkajs/src/protocol/encoder.js';
+import errors from 'kafkajs/src/protocol/error.js';
+import apiKeys from 'kafkajs/src/protocol/requests/apiKeys.js';
+import protocol from 'kafkajs/src/protocol/requests/index.js';
 import type { Log } from '../../../src/plugin.ts';
 import type { BrokerAddress } from '../options.ts';
 import type { RawRequest, Requests } from './requests.ts';
@@ -28,17 +33,11 @@ interface InnerConnection {
 
 const MAX_LOGIN_MARGIN_MS = 10_000;
 
-const require = createRequire(import.meta.url);
-const Connection = require('kafkajs/src/network/connection');
-const Encoder = require('kafkajs/src/protocol/encoder');
-const apiKeys = require('kafkajs/src/protocol/requests/apiKeys');
-const { requests, lookup } = require('kafkajs/src/protocol/requests');
-const { createErrorFromCode } = require('kafkajs/src/protocol/error');
+const { requests, lookup } = protocol;
 
-export const { MemberMetadata, MemberAssignment }: typeof kafkajs.AssignerProtocol =
-  require('kafkajs/src/consumer/assignerProtocol');
+export const { MemberMetadata, MemberAssignment }: typeof kafkajs.AssignerProtocol = assignerProtocol;
 
-export const errorOfCode: (code: number) => Error = createErrorFromCode;
+export const errorOfCode: (code: number) => Error = errors.createErrorFromCode;
 
 /** The protocol's name for an error that a broker answered with, such as `NOT_COORDINATOR`. */
 export function errorName(error: unknown): string | undefined {

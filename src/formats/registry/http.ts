@@ -1,4 +1,5 @@
-import type { IncomingMessage } from 'node:http';
+import { get as getHttp, type IncomingMessage } from 'node:http';
+import { get as getHttps } from 'node:https';
 import { unescape as decodePercents } from 'node:querystring';
 import { BridgeError, describeError } from '../../core/errors.ts';
 import type { RegistryOptions } from './options.ts';
@@ -51,7 +52,7 @@ export class RegistryHttp {
   }
 
   private async send(url: URL): Promise<Answer> {
-    const { get } = url.protocol === 'https:' ? await import('node:https') : await import('node:http');
+    const get = url.protocol === 'https:' ? getHttps : getHttp;
     const signal = AbortSignal.timeout(this.options.timeout);
     const headers = {
       accept: 'application/vnd.schemaregistry.v1+json, application/json, */*',

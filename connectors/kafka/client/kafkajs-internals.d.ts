@@ -1,0 +1,2 @@
+// kafkajs has types only for its public entry point.
+declare module 'kafkajs/src/*';
