@@ -29,6 +29,8 @@ export interface Job {
 
 /** Something that fills tables and hands each to the referee. */
 export interface Contender {
+  /** Just before its process was spawned, or it was asked to start. */
+  launchedAt: number;
   /** Absent when it runs inside the server. */
   pid?: number;
   /** Why it cannot finish, once that is so. */
@@ -38,13 +40,20 @@ export interface Contender {
   stop?(): Promise<unknown>;
 }
 
-export interface Measurement {
+/** Both end at the last row. */
+export type Span = 'fromLaunch' | 'warm';
+
+export interface Timing {
   /** Messages a second. */
   rate: number;
-  /** Most of the input came in one step, so the rate's clock had to start at the launch. */
+  /** Scaled to the whole input. */
+  serverCpuSeconds?: number;
+}
+
+export interface Measurement extends Partial<Record<Span, Timing>> {
+  /** Most of the input came in one step, so the warm clock had to start at the launch too. */
   tooShort?: boolean;
   firstRowSeconds?: number;
-  serverCpuSeconds?: number;
   /** Of its own process, from its launch to the last row. */
   usage?: Usage;
   /** In milliseconds, in the order of arrival. */
@@ -59,12 +68,15 @@ export const pythonJson = (value: unknown) => JSON.stringify(JSON.stringify(valu
 export const watchScript = (table: string) => `referee.current.watch(${table})`;
 
 export async function startArena() {
-  const deephaven = await startDeephaven({ heap: '4g' });
+  // Otherwise the collection before each pass would shrink the heap, and the pass would pay to grow it.
+  const deephaven = await startDeephaven({ heap: '4g', jvmArgs: ['-Xms4g'] });
   const reader = await readerOf(deephaven);
   const folders = ['.', 'peers'].map((folder) => fileURLToPath(new URL(folder, import.meta.url)));
   await reader.script(
     `import sys\nsys.path += ${JSON.stringify(folders)}\nimport deephaven_consumer, referee`,
   );
+
+  let passes = 0;
 
   /** `meanwhile` runs once the contender is launched, for input that is not queued beforehand. */
   async function pass(
@@ -81,8 +93,8 @@ export async function startArena() {
     const spec = { kind, messages, expected, partitions, tables, latency, checksum, formulas, verdictFile };
     await reader.script(`referee.begin(globals(), ${pythonJson(spec)})`);
 
-    const launchedAt = monotonicSeconds();
-    let contender: Contender = {};
+    passes++;
+    let contender: Contender | undefined;
     let measurement: Measurement;
     const problems: string[] = [];
     try {
@@ -90,11 +102,11 @@ export async function startArena() {
       await meanwhile?.(contender);
       const verdict = await awaitVerdict(verdictFile, contender);
       const usage = contender.pid && usageOf(contender.pid);
-      measurement = { ...timingOf(verdict, messages * tables, launchedAt), usage };
+      measurement = { ...timingOf(verdict, messages * tables, contender.launchedAt), usage };
     } catch (error) {
       problems.push(error.message);
     }
-    await contender.stop?.();
+    await contender?.stop?.();
 
     const results = await reader.evaluate<Totals[]>('referee.current.finish()').catch((error) => {
       problems.push(error.message);
@@ -104,14 +116,14 @@ export async function startArena() {
     const wrong = results.find((result) => checked.some((total) => result[total] !== expected[total]));
     if (wrong) problems.push(`A table holds ${JSON.stringify(wrong)}, not ${JSON.stringify(expected)}.`);
     if (problems.length > 0)
-      throw new Error([...problems, contender.output?.().slice(-3000) ?? ''].join('\n'));
+      throw new Error([...problems, contender?.output?.().slice(-3000) ?? ''].join('\n'));
     return measurement;
   }
 
   /** Resolves once the pass under way has its first rows. Asking disturbs the server, so never while timing. */
   const firstRows = () =>
     eventually(() => reader.evaluate('any(watch.first for watch in referee.current.watches)'), {
-      interval: 250,
+      interval: 100,
     });
 
   async function stop() {
@@ -119,7 +131,7 @@ export async function startArena() {
     await deephaven.stop('SIGKILL');
   }
 
-  return { deephaven, reader, pass, firstRows, stop };
+  return { deephaven, reader, pass, firstRows, stop, isNew: () => passes === 0 };
 }
 
 async function awaitVerdict(file: string, contender: Contender) {
@@ -135,15 +147,18 @@ async function awaitVerdict(file: string, contender: Contender) {
   return verdict;
 }
 
-/** The clock runs from the moment that the referee calls warm to the last row. CPU is scaled to the whole input. */
-function timingOf({ first, warm, last, cpu, latencies }, messages: number, launchedAt: number) {
+function timingOf({ first, warm, last, cpu, latencies }, messages: number, launchedAt: number): Measurement {
+  const since = (start: { time: number; share: number; cpu: number }): Timing => ({
+    rate: (messages * (1 - start.share)) / (last - start.time),
+    serverCpuSeconds: (cpu - start.cpu) / (1 - start.share),
+  });
+  const fromLaunch = since({ time: launchedAt, share: 0, cpu: 0 });
   const tooShort = !(warm?.share < 0.7);
-  const timedShare = 1 - warm?.share;
   return {
-    rate: tooShort ? messages / (last - launchedAt) : (messages * timedShare) / (last - warm.time),
+    fromLaunch,
+    warm: tooShort ? fromLaunch : since(warm),
     tooShort,
     firstRowSeconds: first - launchedAt,
-    serverCpuSeconds: tooShort ? cpu : (cpu - warm.cpu) / timedShare,
     latencies,
   };
 }

@@ -1,21 +1,37 @@
 /** What a case is given, and what it reports. */
-import type { Arena, Measurement } from './arena.ts';
+import type { Arena, Measurement, Span } from './arena.ts';
 
 export interface Context {
-  /** The server that cases share, unless they need a fresh one. */
+  /** The server that cases share. */
   arena(): Promise<Arena>;
   /** Applies `--scale` to a count or a duration. */
   scaled(amount: number): number;
-  /** From `--runs`. */
-  runs?: number;
+  /** How many timed passes each side makes. */
+  pairs: number;
+  /** The folder of another built checkout. */
+  against?: string;
   profileFile?: string;
 }
 
-/** The bridge's rate beside others'. `goal` is the ratio to reach; one goal that is met is enough. */
+/** The ratio of rates to reach over that span, and the greatest share of the rival's server CPU. */
+export interface Goal {
+  span: Span;
+  ratio: number;
+  serverCpu?: number;
+}
+
+export interface Rival {
+  name: string;
+  /** One for each of the bridge's, from the same round. */
+  passes: Measurement[];
+  goal?: Goal;
+}
+
+/** The bridge's rate beside others'. One rival's goal that is met is enough. */
 export interface Race {
   messages: number;
-  bridge: Measurement;
-  rivals: { name: string; measurement: Measurement; goal?: number }[];
+  bridge: Measurement[];
+  rivals: Rival[];
 }
 
 /** A figure that should be low. */
@@ -33,8 +49,6 @@ export interface Outcome {
 
 export interface Case {
   name: string;
-  /** The case to compare with, where no peer can do the job. */
-  beside?: string;
   run(context: Context): Promise<Outcome>;
 }
 

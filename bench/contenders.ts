@@ -1,6 +1,7 @@
 /** How the bridge and its peers are launched. */
 import { once } from 'node:events';
-import { basename, dirname } from 'node:path';
+import { readFileSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { pythonWith } from '../test/services/install.ts';
 import { isRunning, run, spawnOwned } from '../test/services/process.ts';
@@ -17,6 +18,7 @@ import {
   watchScript,
 } from './arena.ts';
 import type { Queue } from './queues.ts';
+import { monotonicSeconds } from './usage.ts';
 import { mappingOf, type Workload } from './workloads/workload.ts';
 
 /** How many unacknowledged messages the peers let a broker send. */
@@ -53,12 +55,22 @@ export async function bridgeConfig(arena: Arena, { workload, kind, sources, sett
   return writeConfig({ deephaven, pipelines: Object.fromEntries(pipelines) });
 }
 
-export function launchBridge(configFile: string, profileFile?: string): Contender {
+const commandOf = (checkout: string) =>
+  join(checkout, JSON.parse(readFileSync(join(checkout, 'package.json'), 'utf8')).bin['dh-bridge']);
+
+/** Runs this checkout's build, unless another is given. */
+export function launchBridge(
+  configFile: string,
+  { profileFile, checkout }: { profileFile?: string; checkout?: string },
+): Contender {
   const nodeArgs = profileFile
     ? ['--cpu-prof', `--cpu-prof-dir=${dirname(profileFile)}`, `--cpu-prof-name=${basename(profileFile)}`]
     : [];
-  const bridge = startBridge(configFile, { nodeArgs });
+  const main = checkout && commandOf(checkout);
+  const launchedAt = monotonicSeconds();
+  const bridge = startBridge(configFile, { nodeArgs, main });
   return {
+    launchedAt,
     pid: bridge.pid,
     failure: () => (bridge.running ? undefined : 'The bridge exited.'),
     output: () => bridge.stdout + bridge.stderr,
@@ -66,15 +78,17 @@ export function launchBridge(configFile: string, profileFile?: string): Contende
   };
 }
 
-export async function launchConsumer(
-  arena: Arena,
-  {
-    workload,
-    kind,
-    topic,
-    properties,
-  }: { workload: Workload; kind: TableKind; topic: string; properties: object },
-): Promise<Contender> {
+interface ConsumerSetup {
+  workload: Workload;
+  kind: TableKind;
+  topic: string;
+  properties: object;
+  /** How often the server is asked to show new rows. */
+  refreshMs?: number;
+}
+
+export async function launchConsumer(arena: Arena, setup: ConsumerSetup): Promise<Contender> {
+  const { workload, kind, topic, properties, refreshMs = 100 } = setup;
   const { within, finish } = workload.peer ?? {};
   const columns = workload.columns.map(({ name, type, path = [name] }) => ({
     name,
@@ -83,9 +97,18 @@ export async function launchConsumer(
   }));
   const registry = workload.schema && { 'schema.registry.url': (await sharedRegistry()).url };
   const format = workload.schema?.format ?? 'json';
-  const spec = { topic, kind, format, columns, finish, properties: { ...properties, ...registry } };
+  const spec = {
+    topic,
+    kind,
+    format,
+    columns,
+    finish,
+    refreshMs,
+    properties: { ...properties, ...registry },
+  };
+  const launchedAt = monotonicSeconds();
   await arena.reader.script(`deephaven_consumer.start(${pythonJson(spec)})`);
-  return {};
+  return { launchedAt };
 }
 
 export const installPythonBridge = () => pythonWith('paho-mqtt==2.2.0', 'pika==1.5.2');
@@ -100,15 +123,14 @@ export async function launchPythonBridge(arena: Arena, queue: Queue, workload: W
     table,
     setup: watchScript(table),
   };
-  const child = spawnOwned(
-    await installPythonBridge(),
-    [peerFile('python_bridge.py'), JSON.stringify(spec)],
-    {
-      stdio: ['ignore', 'ignore', 'inherit'],
-    },
-  );
+  const python = await installPythonBridge();
+  const launchedAt = monotonicSeconds();
+  const child = spawnOwned(python, [peerFile('python_bridge.py'), JSON.stringify(spec)], {
+    stdio: ['ignore', 'ignore', 'inherit'],
+  });
   const exited = once(child, 'exit');
   return {
+    launchedAt,
     pid: child.pid,
     failure: () => (isRunning(child) ? undefined : 'The Python bridge exited.'),
     stop() {
@@ -121,5 +143,5 @@ export async function launchPythonBridge(arena: Arena, queue: Queue, workload: W
 export async function drainWithNoSink(queue: Queue, messages: number): Promise<Measurement> {
   const spec = JSON.stringify({ ...queue.address, messages, window: PEER_WINDOW });
   const args = ['--import=jiti/register', peerFile('no-sink.ts'), spec];
-  return { rate: messages / Number(await run(process.execPath, args, { timeout: 120_000 })) };
+  return { warm: { rate: messages / Number(await run(process.execPath, args, { timeout: 120_000 })) } };
 }

@@ -4,7 +4,7 @@ import { MissingPrerequisite } from '../test/services/prerequisites.ts';
 import { type Arena, startArena } from './arena.ts';
 import type { Case } from './case.ts';
 import { GROUPS } from './cases.ts';
-import { type Result, report, summary } from './report.ts';
+import { Report } from './report.ts';
 
 function positive(text: string): number {
   if (!(Number(text) > 0)) throw new InvalidArgumentError('It must be a positive number.');
@@ -19,11 +19,12 @@ program
   .description('Measures the built bridge beside its peers, checks every table, and prints Markdown.')
   .argument('[names...]', 'cases or groups; by default all')
   .option('--scale <factor>', 'multiplies every count of messages', positive, 1)
-  .option('--runs <count>', 'timed runs for each side of a Kafka case, of which the best counts', positive)
+  .option('--pairs <count>', 'timed passes for each side, of which the median counts', positive, 3)
+  .option('--against <folder>', 'another built checkout, which takes turns with this one in the start cases')
   .option('--profile', "writes CASE.cpuprofile of the bridge's last run, which slows it")
   .addHelpText('after', `\nGroups and their cases:\n${listing.join('\n')}`)
   .parse();
-const { scale, runs, profile } = program.opts();
+const { scale, pairs, against, profile } = program.opts();
 if (process.platform !== 'linux') program.error('The benchmark reads /proc, so it needs Linux.');
 
 function select(names: string[]): Case[] {
@@ -35,10 +36,11 @@ function select(names: string[]): Case[] {
       all.find((candidate) => candidate.name === name) ??
       program.error(`There is no case or group "${name}". There are:\n${listing.join('\n')}`),
   );
-  return all.filter(({ name }) => named.some((chosen) => chosen.name === name || chosen.beside === name));
+  return all.filter((candidate) => named.includes(candidate));
 }
 
-const results: Result[] = [];
+const cases = select(program.args);
+const report = new Report(scale, pairs);
 let sharedArena: Promise<Arena> | undefined;
 
 async function closeArena() {
@@ -49,7 +51,7 @@ async function closeArena() {
   sharedArena = undefined;
 }
 
-for (const { name, beside, run } of select(program.args)) {
+for (const { name, run } of cases) {
   const startedAt = Date.now();
   try {
     const outcome = await run({
@@ -58,28 +60,21 @@ for (const { name, beside, run } of select(program.args)) {
         return sharedArena;
       },
       scaled: (amount) => Math.ceil(amount * scale),
-      runs,
+      pairs,
+      against: against && resolve(against),
       profileFile: profile && resolve(`${name}.cpuprofile`),
     });
-    const reference = results.find((result) => result.name === beside)?.race?.bridge;
-    // Only its rate compares: it read other messages.
-    if (reference)
-      outcome.race.rivals.push({
-        name: beside,
-        measurement: { rate: reference.rate, tooShort: reference.tooShort },
-      });
-    results.push({ name, ...outcome });
-    console.error(`${summary(results.at(-1))} (took ${Math.round((Date.now() - startedAt) / 1000)} s)`);
+    report.add(name, outcome);
   } catch (error) {
     if (error instanceof MissingPrerequisite) program.error(error.message);
     console.error(`${name} failed: ${error.message}`);
-    results.push({ name, failure: error.message.split('\n')[0] });
+    report.addFailure(name, error);
     // A server that has seen a failure is no fair ground for the next case.
     await closeArena();
   }
+  // On a terminal this would break up the table.
+  if (!process.stdout.isTTY) console.error(`${name} took ${Math.round((Date.now() - startedAt) / 1000)} s.`);
 }
 
 // The servers end with this process.
-process.stdout.write(`${report(results, scale)}\n`, () =>
-  process.exit(results.some(({ failure }) => failure) ? 1 : 0),
-);
+process.stdout.write(report.conclusion(), () => process.exit(report.failed ? 1 : 0));

@@ -5,7 +5,7 @@ import { openSession, publishMqtt, withMqttClient } from '../test/support/mqtt.t
 import { uniqueName } from '../test/support/names.ts';
 import { toBytes } from '../test/support/payload.ts';
 import { declareQueue, publishAmqp, withChannel } from '../test/support/rabbitmq.ts';
-import { BatchBuilder, connectProducer, produceRequest } from './kafka/producer.ts';
+import { BatchBuilder, connectProducer, produceRequest, takeBatches } from './kafka/producer.ts';
 import { benchKafka } from './kafka/topics.ts';
 import { Ledger } from './ledger.ts';
 import { messagesOf, type Workload } from './workloads/workload.ts';
@@ -24,9 +24,10 @@ export interface Queue {
   remove(): Promise<unknown>;
 }
 
-export function newQueue(kind: QueueKind): Promise<Queue> {
+/** On MQTT and RabbitMQ, what is sent to one queue reaches all that have its route. */
+export function newQueue(kind: QueueKind, route = uniqueName('route')): Promise<Queue> {
   if (kind === 'kafka') return kafkaTopic();
-  return kind === 'mqtt' ? mqttSession() : rabbitMqQueue(kind);
+  return kind === 'mqtt' ? mqttSession(route) : rabbitMqQueue(kind, route);
 }
 
 /** A workload's payloads, and what they leave in an append table. */
@@ -51,7 +52,7 @@ async function kafkaTopic(): Promise<Queue> {
     const builder = new BatchBuilder();
     await use((payload) => {
       builder.add('', payload);
-      return producer.send(produceRequest(name, [builder]));
+      return producer.send(produceRequest(name, takeBatches([builder])));
     });
     await producer.close();
   };
@@ -67,40 +68,42 @@ async function kafkaTopic(): Promise<Queue> {
   };
 }
 
-async function mqttSession(): Promise<Queue> {
+async function mqttSession(topic: string): Promise<Queue> {
   const broker = await sharedMosquitto();
   const name = uniqueName('bench');
-  await openSession(broker, name, [name]);
+  await openSession(broker, name, [topic]);
   return {
     address: { broker: 'mqtt', url: broker.url, port: broker.port, name },
-    source: { type: 'mqtt', url: broker.url, client_id: name, topics: [name] },
+    source: { type: 'mqtt', url: broker.url, client_id: name, topics: [topic] },
     fill: (payloads) =>
       publishMqtt(
         broker,
-        payloads.map((payload) => ({ topic: name, payload })),
+        payloads.map((payload) => ({ topic, payload })),
       ),
     withPublisher: (use) =>
       withMqttClient(broker, {}, (client) => {
         client.stream.setNoDelay();
-        return use((payload) => client.publishAsync(name, toBytes(payload), { qos: 1 }));
+        return use((payload) => client.publishAsync(topic, toBytes(payload), { qos: 1 }));
       }),
     remove: () => withMqttClient(broker, { clientId: name, clean: true }, async () => {}),
   };
 }
 
-async function rabbitMqQueue(type: 'classic' | 'quorum'): Promise<Queue> {
+async function rabbitMqQueue(type: 'classic' | 'quorum', route: string): Promise<Queue> {
   const broker = await sharedRabbitMq();
   const name = await declareQueue(broker, {
     type,
     args: type === 'quorum' ? { 'x-delivery-limit': -1 } : {},
   });
+  const exchange = 'amq.direct';
+  await withChannel(broker, (channel) => channel.bindQueue(name, exchange, route));
   return {
     address: { broker: 'rabbitmq', url: broker.url, port: broker.port, name },
     source: { type: 'rabbitmq', url: broker.url, queue: name },
-    fill: (payloads) => publishAmqp(broker, name, payloads),
+    fill: (payloads) => publishAmqp(broker, route, payloads, { exchange }),
     withPublisher: (use) =>
       withChannel(broker, async (channel) => {
-        await use((payload) => channel.sendToQueue(name, toBytes(payload), { persistent: true }));
+        await use((payload) => channel.publish(exchange, route, toBytes(payload), { persistent: true }));
         await channel.waitForConfirms();
       }),
     remove: () => withChannel(broker, (channel) => channel.deleteQueue(name)),

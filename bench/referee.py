@@ -17,7 +17,7 @@ from deephaven.table_listener import listen
 PyObject = jpy.get_type("org.jpy.PyObject")
 System = jpy.get_type("java.lang.System")
 
-# The clock starts once this share of the input has arrived, so that a new process has compiled its code.
+# The warm clock starts once this share of the input has arrived, so that a new process has compiled its code.
 WARM_SHARE = 0.3
 
 
@@ -25,13 +25,10 @@ def only_row(table):
     return next(table.iter_dict(), {})
 
 
-def free_earlier_tables():
-    """Java lets go of a listener, then Python of the listener's table, and only then can Java free the rows."""
-    for _ in range(2):
-        PyObject.cleanup()
-        gc.collect()
-        System.gc()
-        time.sleep(0.05)
+def collect_garbage():
+    PyObject.cleanup()
+    gc.collect()
+    System.gc()
 
 
 class Watch:
@@ -44,6 +41,7 @@ class Watch:
         self.share = 0
         self.highest = numpy.full(run.spec["partitions"], -1)
         self.totals = table.agg_by([agg.count_("rows"), agg.sum_("seqSum = Seq")])
+        self.sums = {name: self.totals.j_table.getColumnSource(name) for name in ("rows", "seqSum")}
         self.hashes = self.sum_hashes() if run.spec["checksum"] == "live" else None
         self.listeners = [
             listen(table, self.on_rows, on_error=run.fail),
@@ -77,10 +75,9 @@ class Watch:
         self.share = int((self.highest + 1).sum()) / spec["messages"]
 
     def on_totals(self, update, is_replay):
-        def reached(name):
-            return self.run.spec["expected"][name] in [*update.added(name)[name], *update.modified(name)[name]]
-
-        self.done = reached("rows") and reached("seqSum")
+        # Read in place, because what the referee spends in each cycle counts as the contender's.
+        row, expected = self.totals.j_table.getRowSet().firstRowKey(), self.run.spec["expected"]
+        self.done = row >= 0 and all(column.getLong(row) == expected[name] for name, column in self.sums.items())
         self.run.conclude()
 
     def result(self):
@@ -105,7 +102,7 @@ class Run:
         self.watches, self.latencies, self.on_finish = [], [], []
         self.concluded = False
         self.warm = None
-        free_earlier_tables()
+        collect_garbage()
         self.cpu_before = time.process_time()
 
     def watch(self, table):
@@ -153,9 +150,14 @@ class Run:
             self.scope.release()
             for name in set(self.variables) - self.names_before:
                 del self.variables[name]
+            # Java lets go of a listener, then Python of its table, and only the next collection frees the rows.
+            if self.spec["kind"] != "blink":
+                collect_garbage()
 
 
 current = None
+# Spares each collection a walk over all the modules that are loaded.
+gc.freeze()
 
 
 def begin(variables, spec):

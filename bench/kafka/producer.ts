@@ -62,13 +62,17 @@ function integers(bytes: 2 | 4, ...values: number[]): Buffer {
   return buffer;
 }
 
-/** A request that takes a batch from each builder that has records. A builder's index is its partition. */
-export function produceRequest(topic: string, builders: BatchBuilder[]): Buffer {
+/** One topic's part of a request: a batch from each builder that has records. A builder's index is its partition. */
+export function takeBatches(builders: BatchBuilder[]): Buffer {
   const batches = builders.flatMap((builder, partition) => {
     if (builder.count === 0) return [];
     const batch = builder.finish();
     return [integers(4, partition, batch.length), batch];
   });
+  return Buffer.concat([integers(4, batches.length / 2), ...batches]);
+}
+
+export function produceRequest(topic: string, batches: Buffer): Buffer {
   const request = Buffer.concat([
     integers(4, 0), // size
     integers(2, 0, PRODUCE_VERSION),
@@ -77,8 +81,7 @@ export function produceRequest(topic: string, builders: BatchBuilder[]): Buffer 
     integers(4, 60_000, 1), // timeout, one topic
     integers(2, topic.length),
     Buffer.from(topic),
-    integers(4, batches.length / 2),
-    ...batches,
+    batches,
   ]);
   request.writeInt32BE(request.length - 4);
   return request;

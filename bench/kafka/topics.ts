@@ -3,22 +3,26 @@ import { shared, sharedRegistry } from '../../test/services/shared.ts';
 import { createTopic, withAdmin } from '../../test/support/kafka.ts';
 import { Ledger } from '../ledger.ts';
 import { messagesOf, type Workload } from '../workloads/workload.ts';
-import { BatchBuilder, connectProducer, produceRequest } from './producer.ts';
+import { BatchBuilder, connectProducer, produceRequest, takeBatches } from './producer.ts';
 
-export interface TopicSpec {
+interface SequenceSpec {
   workload: Workload;
-  messages: number;
-  /** Generating is slow, so the messages may be one sequence that is sent this many times. */
-  repeats: number;
+  /** How many different messages there are. */
+  distinct: number;
   partitions: number;
   /** The size of the producer's batches. */
   batchBytes: number;
+}
+
+export interface TopicSpec extends SequenceSpec {
+  /** Generating is slow, so a topic may hold the same messages several times over. */
+  repeats: number;
   compression?: 'gzip' | 'snappy' | 'lz4' | 'zstd';
 }
 
 export type Topic = Awaited<ReturnType<typeof prepareTopic>>;
 
-export const TOPIC_DEFAULTS = { repeats: 1, partitions: 4, batchBytes: 64 * 1024 };
+export const TOPIC_DEFAULTS = { partitions: 4, batchBytes: 64 * 1024 };
 
 export const benchKafka = shared(() =>
   startKafka({
@@ -33,42 +37,49 @@ export const benchKafka = shared(() =>
   }),
 );
 
-/** Creates an empty topic. Its `fill` sends the messages, and can be called again if they repeat. */
-export async function prepareTopic(spec: TopicSpec) {
-  const { workload, repeats, partitions, batchBytes, compression = 'producer' } = spec;
+const alike = <T extends object>(a: T, b: T) => Object.keys({ ...a, ...b }).every((key) => a[key] === b[key]);
+
+let latest: { spec: SequenceSpec; ledger: Ledger; requests: Buffer[] } | undefined;
+
+/** The messages, encoded for one request after another. Neighbouring topics often hold the same ones. */
+function sequenceOf(spec: SequenceSpec, schemaId: number) {
+  if (latest && alike(spec, latest.spec)) return latest;
+  const { workload, distinct, partitions, batchBytes } = spec;
+  const ledger = new Ledger(workload.columns);
+  const requests: Buffer[] = [];
+  const builders = Array.from({ length: partitions }, () => new BatchBuilder());
+  for (const { id, seq, message } of messagesOf(workload, distinct, partitions, schemaId)) {
+    ledger.record(id, seq, message);
+    builders[seq % partitions].add(id, message.value);
+    const roundIsOver = (seq + 1) % partitions === 0;
+    if ((roundIsOver && builders[0].length >= batchBytes) || seq === distinct - 1)
+      requests.push(takeBatches(builders));
+  }
+  latest = { spec, ledger, requests };
+  return latest;
+}
+
+/** Creates an empty topic. Each call of its `fill` sends all the messages. */
+export async function prepareTopic({ repeats, compression, ...spec }: TopicSpec) {
+  const { workload, partitions, distinct } = spec;
   const kafka = await benchKafka();
   // The broker compresses, so the batches are exactly what a Java producer would have written.
-  const config = { 'compression.type': compression, 'segment.bytes': String(2 ** 28) };
+  const config = { 'compression.type': compression ?? 'producer', 'segment.bytes': String(2 ** 28) };
   const name = await createTopic(kafka, { partitions, config });
   const schemaId = workload.schema && (await register(`${name}-value`, workload));
-  const distinct = Math.ceil(spec.messages / repeats);
-  const ledger = new Ledger(workload.columns);
-  const kept: Buffer[] = [];
-
-  function* generate() {
-    const builders = Array.from({ length: partitions }, () => new BatchBuilder());
-    for (const { id, seq, message } of messagesOf(workload, distinct, partitions, schemaId)) {
-      ledger.record(id, seq, message);
-      builders[seq % partitions].add(id, message.value);
-      const roundIsOver = (seq + 1) % partitions === 0;
-      if ((roundIsOver && builders[0].length >= batchBytes) || seq === distinct - 1) {
-        const request = produceRequest(name, builders);
-        if (repeats > 1) kept.push(request);
-        yield request;
-      }
-    }
-  }
+  const { ledger } = sequenceOf(spec, schemaId);
 
   async function fill() {
+    const { requests } = sequenceOf(spec, schemaId);
     const producer = await connectProducer(kafka.port);
     for (let round = 0; round < repeats; round++) {
-      for (const request of kept.length > 0 ? kept : generate()) await producer.send(request);
+      for (const batches of requests) await producer.send(produceRequest(name, batches));
     }
     await producer.close();
   }
 
   const remove = () => withAdmin(kafka, (admin) => admin.deleteTopics({ topics: [name] }));
-  return { ...spec, name, messages: distinct * repeats, ledger, fill, remove };
+  return { name, partitions, repeats, messages: distinct * repeats, ledger, fill, remove };
 }
 
 async function register(subject: string, { schema }: Workload): Promise<number> {
@@ -76,15 +87,24 @@ async function register(subject: string, { schema }: Workload): Promise<number> 
   return registry.register(subject, schema.text, { schemaType: schema.format.toUpperCase() });
 }
 
-let last: { spec: TopicSpec; topic: Topic } | undefined;
+const filled = new Map<TopicSpec, Topic>();
 
-/** Neighbouring cases share a topic. Only the latest is kept, so that it stays in the page cache. */
-export async function filledTopic(spec: TopicSpec): Promise<Topic> {
-  if (last && Object.keys(spec).every((key) => spec[key] === last.spec[key])) return last.topic;
-  await last?.topic.remove();
-  last = undefined;
-  const topic = await prepareTopic(spec);
-  await topic.fill();
-  last = { spec, topic };
-  return topic;
+/** Neighbouring cases share topics. All others are deleted, so that these stay in the page cache. */
+export async function filledTopics(specs: TopicSpec[]): Promise<Topic[]> {
+  for (const [spec, topic] of filled) {
+    if (specs.some((wanted) => alike(wanted, spec))) continue;
+    filled.delete(spec);
+    await topic.remove();
+  }
+  const topics: Topic[] = [];
+  for (const spec of specs) {
+    let topic = [...filled].find(([held]) => alike(held, spec))?.[1];
+    if (!topic) {
+      topic = await prepareTopic(spec);
+      await topic.fill();
+      filled.set(spec, topic);
+    }
+    topics.push(topic);
+  }
+  return topics;
 }

@@ -3,25 +3,28 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { eventually } from '../../test/support/eventually.ts';
 import { committedOffsets, withAdmin } from '../../test/support/kafka.ts';
 import type { Contender, Job } from '../arena.ts';
-import type { Case, Context } from '../case.ts';
+import type { Case, Context, Gauge } from '../case.ts';
 import { bridgeConfig, launchBridge } from '../contenders.ts';
 import { benchKafka, prepareTopic, TOPIC_DEFAULTS } from '../kafka/topics.ts';
 import { generate, kafkaSource, newQueue, type QueueKind } from '../queues.ts';
+import { inTurns, median, ratios } from '../turns.ts';
 import { monotonicSeconds, usageOf } from '../usage.ts';
 import { trades } from '../workloads/shapes.ts';
 
 export const MEMORY_LIMIT_MB = 300;
 
-const STARTS = 5;
-const SETTLE_MS = 3000;
-const IDLE_MS = 10_000;
+/** Starts are short and uneven, so they get more pairs than other cases do. */
+const FEWEST_STARTS = 5;
+const SETTLE_MS = 2000;
+const IDLE_MS = 8000;
+const REPEATS = 20;
 const ROUNDS = 10;
 
 /** A new pipeline on a few waiting messages. */
 async function smallPass(
   context: Context,
   kind: QueueKind,
-  meanwhile?: (bridge: Contender) => Promise<void>,
+  { checkout, meanwhile }: { checkout?: string; meanwhile?: (bridge: Contender) => Promise<void> },
 ) {
   const arena = await context.arena();
   const { payloads, expected } = generate(trades, 10);
@@ -29,18 +32,32 @@ async function smallPass(
   await queue.fill(payloads);
   const file = await bridgeConfig(arena, { workload: trades, kind: 'append', sources: [queue.source] });
   const job: Job = { kind: 'append', columns: trades.columns, messages: payloads.length, expected };
-  return arena.pass(job, () => launchBridge(file, context.profileFile), meanwhile);
+  return arena.pass(job, () => launchBridge(file, checkout ? { checkout } : context), meanwhile);
 }
 
 export function startUp(name: string, kind: QueueKind): Case {
   return {
     name,
     async run(context) {
-      const seconds: number[] = [];
-      while (seconds.length < STARTS) seconds.push((await smallPass(context, kind)).firstRowSeconds);
-      const median = seconds.sort((a, b) => a - b)[STARTS >> 1];
-      const what = `Launch to first row, median of ${STARTS}`;
-      return { gauges: [{ what, value: median * 1000, unit: 'ms', limit: 1000 }] };
+      const checkouts = context.against ? [undefined, context.against] : [undefined];
+      const sides = checkouts.map(
+        (checkout) => async () => (await smallPass(context, kind, { checkout })).firstRowSeconds * 1000,
+      );
+      if ((await context.arena()).isNew()) await inTurns(1, sides);
+      const [ours, theirs] = await inTurns(Math.max(context.pairs, FEWEST_STARTS), sides);
+      const gauges: Gauge[] = [{ what: 'Launch to first row', value: median(ours), unit: 'ms', limit: 1000 }];
+      if (theirs) {
+        gauges.push(
+          { what: 'The same for the other checkout', value: median(theirs), unit: 'ms' },
+          {
+            what: 'Against the other checkout',
+            value: median(ratios(ours, theirs)),
+            unit: 'times',
+            limit: 0.5,
+          },
+        );
+      }
+      return { gauges };
     },
   };
 }
@@ -50,13 +67,14 @@ export function idle(name: string, kind: QueueKind): Case {
     name,
     async run(context) {
       let share: number;
-      await smallPass(context, kind, async ({ pid }) => {
+      async function meanwhile({ pid }: Contender) {
         await (await context.arena()).firstRows();
         await sleep(SETTLE_MS);
         const before = { cpu: usageOf(pid).cpuSeconds, time: monotonicSeconds() };
         await sleep(Math.max(context.scaled(IDLE_MS), 2000));
         share = (usageOf(pid).cpuSeconds - before.cpu) / (monotonicSeconds() - before.time);
-      });
+      }
+      await smallPass(context, kind, { meanwhile });
       return { gauges: [{ what: 'Idle CPU', value: share * 100, unit: '% of a core', limit: 1 }] };
     },
   };
@@ -68,8 +86,8 @@ export function longRun(name: string, messagesPerRound: number): Case {
     name,
     async run(context) {
       const [arena, kafka] = [await context.arena(), await benchKafka()];
-      const messages = context.scaled(messagesPerRound);
-      const topic = await prepareTopic({ ...TOPIC_DEFAULTS, workload: trades, messages, repeats: 5 });
+      const distinct = context.scaled(messagesPerRound / REPEATS);
+      const topic = await prepareTopic({ ...TOPIC_DEFAULTS, workload: trades, distinct, repeats: REPEATS });
       await topic.fill();
       const source = kafkaSource(kafka.brokers, topic.name);
       const file = await bridgeConfig(arena, { workload: trades, kind: 'blink', sources: [source] });
@@ -94,7 +112,7 @@ export function longRun(name: string, messagesPerRound: number): Case {
           });
         }
       }
-      const { usage } = await arena.pass(job, () => launchBridge(file, context.profileFile), feed);
+      const { usage } = await arena.pass(job, () => launchBridge(file, context), feed);
       await topic.remove();
 
       const [early, late] = [rssAfterRound.slice(0, 3), rssAfterRound.slice(-3)].map((rss) =>

@@ -5,13 +5,15 @@ import type { Arena, Contender, Job } from '../arena.ts';
 import { type Case, CONSUMER, type Context, type Gauge } from '../case.ts';
 import { bridgeConfig, launchBridge, launchConsumer } from '../contenders.ts';
 import { generate, newQueue, type Queue, type QueueKind } from '../queues.ts';
+import { inTurns, median, ratios } from '../turns.ts';
 import { monotonicSeconds } from '../usage.ts';
 import { trades } from '../workloads/shapes.ts';
 import type { Workload } from '../workloads/workload.ts';
 
 const MESSAGES_PER_SECOND = 1000;
-const WARM_UP_MESSAGES = 3000;
-const MEASURED_MESSAGES = 6000;
+const WARM_UP_MESSAGES = 2000;
+const MEASURED_MESSAGES = 3000;
+const PEER_REFRESH_MS = 10;
 
 const stamped: Workload = { ...trades, columns: [...trades.columns, { name: 'SentMicros', type: 'long' }] };
 
@@ -47,11 +49,13 @@ async function measure(
   return latencies.slice(warmUp).sort((a, b) => a - b);
 }
 
-function percentiles(what: string, sorted: number[], limit?: number): Gauge[] {
-  const at = (share: number) => sorted[Math.ceil(share * sorted.length) - 1];
+const percentile = (passes: number[][], share: number) =>
+  passes.map((sorted) => sorted[Math.ceil(share * sorted.length) - 1]);
+
+function percentiles(what: string, passes: number[][], limit?: number): Gauge[] {
   return [
-    { what: `${what}, median`, value: at(0.5), unit: 'ms' },
-    { what: `${what}, p99`, value: at(0.99), unit: 'ms', limit },
+    { what: `${what}, median`, value: median(percentile(passes, 0.5)), unit: 'ms' },
+    { what: `${what}, p99`, value: median(percentile(passes, 0.99)), unit: 'ms', limit },
   ];
 }
 
@@ -59,31 +63,32 @@ export function latency(name: string, kind: QueueKind): Case {
   return {
     name,
     async run(context) {
-      const bridgeWith = (settings?: object) =>
-        measure(context, kind, async (arena, { source }) => {
-          const file = await bridgeConfig(arena, {
-            workload: stamped,
-            kind: 'append',
-            sources: [source],
-            settings,
-          });
-          return launchBridge(file, context.profileFile);
-        });
-      const consumer = () =>
+      const table = { workload: stamped, kind: 'append' } as const;
+      const bridge = (settings?: object) => () =>
+        measure(context, kind, async (arena, { source }) =>
+          launchBridge(await bridgeConfig(arena, { ...table, sources: [source], settings }), context),
+        );
+      const consumer = (refreshMs: number) => () =>
         measure(context, kind, (arena, { address }) => {
           const properties = { 'bootstrap.servers': `${LOOPBACK}:${address.port}` };
-          return launchConsumer(arena, {
-            workload: stamped,
-            kind: 'append',
-            topic: address.name,
-            properties,
-          });
+          return launchConsumer(arena, { ...table, topic: address.name, properties, refreshMs });
         });
+      const sides = [bridge(), bridge({ batch: { interval: '0ms' } })];
+      if (kind === 'kafka') sides.push(consumer(PEER_REFRESH_MS));
+      const [byDefault, atOnce, peer] = await inTurns(context.pairs, sides);
       const gauges = [
-        ...(kind === 'kafka' ? percentiles(CONSUMER, await consumer()) : []),
-        ...percentiles('Default settings', await bridgeWith(), 120),
-        ...percentiles('`batch.interval: 0ms`', await bridgeWith({ batch: { interval: '0ms' } }), 25),
+        ...percentiles('Default settings', byDefault, 120),
+        ...percentiles('`batch.interval: 0ms`', atOnce, peer ? undefined : 25),
       ];
+      if (peer) {
+        const value = median(ratios(percentile(atOnce, 0.99), percentile(peer, 0.99)));
+        gauges.push(...percentiles(`${CONSUMER}, refreshed every ${PEER_REFRESH_MS} ms`, peer), {
+          what: "p99 at `0ms`, against the consumer's",
+          value,
+          unit: 'times',
+          limit: 1.25,
+        });
+      }
       return { gauges };
     },
   };

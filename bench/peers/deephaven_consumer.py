@@ -14,7 +14,6 @@ TUNING = {
     "max.partition.fetch.bytes": "8388608",
     "receive.buffer.bytes": "-1",
 }
-REFRESH_SECONDS = 0.1
 
 JSON_TYPES = {
     "string": dh_json.string_val,
@@ -83,7 +82,7 @@ def start(spec):
     finished = threading.Event()
 
     def refresh():
-        while not finished.wait(REFRESH_SECONDS):
+        while not finished.wait(spec["refreshMs"] / 1000):
             graph.requestRefresh()
 
     threading.Thread(target=refresh, daemon=True).start()

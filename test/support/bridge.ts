@@ -23,6 +23,8 @@ export interface CommandOptions {
   env?: Record<string, string>;
   nodeArgs?: string[];
   input?: string;
+  /** The script of another build of the command. */
+  main?: string;
 }
 
 export type LogLine = { level: string; message: string } & Record<string, unknown>;
@@ -52,8 +54,11 @@ export async function runCommand(args: string[], options: CommandOptions = {}) {
   return { code, stdout: command.stdout, stderr: command.stderr, logs: command.logs };
 }
 
-export function startCommand(args: string[], { cwd, env, nodeArgs = [], input }: CommandOptions = {}) {
-  const child = spawnOwned(process.execPath, [...nodeArgs, MAIN, ...args], { cwd, env });
+export function startCommand(
+  args: string[],
+  { cwd, env, nodeArgs = [], input, main = MAIN }: CommandOptions = {},
+) {
+  const child = spawnOwned(process.execPath, [...nodeArgs, main, ...args], { cwd, env });
   child.stdin.on('error', () => {}).end(input);
   const command = {
     pid: child.pid,
