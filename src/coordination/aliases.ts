@@ -14,8 +14,8 @@ export function checkpointsAliasOf(alias: string): string {
   return alias.replace('_bridge_alias_', '_bridge_checkpoints_');
 }
 
-/** No write can start through these afterwards. Their checkpoints go last, so that none is forgotten while bound. */
-export async function revokeAliases(
+/** Afterwards no write can start through these, and reads show those that had started. */
+export async function fenceAliases(
   checkpoints: Checkpoints,
   aliases: readonly CheckpointOf<'alias'>[],
 ): Promise<void> {
@@ -23,6 +23,15 @@ export async function revokeAliases(
   await checkpoints.client.unbind(
     aliases.flatMap(({ variable }) => [variable, checkpointsAliasOf(variable)]),
   );
+  await checkpoints.barrier();
+}
+
+/** Their checkpoints go last, so an alias that is not on record has no write under way. */
+export async function revokeAliases(
+  checkpoints: Checkpoints,
+  aliases: readonly CheckpointOf<'alias'>[],
+): Promise<void> {
+  await fenceAliases(checkpoints, aliases);
   await checkpoints.delete(aliases);
 }
 

@@ -9,6 +9,9 @@ export const CHECKPOINTS_ANCHOR = '_bridge_anchor';
 const KEY_COLUMNS = CHECKPOINTS.columns.slice(0, CHECKPOINTS.keys.length);
 /** A blink table's running summary is current only after three cycles. */
 const BARRIER_CYCLES = 3;
+/** The second answer comes from a later cycle, so the cycle of the first has ended. */
+const VISIBLE_CYCLES = 2;
+const BARRIER: Checkpoint = { kind: 'barrier', epoch: '' };
 
 /** One table's checkpoints, as they were when they were read. */
 export class CheckpointSet {
@@ -29,7 +32,7 @@ export class Checkpoints {
     readonly table: string,
   ) {}
 
-  /** A write is sure to show only after the barrier. */
+  /** A `write` is sure to show only after the next cycle. */
   async read(): Promise<CheckpointSet> {
     const rows = await this.client.readObjects(CHECKPOINTS_ANCHOR, CHECKPOINTS.columns).catch(rethrow);
     const names: unknown[] = [this.table, `#${this.table}`];
@@ -38,19 +41,20 @@ export class Checkpoints {
   }
 
   /** Waits for an update cycle. Through an alias of the checkpoints, it throws Fenced once that is unbound. */
-  async write(checkpoints: readonly Checkpoint[], alias?: string): Promise<void> {
-    if (checkpoints.length === 0) return;
-    const rows = checkpoints.map((checkpoint) => toRow(this.table, checkpoint));
-    const written = this.client.addObjects(alias ?? CHECKPOINTS_ANCHOR, CHECKPOINTS.columns, rows);
-    return alias ? written : written.catch(rethrow);
+  write(checkpoints: readonly Checkpoint[], alias?: string): Promise<void> {
+    return this.add(checkpoints, alias, 1);
   }
 
-  /** Gives an alias that lasts as long as the lease. Afterwards, reads show all that former holders wrote. */
+  /** Writes, and waits until reads show that and every write that had reached the checkpoints' queue before. */
+  writeVisibly(checkpoints: readonly Checkpoint[], alias?: string): Promise<void> {
+    return this.add(checkpoints, alias, VISIBLE_CYCLES);
+  }
+
+  /** Gives an alias that lasts as long as the lease. Reads show what former holders wrote only after the barrier. */
   async aliasFor(lease: Lease): Promise<string> {
     const alias = lease.variable('lease');
     await this.client.bind(alias, CHECKPOINTS_ANCHOR).catch(rethrow);
     await lease.confirm();
-    await this.barrier();
     return alias;
   }
 
@@ -60,14 +64,25 @@ export class Checkpoints {
       await this.client.deleteObjects(alias ?? CHECKPOINTS_ANCHOR, KEY_COLUMNS, keys).catch(rethrow);
   }
 
-  /** Waits for one update cycle, which empties a blink table's buffer. */
+  /** Waits for one update cycle, which empties a blink table's buffer and shows the writes that were answered before. */
   nextCycle(): Promise<void> {
-    return this.write([{ kind: 'barrier', epoch: '' }]);
+    return this.write([BARRIER]);
   }
 
   /** Afterwards, reads show every write that had reached any table's queue before. */
-  async barrier(): Promise<void> {
-    for (let cycle = 0; cycle < BARRIER_CYCLES; cycle++) await this.nextCycle();
+  barrier(): Promise<void> {
+    return this.add([BARRIER], undefined, BARRIER_CYCLES);
+  }
+
+  private async add(
+    checkpoints: readonly Checkpoint[],
+    alias: string | undefined,
+    times: number,
+  ): Promise<void> {
+    if (checkpoints.length === 0) return;
+    const rows = checkpoints.map((checkpoint) => toRow(this.table, checkpoint));
+    const written = this.client.addObjects(alias ?? CHECKPOINTS_ANCHOR, CHECKPOINTS.columns, rows, times);
+    return alias ? written : written.catch(rethrow);
   }
 }
 

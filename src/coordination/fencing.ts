@@ -1,5 +1,5 @@
 // Who may write. Each writer goes through an alias of the table, and a successor unbinds it before looking at the rows.
-import { checkpointsAliasOf, newVariable, revokeAliases } from './aliases.ts';
+import { checkpointsAliasOf, fenceAliases, newVariable, revokeAliases } from './aliases.ts';
 import { CHECKPOINTS_ANCHOR, type CheckpointSet } from './checkpoints.ts';
 import { type Lease, withLease } from './lease.ts';
 import type { Checkpoint, CheckpointOf } from './records.ts';
@@ -15,16 +15,22 @@ const WAIT_NOTICE_MS = 1000;
 export interface WriteAccess {
   /** The alias to write rows through. */
   readonly variable: string;
-  /** As the former writers left them. */
+  /** As the former writers left them. With nobody to fence, it is the very set that `confirm` was given. */
   readonly found: CheckpointSet;
   /** Throws Fenced once the right is gone. */
   checkpoint(checkpoints: readonly Checkpoint[]): Promise<void>;
+  /** The same, and reads show them afterwards. */
+  checkpointVisibly(checkpoints: readonly Checkpoint[]): Promise<void>;
   release(): Promise<void>;
 }
 
 export interface Takeover {
   /** What the writer owns, such as its partitions. Writers whose scopes do not overlap work side by side. */
   readonly scope: readonly string[];
+  /** The consumer group for which it reads. */
+  readonly group?: string;
+  /** Whether it has yet to claim a topic for that group, for which it must fence the writers of all other groups. */
+  isClaiming?(found: CheckpointSet): boolean;
   /** Rejects unless this process still owns the scope. A paused former owner must not fence its successor. */
   confirm(found: CheckpointSet): Promise<unknown>;
   /** Called with a reason before waiting for exclusive work, and with none afterwards. */
@@ -39,9 +45,12 @@ export async function takeOver(
 ): Promise<WriteAccess> {
   for (;;) {
     signal.throwIfAborted();
-    const [own, found] = await register(table, [...takeover.scope]);
-    if (!isReserved(found)) return fenceOthers(table, own, found, takeover.confirm);
+    const [own, found] = await register(table, [...takeover.scope], takeover.group);
+    // Exclusive work that came before the alias was bound has not fenced it, but has taken it off the record.
+    const isOnRecord = found.of('alias').some(({ variable }) => variable === own.variable);
+    if (isOnRecord && !isReserved(found)) return fenceOthers(table, own, found, takeover);
     await revokeAliases(table.checkpoints, [own]);
+    if (!isReserved(found)) continue;
     takeover.onWait(WAITING);
     const find = async (): Promise<true | undefined> =>
       !isReserved(await table.readCheckpoints()) || undefined;
@@ -84,10 +93,10 @@ async function runExclusive(
   work: (access: WriteAccess) => Promise<void>,
 ): Promise<true> {
   const [own, found] = await register(table, 'exclusive');
-  const access = await fenceOthers(table, own, found, () => lease.confirm());
+  const access = await fenceOthers(table, own, found, { confirm: () => lease.confirm() });
   await work(await resolvePendingRestores(table, access));
   await access.release();
-  await table.checkpoints.barrier();
+  await table.checkpoints.nextCycle();
   return true;
 }
 
@@ -95,16 +104,16 @@ async function runExclusive(
 async function register(
   table: TableHandle,
   scope: AliasRecord['scope'],
+  group?: string,
 ): Promise<[AliasRecord, CheckpointSet]> {
   const { client, checkpoints, epoch, anchor } = table;
   const variable = newVariable('alias', table.header.name, table.clock);
-  const own: AliasRecord = { kind: 'alias', epoch, variable, anchor, scope };
-  await checkpoints.write([own]);
+  const own: AliasRecord = { kind: 'alias', epoch, variable, anchor, scope, group };
+  await checkpoints.writeVisibly([own]);
   await Promise.all([
     client.bind(variable, anchor),
     client.bind(checkpointsAliasOf(variable), CHECKPOINTS_ANCHOR),
   ]);
-  await checkpoints.barrier();
   // If the epoch ends after this check, whoever ends it finds the alias.
   const [found] = await Promise.all([table.readCheckpoints(), table.check()]);
   return [own, found];
@@ -114,7 +123,7 @@ async function fenceOthers(
   table: TableHandle,
   own: AliasRecord,
   found: CheckpointSet,
-  confirm: Takeover['confirm'],
+  { confirm, isClaiming }: Pick<Takeover, 'confirm' | 'isClaiming'>,
 ): Promise<WriteAccess> {
   const { checkpoints } = table;
   const release = (): Promise<void> => revokeAliases(checkpoints, [own]);
@@ -124,16 +133,16 @@ async function fenceOthers(
     throw error;
   });
   const others = found.of('alias').filter(({ variable }) => variable !== own.variable);
-  await revokeAliases(
-    checkpoints,
-    others.filter((other) => conflicts(own, other)),
-  );
-  // No former writer can start a write now, and the barrier waits for those that had started.
-  await checkpoints.barrier();
+  const isOtherGroup = ({ group }: AliasRecord): boolean => !!own.group && !!group && group !== own.group;
+  const former = others.filter((other) => !isOtherGroup(other) && conflicts(own, other));
+  // These stay on record, since they still own their scopes and may be about to bind their aliases.
+  const rivals = isClaiming?.(found) ? others.filter(isOtherGroup) : [];
+  await Promise.all([revokeAliases(checkpoints, former), fenceAliases(checkpoints, rivals)]);
   return {
     variable: own.variable,
-    found: await table.readCheckpoints(),
+    found: former.length + rivals.length > 0 ? await table.readCheckpoints() : found,
     checkpoint: (written) => checkpoints.write(written, checkpointsAliasOf(own.variable)),
+    checkpointVisibly: (written) => checkpoints.writeVisibly(written, checkpointsAliasOf(own.variable)),
     release,
   };
 }
@@ -158,13 +167,12 @@ async function resolvePendingRestores(table: TableHandle, access: WriteAccess): 
   const interrupted = access.found.of('journal', table.epoch).filter(({ pending }) => pending);
   if (interrupted.length === 0) return access;
   const size = await table.check();
-  await access.checkpoint(
+  await access.checkpointVisibly(
     interrupted.map(({ pending, ...journal }) =>
       pending && table.header.kind === 'append' && size >= pending.size
         ? { ...journal, sequence: pending.sequence }
         : journal,
     ),
   );
-  await table.checkpoints.barrier();
   return { ...access, found: await table.readCheckpoints() };
 }

@@ -29,6 +29,8 @@ const VARIABLE_ROLES = ['draft', 'lease'] as const;
 type VariableRole = (typeof VARIABLE_ROLES)[number];
 
 export interface Lease {
+  /** No earlier attempt shows, so every former holder's session has ended. */
+  readonly isFirst: boolean;
   /** Throws LEASE_LOST if a rival has taken over. Call it before each step that must not happen twice. */
   confirm(): Promise<void>;
   /** A variable that is unbound when the lease ends. Bind it, then `confirm`, and then use it. */
@@ -94,6 +96,7 @@ export async function ensureTable(client: DeephavenClient, clock: Clock, header:
 }
 
 class LeaseAttempt implements Lease {
+  isFirst = false;
   /** The ids of attempts that are known to be over. */
   private readonly ended = new Set<string>();
   private readonly variables = new Set<string>();
@@ -113,20 +116,18 @@ class LeaseAttempt implements Lease {
 
   /** False if another process had the lease or was quicker. It waits for a holder to finish. */
   async acquire(signal: AbortSignal | undefined): Promise<boolean> {
-    const { free, rivals } = await this.readSlots();
-    for (const rival of rivals) await this.awaitEnd(rival, signal);
-    if (rivals.length > 0) return false;
-    // Set first, since the slot may be taken even if the answer is lost.
-    this.slot = free;
-    if (!(await this.token.publish(this.slotTicket(free)))) {
-      this.slot = undefined;
-      return false;
+    // Most subjects have had no attempt, so the first slot is tried unread.
+    if (!(await this.takeSlot(0))) {
+      const { free, rivals } = await this.readSlots();
+      for (const rival of rivals) await this.awaitEnd(rival, signal);
+      if (rivals.length > 0 || !(await this.takeSlot(free))) return false;
     }
     // Two can take different slots if the server frees an old one between their reads. Then both step back.
     if ((await this.readSlots()).rivals.length > 0) {
       await sleep(this.clock, this.clock.random() * FIRST_POLL_MS, signal);
       return false;
     }
+    this.isFirst = this.ended.size === 0;
     this.scheduleBeat();
     return true;
   }
@@ -161,6 +162,13 @@ class LeaseAttempt implements Lease {
     } else {
       this.token.release();
     }
+  }
+
+  private async takeSlot(slot: number): Promise<boolean> {
+    // Set first, since the slot may be taken even if the answer is lost.
+    this.slot = slot;
+    if (!(await this.token.publish(this.slotTicket(slot)))) this.slot = undefined;
+    return this.slot !== undefined;
   }
 
   private scheduleBeat(): void {

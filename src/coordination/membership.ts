@@ -1,6 +1,7 @@
 // A group's members must fill the same tables, and a table must get a topic from one group. Otherwise each gets a part.
 import { BridgeError } from '../core/errors.ts';
-import { withLease } from './lease.ts';
+import type { CheckpointSet } from './checkpoints.ts';
+import type { CheckpointOf } from './records.ts';
 import type { ServerEpoch } from './server-epoch.ts';
 import type { TableHandle } from './table-handle.ts';
 
@@ -56,38 +57,20 @@ export function requireSameTarget(self: GroupMember, server: ServerEpoch, peers:
 /**
  * The first group that copies a topic into a table keeps it, for as long as the table's epoch lasts.
  * A table that compares or merges rows takes no other group at all, whose rows this one would not know.
+ * Gives the claims that this group has yet to record, and throws if another group has come first.
  */
-export async function requireSoleReader(
-  table: TableHandle,
+export function missingClaims(
+  { epoch, header }: TableHandle,
   { group, topics, singleReader }: { group: string; topics: ReadonlySet<string>; singleReader: boolean },
-  signal: AbortSignal,
-): Promise<void> {
-  const { checkpoints, epoch, header } = table;
-  const unclaimed = async (): Promise<string[]> => {
-    const readers = (await table.readCheckpoints())
-      .of('reader', epoch)
-      .filter(({ topic }) => singleReader || topics.has(topic));
-    const rival = readers.find((reader) => reader.group !== group);
-    if (!rival) return [...topics].filter((topic) => !readers.some((reader) => reader.topic === topic));
+  found: CheckpointSet,
+): CheckpointOf<'reader'>[] {
+  const readers = found.of('reader', epoch).filter(({ topic }) => singleReader || topics.has(topic));
+  const rival = readers.find((reader) => reader.group !== group);
+  if (rival) {
     const message = `the group ${rival.group} already copies ${rival.topic} into the table ${header.name}; use that group or another table, or run dh-bridge reset to hand the table to this group`;
     throw new BridgeError('TABLE_IN_USE', message, { retry: false });
-  };
-  await withLease(
-    table.client,
-    table.clock,
-    `${header.name}/readers`,
-    {
-      find: async () => (await unclaimed()).length === 0 || undefined,
-      async make(lease): Promise<true> {
-        const readers = (await unclaimed()).map(
-          (topic) => ({ kind: 'reader', epoch, topic, group }) as const,
-        );
-        await Promise.all([lease.confirm(), table.check()]);
-        await checkpoints.write(readers);
-        await checkpoints.barrier();
-        return true;
-      },
-    },
-    signal,
-  );
+  }
+  return [...topics]
+    .filter((topic) => !readers.some((reader) => reader.topic === topic))
+    .map((topic) => ({ kind: 'reader', epoch, topic, group }));
 }

@@ -7,7 +7,7 @@ import type { TableInfo } from '../deephaven/table-info.ts';
 import type { TableHeader } from '../table/header.ts';
 import { positionPrefixes } from '../table/position-columns.ts';
 import { endTableEpoch, newVariable, revokeAnchor, type TableEpoch } from './aliases.ts';
-import { Checkpoints } from './checkpoints.ts';
+import { type CheckpointSet, Checkpoints } from './checkpoints.ts';
 import { createUnderLease, type Lease, withLease } from './lease.ts';
 import { openServerEpoch } from './server-epoch.ts';
 import { sharedSize } from './shared-size.ts';
@@ -33,9 +33,9 @@ export async function openTable(
   signal: AbortSignal,
 ): Promise<TableHandle> {
   requireLegalName(request.name);
-  const server = await openServerEpoch(client, clock, signal);
   const checkpoints = new Checkpoints(client, request.name);
-  const opener = new TableOpener(client, clock, checkpoints, request, signal);
+  const { server, found } = await openServerEpoch(checkpoints, clock, signal);
+  const opener = new TableOpener(client, clock, checkpoints, request, signal, found);
   return new TableHandle(
     checkpoints,
     clock,
@@ -47,8 +47,8 @@ export async function openTable(
 /** Afterwards running writers are fenced, and the next `openTable` creates the table anew. */
 export async function dropTable(client: DeephavenClient, clock: Clock, name: string): Promise<void> {
   requireLegalName(name);
-  await openServerEpoch(client, clock);
   const checkpoints = new Checkpoints(client, name);
+  await openServerEpoch(checkpoints, clock);
   const make = async (lease: Lease): Promise<true> => {
     const info = await client.describe(name);
     if (info && !info.kind) {
@@ -56,6 +56,7 @@ export async function dropTable(client: DeephavenClient, clock: Clock, name: str
       throw new BridgeError('TABLE_MISFIT', message, { retry: false });
     }
     const alias = await checkpoints.aliasFor(lease);
+    await checkpoints.barrier();
     const epochs = (await checkpoints.read()).of('table');
     // The name goes first. A table that outlived its epoch would get all its rows a second time.
     await client.unbind([name]);
@@ -80,6 +81,8 @@ class TableOpener {
     private readonly checkpoints: Checkpoints,
     private readonly request: TableRequest,
     private readonly signal: AbortSignal,
+    /** Just read, and so good for the first look. */
+    private found: CheckpointSet | undefined,
   ) {}
 
   async find(): Promise<OpenedTable | undefined> {
@@ -87,15 +90,17 @@ class TableOpener {
     while (!create && !(await this.client.describe(name))) {
       onWait(`waiting for a script to create the table ${name}, because table.create is false`);
       await sleep(this.clock, POLL_MS, this.signal);
+      this.found = undefined;
     }
-    const table = await this.recorded();
+    const table = this.found ? this.found.of('table').at(0) : await this.recorded();
+    this.found = undefined;
     return table && (await this.stateOf(table)) === 'current' ? this.join(table) : undefined;
   }
 
   async make(lease: Lease): Promise<OpenedTable | undefined> {
     const { client, checkpoints, request } = this;
     const alias = await checkpoints.aliasFor(lease);
-    const former = await this.recorded();
+    const former = await this.formerEpoch(lease);
     const state = former && (await this.stateOf(former));
     if (former && state === 'current') return this.join(former);
     const existing = await client.describe(request.name);
@@ -103,7 +108,7 @@ class TableOpener {
     const header = request.header(existing);
     if (existing) requireFit(header, existing);
 
-    await lease.confirm();
+    if (former || existing) await lease.confirm();
     if (former && state === 'wrapped') {
       const table = await this.record({ ...former, anchor: await this.newAnchor() }, alias);
       await revokeAnchor(checkpoints, former);
@@ -116,6 +121,16 @@ class TableOpener {
       await client.runSetup(request.name, request.setup, this.signal);
     }
     return { header, table: await this.beginEpoch(header, alias), isNew: true };
+  }
+
+  /** A former holder's record may still be queued. That cannot matter if both its session and its table are gone. */
+  private async formerEpoch(lease: Lease): Promise<TableEpoch | undefined> {
+    if (lease.isFirst) {
+      const [size, table] = await Promise.all([this.client.sizeOf(this.request.name), this.recorded()]);
+      if (size === undefined && !table) return undefined;
+    }
+    await this.checkpoints.barrier();
+    return this.recorded();
   }
 
   private async recorded(): Promise<TableEpoch | undefined> {
@@ -167,8 +182,7 @@ class TableOpener {
 
   /** Resolves once every process can read it. */
   private async record(table: TableEpoch, alias: string): Promise<TableEpoch> {
-    await this.checkpoints.write([table], alias);
-    await this.checkpoints.barrier();
+    await this.checkpoints.writeVisibly([table], alias);
     return table;
   }
 

@@ -32,6 +32,8 @@ const checkpointSchema = z.discriminatedUnion('kind', [
     anchor: z.string(),
     /** Version 1 had no scope, and so conflicts with every other. */
     scope: z.union([z.array(z.string()), z.literal('exclusive')]).optional(),
+    /** The consumer group for which it reads. */
+    group: z.string().optional(),
   }),
   /** The consumer group that copies a topic into the table. */
   z.object({ kind: z.literal('reader'), epoch: z.string(), topic: z.string(), group: z.string() }),

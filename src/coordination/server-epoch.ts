@@ -1,21 +1,26 @@
 import { type Clock, randomId } from '../core/clock.ts';
 import { hasCode } from '../core/errors.ts';
-import type { DeephavenClient } from '../deephaven/api.ts';
 import { differences } from '../deephaven/fit.ts';
-import { CHECKPOINTS_ANCHOR, Checkpoints } from './checkpoints.ts';
+import { CHECKPOINTS_ANCHOR, type CheckpointSet, type Checkpoints } from './checkpoints.ts';
 import { createUnderLease, withLease } from './lease.ts';
 import { CHECKPOINTS, type CheckpointOf, otherFormat } from './records.ts';
 import { sharedSize } from './shared-size.ts';
 
 export type ServerEpoch = CheckpointOf<'server'>;
 
+export interface OpenedServer {
+  readonly server: ServerEpoch;
+  /** The checkpoints that were read on the way. */
+  readonly found: CheckpointSet;
+}
+
 /** Finds or creates the table of checkpoints, and binds again either of its names that a script has taken. */
 export function openServerEpoch(
-  client: DeephavenClient,
+  checkpoints: Checkpoints,
   clock: Clock,
   signal?: AbortSignal,
-): Promise<ServerEpoch> {
-  const checkpoints = new Checkpoints(client, CHECKPOINTS.name);
+): Promise<OpenedServer> {
+  const { client } = checkpoints;
   const fits = async (variable: string): Promise<boolean> => {
     const info = await client.describe(variable).catch((error: unknown) => {
       if (!hasCode(error, 'NOT_A_TABLE')) throw error;
@@ -25,12 +30,17 @@ export function openServerEpoch(
     if (info.columns.some(({ name }) => name === 'FormatVersion')) throw otherFormat();
     return false;
   };
-  const recorded = async (): Promise<ServerEpoch | undefined> =>
-    (await checkpoints.read()).of('server').at(0);
-  const find = async (): Promise<ServerEpoch | undefined> => {
-    if (!(await fits(CHECKPOINTS_ANCHOR))) return undefined;
-    const isBound = (await sharedSize(client, CHECKPOINTS_ANCHOR, CHECKPOINTS.name)) !== undefined;
-    return isBound ? recorded() : undefined;
+  const recorded = async (): Promise<OpenedServer | undefined> => {
+    const found = await checkpoints.read();
+    const server = found.of('server').at(0);
+    return server && { server, found };
+  };
+  const find = async (): Promise<OpenedServer | undefined> => {
+    const [isFit, size] = await Promise.all([
+      fits(CHECKPOINTS_ANCHOR),
+      sharedSize(client, CHECKPOINTS_ANCHOR, CHECKPOINTS.name),
+    ]);
+    return isFit && size !== undefined ? recorded() : undefined;
   };
   return withLease(
     client,
@@ -38,20 +48,22 @@ export function openServerEpoch(
     CHECKPOINTS.name,
     {
       find,
-      async make(lease): Promise<ServerEpoch> {
-        if (!(await fits(CHECKPOINTS_ANCHOR))) {
-          if (await fits(CHECKPOINTS.name)) await client.bind(CHECKPOINTS_ANCHOR, CHECKPOINTS.name);
-          else await createUnderLease(client, lease, CHECKPOINTS, CHECKPOINTS_ANCHOR);
-        }
+      async make(lease): Promise<OpenedServer | undefined> {
+        const hasAnchor = await fits(CHECKPOINTS_ANCHOR);
+        const isNew = !hasAnchor && !(await fits(CHECKPOINTS.name));
+        if (isNew) await createUnderLease(client, lease, CHECKPOINTS, CHECKPOINTS_ANCHOR);
+        else if (!hasAnchor) await client.bind(CHECKPOINTS_ANCHOR, CHECKPOINTS.name);
         const alias = await checkpoints.aliasFor(lease);
         await client.bind(CHECKPOINTS.name, CHECKPOINTS_ANCHOR);
-        const earlier = await recorded();
+        // No former holder can have written to a table that this one has created.
+        if (!isNew) await checkpoints.barrier();
+        const earlier = isNew ? undefined : await recorded();
         if (earlier) return earlier;
-        const server: ServerEpoch = { kind: 'server', epoch: randomId(clock), since: clock.now() };
-        await checkpoints.write([server], alias);
-        // The next holder of the lease must see it.
-        await checkpoints.barrier();
-        return server;
+        await checkpoints.writeVisibly(
+          [{ kind: 'server', epoch: randomId(clock), since: clock.now() }],
+          alias,
+        );
+        return recorded();
       },
     },
     signal,

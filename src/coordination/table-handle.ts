@@ -94,9 +94,12 @@ export class TableHandle {
 
   /** The exact test, for when a script has touched a variable. Equal sizes do not prove that two tables are one. */
   private async verify(): Promise<void> {
-    if (!(await this.client.isSameTable(this.anchor, this.header.name))) throw this.replaced();
-    await openServerEpoch(this.client, this.clock, this.closed.signal);
-    if ((await this.checkpoints.read()).of('table').at(0)?.anchor === this.anchor) return;
+    const [isSame, { found }] = await Promise.all([
+      this.client.isSameTable(this.anchor, this.header.name),
+      openServerEpoch(this.checkpoints, this.clock, this.closed.signal),
+    ]);
+    if (!isSame) throw this.replaced();
+    if (found.of('table').at(0)?.anchor === this.anchor) return;
     // The checkpoints no longer name this epoch's variables, so nobody else can unbind them.
     await endTableEpoch(this.checkpoints, this.table);
     throw this.replaced();

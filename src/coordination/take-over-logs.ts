@@ -3,9 +3,11 @@ import type { Position } from '../core/message.ts';
 import type { AssignmentSpec, LogState, Source } from '../core/source.ts';
 import type { StatusTracker } from '../core/status-tracker.ts';
 import type { OffsetSummary } from '../deephaven/api.ts';
+import type { CheckpointSet } from './checkpoints.ts';
 import { takeOver, type WriteAccess } from './fencing.ts';
 import { fromCommit, type LogProgress, stampProgress, streamKey } from './log-progress.ts';
-import { requireSoleReader } from './membership.ts';
+import { missingClaims } from './membership.ts';
+import type { Checkpoint } from './records.ts';
 import { type Evidence, latestProgress, type Resumption, resume } from './resume.ts';
 import type { TableHandle } from './table-handle.ts';
 
@@ -38,17 +40,7 @@ export async function takeOverLogs(
   const ask = <Answer>(request: () => Promise<Answer>): Promise<Answer> =>
     status.retryWhilePaused('source', request, signal);
   const streams = spec.logs.map(streamKey);
-  const { group } = spec;
-  const topics = new Set(spec.logs.map(({ topic }) => topic));
-  if (group !== undefined)
-    await requireSoleReader(table, { group, topics, singleReader: takeover.singleReader }, signal);
-  const confirm = (): Promise<unknown> => ask(() => spec.describe());
-  // A member with no logs writes nothing, but its alias needs a scope so that a later one replaces it.
-  const scope = streams.length > 0 ? streams : ['standby'];
-  const access = await takeOver(table, { scope, confirm, onWait: status.pauser('replica') }, signal);
-
-  // The ends are read after the fence, or a former owner's last rows could lie beyond them.
-  const logs = await ask(() => spec.describe());
+  const { access, logs, claims } = await fenceLogs(takeover, () => ask(() => spec.describe()), signal);
   const stored = new Map(access.found.of('position').map(({ stream, progress }) => [stream, progress]));
   const known = streams.map((stream, index) =>
     latestProgress(
@@ -63,7 +55,7 @@ export async function takeOverLogs(
   const divergences = await ask(async () => spec.divergences?.(known.map((each) => each?.leaderEpoch)));
   const restores = await ask(() => restoreWindows(spec, restoreMs, clock.now()));
   const tableSize = await table.check();
-  const rows = await readRowOffsets(takeover, known);
+  const rows = await readRowOffsets(takeover, known, tableSize);
 
   const starts = streams.map((stream, index): LogStart => {
     const { progress, written, beginsRestore } = resume({
@@ -89,21 +81,54 @@ export async function takeOverLogs(
     };
     return { stream, end: logs[index].end, progress: owned, written, beginsRestore };
   });
-  await access.checkpoint(
-    starts.map(({ stream, progress }) => ({ kind: 'position', epoch: tableEpoch, stream, progress })),
+  const positions = starts.map(
+    ({ stream, progress }): Checkpoint => ({ kind: 'position', epoch: tableEpoch, stream, progress }),
   );
+  await access.checkpoint([...claims, ...positions]);
   return { access, starts };
+}
+
+/** Gives the logs as they are after the fence, and the claims to record before the first row. */
+async function fenceLogs(
+  { table, spec, status, singleReader }: LogTakeover,
+  describe: () => Promise<LogState[]>,
+  signal: AbortSignal,
+): Promise<{ access: WriteAccess; logs: LogState[]; claims: Checkpoint[] }> {
+  const { group } = spec;
+  const topics = new Set(spec.logs.map(({ topic }) => topic));
+  const claimsIn = (found: CheckpointSet): Checkpoint[] =>
+    group === undefined ? [] : missingClaims(table, { group, topics, singleReader }, found);
+  let confirmed: { found: CheckpointSet; logs: LogState[] } | undefined;
+  const access = await takeOver(
+    table,
+    {
+      // A member with no logs writes nothing, but its alias needs a scope so that a later one replaces it.
+      scope: spec.logs.length > 0 ? spec.logs.map(streamKey) : ['standby'],
+      group,
+      isClaiming: (found) => claimsIn(found).length > 0,
+      async confirm(found): Promise<void> {
+        claimsIn(found);
+        confirmed = { found, logs: await describe() };
+      },
+      onWait: status.pauser('replica'),
+    },
+    signal,
+  );
+  // After a fence the ends are read again, or a former owner's last rows could lie beyond them.
+  const logs = confirmed?.found === access.found ? confirmed.logs : await describe();
+  return { access, logs, claims: claimsIn(access.found) };
 }
 
 /** What the table's own rows say about each log. */
 async function readRowOffsets(
   { table, source, spec, holdsOffsets }: LogTakeover,
   known: readonly (LogProgress | undefined)[],
+  tableSize: number,
 ): Promise<Pick<Evidence, 'tail' | 'summary'>[]> {
   const { client, anchor, header } = table;
   const prefix = source.positionColumnPrefix;
-  if (!holdsOffsets || prefix === undefined) return known.map(() => ({}));
   const isBlink = header.kind === 'blink';
+  if (!holdsOffsets || prefix === undefined || (!isBlink && tableSize === 0)) return known.map(() => ({}));
   const hasTail = !isBlink && !(await client.describe(anchor))?.isReordered;
   const firstRows = known.map((each) =>
     hasTail && each?.tableEpoch === table.epoch ? each.tableSize : undefined,

@@ -76,8 +76,16 @@ export interface DeephavenClient {
   /** One snapshot. */
   read(variable: string, columns: readonly ColumnHeader[]): AsyncIterable<Rows>;
 
-  /** The same three for small tables, with values as in `rowsToObjects`. A missing variable throws Fenced. */
-  addObjects(variable: string, columns: readonly ColumnHeader[], rows: readonly PlainRow[]): Promise<void>;
+  /**
+   * The same three for small tables, with values as in `rowsToObjects`. A missing variable throws Fenced.
+   * With `times`, one upload is added that often, each time after the answer to the last.
+   */
+  addObjects(
+    variable: string,
+    columns: readonly ColumnHeader[],
+    rows: readonly PlainRow[],
+    times?: number,
+  ): Promise<void>;
   deleteObjects(variable: string, columns: readonly ColumnHeader[], keys: readonly PlainRow[]): Promise<void>;
   readObjects(variable: string, columns: readonly ColumnHeader[]): Promise<PlainRow[]>;
 

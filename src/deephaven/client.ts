@@ -31,7 +31,8 @@ export class Deephaven implements DeephavenClient {
   readonly connection: DeephavenConnection;
   readonly console: ScriptConsole;
   readonly scope: QueryScope;
-  encodings: Encodings = { dictionary: false, runEnd: false };
+  /** Found out beside the first calls of a connection. */
+  encodings: Promise<Encodings> = Promise.resolve({ dictionary: false, runEnd: false });
   /** Found out when first needed, since most tables have no maps. */
   private hasMapFault: boolean | undefined;
 
@@ -50,7 +51,9 @@ export class Deephaven implements DeephavenClient {
     await this.connection.open();
     this.console.forget();
     this.hasMapFault = undefined;
-    this.encodings = await this.connection.use(probeEncodings);
+    this.encodings = this.connection.use(probeEncodings);
+    // A failure shows at the first upload.
+    this.encodings.catch(() => {});
   }
 
   close(): Promise<void> {
@@ -110,7 +113,8 @@ export class Deephaven implements DeephavenClient {
     // The table decides and not the config, since it keeps the export that it was created with.
     const mustEmpty = rows.columns.some(mayHaveNullMaps) && (await this.misstatesMaps());
     const sent = mustEmpty ? withEmptyMaps(rows, arrowMapColumns(await this.scope.find(table))) : rows;
-    return upload(this.connection.session(), sent, this.encodings, this.log);
+    const encodings = await this.encodings;
+    return upload(this.connection.session(), sent, encodings, this.log);
   }
 
   add(variable: string, rows: Rows | Upload): Promise<void> {
@@ -146,8 +150,15 @@ export class Deephaven implements DeephavenClient {
     variable: string,
     columns: readonly ColumnHeader[],
     rows: readonly PlainRow[],
+    times: number = 1,
   ): Promise<void> {
-    await this.add(variable, rowsFromObjects(columns, rows));
+    const uploaded = await this.upload(rowsFromObjects(columns, rows), variable);
+    try {
+      for (let time = 0; time < times; time++)
+        await this.add(variable, { ...uploaded, release: async () => {} });
+    } finally {
+      void uploaded.release();
+    }
   }
 
   async deleteObjects(

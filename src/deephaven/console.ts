@@ -4,8 +4,8 @@ import { BridgeError } from '../core/errors.ts';
 import { maskFragments } from '../core/mask-fragments.ts';
 import type { DeephavenConnection } from './connection.ts';
 import { hasStatus, oneLine } from './errors.ts';
-import { scopeTicket } from './protocol.ts';
-import { type CallLimits, type DeephavenSession, type Export, NO_TIME_LIMIT } from './session.ts';
+import { scopeTicket, type Ticket } from './protocol.ts';
+import { type CallLimits, type DeephavenSession, NO_TIME_LIMIT } from './session.ts';
 
 const MAX_ERROR_LENGTH = 1500;
 const LANGUAGES = ['python', 'groovy'] as const;
@@ -30,7 +30,8 @@ function scriptError(report: string): string {
 
 /** The server's script console, if it has one. */
 export class ScriptConsole {
-  private known: { language?: Language } | undefined;
+  private known: Promise<Language | undefined> | undefined;
+  private readonly consoles: WeakMap<DeephavenSession, Ticket> = new WeakMap();
   /** The server's reason, once `language` has given none. */
   private whyAbsent = '';
 
@@ -44,20 +45,20 @@ export class ScriptConsole {
     this.known = undefined;
   }
 
-  async language(): Promise<Language | undefined> {
-    this.known ??= { language: await this.discover() };
-    return this.known.language;
+  language(): Promise<Language | undefined> {
+    this.known ??= this.discover().catch((error: unknown) => {
+      this.forget();
+      throw error;
+    });
+    return this.known;
   }
 
   /** Gives the script's error, or nothing if it ran to its end. */
   async run(language: Language, code: string, limits?: CallLimits): Promise<string | undefined> {
-    const { session, ticket, release } = await this.start(this.connection.session(), language);
-    try {
-      const { error } = await session.call('ExecuteCommand', { console: ticket, code }, limits);
-      return error ? scriptError(error) : undefined;
-    } finally {
-      void release();
-    }
+    const { error } = await this.connection.use(async (session) =>
+      session.call('ExecuteCommand', { console: await this.start(session, language), code }, limits),
+    );
+    return error ? scriptError(error) : undefined;
   }
 
   async runSetup(table: string, script: string, signal: AbortSignal): Promise<void> {
@@ -135,14 +136,18 @@ export class ScriptConsole {
     return false;
   }
 
-  private start(session: DeephavenSession, language: Language): Promise<Export> {
-    return session.export(({ ticket }) => session.call('StartConsole', { result: ticket, language }));
+  private async start(session: DeephavenSession, language: Language): Promise<Ticket> {
+    const ticket =
+      this.consoles.get(session) ??
+      (await session.exportForGood((result) => session.call('StartConsole', { result, language })));
+    this.consoles.set(session, ticket);
+    return ticket;
   }
 
   private async discover(): Promise<Language | undefined> {
     for (const language of LANGUAGES) {
       try {
-        void (await this.start(this.connection.session(), language)).release();
+        await this.connection.use((session) => this.start(session, language));
         return language;
       } catch (error) {
         if (!hasStatus(error, status.FAILED_PRECONDITION, status.PERMISSION_DENIED, status.UNIMPLEMENTED)) {

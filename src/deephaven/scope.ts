@@ -38,11 +38,16 @@ export class QueryScope {
     await this.connection.use((session) => session.call('PublishFromTicket', request));
   }
 
-  /** Gives a new export a name, and releases it. */
-  async publish(variable: string, make: (session: DeephavenSession) => Promise<Export>): Promise<void> {
+  /** Gives a new export one name or several, and releases it. */
+  async publish(
+    variables: string | readonly string[],
+    make: (session: DeephavenSession) => Promise<Export>,
+  ): Promise<void> {
     const { session, ticket, release } = await make(this.connection.session());
+    const publish = (variable: string): Promise<unknown> =>
+      session.call('PublishFromTicket', { source: ticket, result: scopeTicket(variable) });
     try {
-      await session.call('PublishFromTicket', { source: ticket, result: scopeTicket(variable) });
+      await Promise.all([variables].flat().map(publish));
     } finally {
       void release();
     }
@@ -57,11 +62,9 @@ export class QueryScope {
     const found = await Promise.all(variables.map((variable) => this.lookUp(variable)));
     const existing = variables.filter((_, index) => found[index] !== 'missing');
     if (existing.length === 0) return;
-    for (const variable of existing) {
-      await this.publish(variable, (session) =>
-        session.export(({ ticket }) => session.call('EmptyTable', { result: ticket, size: 0 })),
-      );
-    }
+    await this.publish(existing, (session) =>
+      session.export(({ ticket }) => session.call('EmptyTable', { result: ticket, size: 0 })),
+    );
     await this.console.deleteVariables(existing);
   }
 

@@ -155,6 +155,13 @@ export class DeephavenSession {
     return target;
   }
 
+  /** Makes an export that lasts as long as the session, and does not keep that from being replaced. */
+  async exportForGood(define: (ticket: Ticket) => Promise<unknown>): Promise<Ticket> {
+    const ticket = exportTicket(++this.exportsMade);
+    await define(ticket);
+    return ticket;
+  }
+
   async lookUp(ticket: Ticket): Promise<TableDescription | 'missing' | 'no table'> {
     try {
       return await this.call('GetExportedTableCreationResponse', ticket);

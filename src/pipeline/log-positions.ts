@@ -49,7 +49,7 @@ export class LogPositions implements PositionStore {
     const { table } = target;
     this.isResuming = true;
     // A peer that writes to a restarted server must not be compared with the server's former epoch.
-    await table.check();
+    if (spec.peers.length > 1) await table.check();
     requireSameTarget(this.member, table.server, spec.peers);
     const local = await status.retryWhilePaused('storage', () => recovery.remembered(spec.group), signal);
     const { access, starts } = await takeOverLogs(

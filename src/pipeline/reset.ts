@@ -40,9 +40,8 @@ export async function resetTable(
   const client = runtime.createClient();
   try {
     await client.connect();
-    await openServerEpoch(client, runtime.clock);
     const checkpoints = new Checkpoints(client, name);
-    const found = await checkpoints.read();
+    const { found } = await openServerEpoch(checkpoints, runtime.clock);
     const abandoned = missingJournals(found);
     if (plan.table.create) {
       await dropTable(client, runtime.clock, name);

@@ -46,7 +46,6 @@ export async function openTarget(
 ): Promise<Target> {
   const { plan, status, runtime } = context;
   const { name } = plan.mapping.table;
-  const heapBytes = await client.heapBytes();
   const request: TableRequest = {
     name,
     header: (existing) => tableHeader(mappingFor(plan, columns, existing)),
@@ -54,7 +53,10 @@ export async function openTarget(
     setup: plan.table.setup,
     onWait: status.pauser('deephaven'),
   };
-  const table = await openTable(client, runtime.clock, request, signal);
+  const [heapBytes, table] = await Promise.all([
+    client.heapBytes(),
+    openTable(client, runtime.clock, request, signal),
+  ]);
   if (table.isNew) plan.log.info(`the table ${name} is set up`);
   const mapping = mappingFor(plan, columns, table.header);
   const left = columns.filter((column) => !mapping.columns.includes(column)).map((column) => column.name);

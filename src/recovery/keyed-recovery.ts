@@ -45,10 +45,9 @@ export class KeyedRecovery extends QueueRecovery {
       const onWait = options.status.pauser('replica');
       const access = await takeOver(table, { scope: ['writer'], confirm, onWait }, signal);
       const versions = journal ? await this.promote(journal, table, access, signal) : {};
-      await access.checkpoint([
+      await access.checkpointVisibly([
         { kind: 'writer', epoch: table.epoch, consumer: consumer.name, journal: journal?.id, versions },
       ]);
-      await table.checkpoints.barrier();
       this.consumer = consumer.name;
       return access.variable;
     } finally {

@@ -126,6 +126,12 @@ export class Journal {
     return this.store.manifest.versions ?? {};
   }
 
+  /** Whether it has never had rows, with those in the inbox. */
+  async isEmpty(): Promise<boolean> {
+    await this.exclusively(() => this.makingRoom(() => this.inbox.moveInto(this.store)));
+    return this.lastSequence === 0;
+  }
+
   /** Throws JOURNAL_LOST if another process has taken the journal. */
   checkLock(): Promise<void> {
     return this.isClosed ? Promise.resolve() : this.lock.check();

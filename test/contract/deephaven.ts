@@ -51,7 +51,7 @@ async function create(client: DeephavenClient, kind, columns: readonly ColumnHea
 
 async function barrier(client: DeephavenClient) {
   const name = await create(client, 'keyed');
-  for (const _ of range(3)) await client.addObjects(name, COLUMNS, numbered(0));
+  await client.addObjects(name, COLUMNS, numbered(0), 3);
 }
 
 async function idsIn(client: DeephavenClient, name: string) {
@@ -144,6 +144,16 @@ export function deephavenContract(hasConsole: boolean, under: () => DeephavenUnd
       const read = [];
       for await (const batch of client.read(name, COLUMNS)) read.push(...rowsToObjects(batch));
       expect(read).toEqual(numbered(2, 3, 1));
+    });
+
+    test('adds one upload several times, and shows each write once the next is answered', async () => {
+      const [client, reader] = [await connect(), await connect()];
+      const name = await create(client, 'append');
+      for (const round of range(20)) {
+        await client.addObjects(name, COLUMNS, numbered(round), 2);
+        expect((await reader.readObjects(name, COLUMNS)).at(-1)?.Id).toBe(round);
+      }
+      expect(await idsIn(client, name)).toEqual(range(20).flatMap((id) => [id, id]));
     });
 
     test('is fenced by a table of another shape', async () => {

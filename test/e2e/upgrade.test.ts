@@ -4,6 +4,7 @@ import { cpSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
+import { Checkpoints } from '../../src/coordination/checkpoints.ts';
 import { CHECKPOINTS } from '../../src/coordination/records.ts';
 import { openServerEpoch } from '../../src/coordination/server-epoch.ts';
 import { systemClock } from '../../src/core/clock.ts';
@@ -56,7 +57,7 @@ async function reinstate(feed, fixture: string, header, rows) {
   if (commit) await commitTo(feed, commit);
 
   const client = await connected(feed.deephaven.config);
-  await openServerEpoch(client, systemClock);
+  await openServerEpoch(new Checkpoints(client, CHECKPOINTS.name), systemClock);
   await client.createTable(header);
   await client.addObjects(feed.name, header.columns, rows);
   const own = checkpoints.filter(({ TableName }) => TableName !== '#');

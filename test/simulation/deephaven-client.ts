@@ -123,7 +123,7 @@ export class SimulatedClient implements DeephavenClient {
   async unbind(variables: readonly string[]) {
     const { server } = this;
     const existing = await this.ask('lookUp', () => variables.filter((name) => server.get(name)));
-    for (const name of existing) await this.publish('unbind', name, () => ({ type: 'placeholder' }));
+    await Promise.all(existing.map((name) => this.publish('unbind', name, () => ({ type: 'placeholder' }))));
     if (existing.length === 0 || !this.hasConsole) return;
     await this.serially('deleteVariables', () => {
       for (const name of existing) server.deleteVariable(name);
@@ -240,8 +240,9 @@ export class SimulatedClient implements DeephavenClient {
     if (objects.length > 0) yield rowsFromObjects(columns, objects);
   }
 
-  async addObjects(variable: string, columns: readonly ColumnHeader[], rows: readonly PlainRow[]) {
-    await this.write(variable, await this.uploadObjects(columns, project(rows, columns)), false);
+  async addObjects(variable: string, columns: readonly ColumnHeader[], rows: readonly PlainRow[], times = 1) {
+    const upload = await this.uploadObjects(columns, project(rows, columns));
+    for (let time = 0; time < times; time++) await this.write(variable, { ...upload } as Upload, false);
   }
 
   async deleteObjects(variable: string, columns: readonly ColumnHeader[], keys: readonly PlainRow[]) {

@@ -52,7 +52,7 @@ test('adds to and deletes from a keyed table', async () => {
   expect(await client.describe(name)).toMatchObject({ kind: 'keyed', keys: ['Id'], size: 2 });
   expect(await client.describe(uniqueName())).toBeUndefined();
   expect(await client.heapBytes()).toBeGreaterThan(2 ** 28);
-  expect(client.encodings).toEqual({ dictionary: true, runEnd: true });
+  expect(await client.encodings).toEqual({ dictionary: true, runEnd: true });
 });
 
 test('keeps uploads of several record batches apart when they run side by side', async () => {

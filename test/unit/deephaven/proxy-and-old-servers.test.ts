@@ -63,7 +63,7 @@ test('sends a password once, and extra headers with every call', async () => {
 
 test('falls back to plain columns, and releases the uploads that failed', async () => {
   const { client, calls } = await connectToFake({}, { DoPut: { code: status.INVALID_ARGUMENT } });
-  expect(client.encodings).toEqual({ dictionary: false, runEnd: false });
+  expect(await client.encodings).toEqual({ dictionary: false, runEnd: false });
   await expect
     .poll(() => calls.filter(({ name }) => name === 'Release'), { timeout: 20_000 })
     .toHaveLength(2);

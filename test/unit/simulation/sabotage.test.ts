@@ -25,8 +25,8 @@ function withoutFence(client) {
 
 function withoutBarrier(client) {
   const addObjects = client.addObjects.bind(client);
-  client.addObjects = async (variable, columns, rows) => {
-    if (rows[0].Stream !== '#barrier events') await addObjects(variable, columns, rows);
+  client.addObjects = async (variable, columns, rows, times) => {
+    if (rows[0].Stream !== '#barrier events') await addObjects(variable, columns, rows, times);
   };
   return client;
 }
@@ -68,6 +68,6 @@ test('without the barrier, a write that just beats the fence is repeated', async
 test('a source that acknowledges early loses messages', async () => {
   const options = { setup: { ...LOG, broker: 'rabbitmq' }, faults: /^kill$/ };
   expect(await catchSabotage({ source: acknowledgingEarly }, options)).toMatch(
-    /is missing, and the state is live/,
+    /is missing, and the state is live|the state is live before message/,
   );
 });
