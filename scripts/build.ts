@@ -1,6 +1,6 @@
 // Bundles the command and the plug-in API into dist. docs/architecture.md gives the reasons for the layout.
 import { chmodSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { join, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { setFlagsFromString } from 'node:v8';
 import { build, type OutputChunk } from 'rolldown';
@@ -11,8 +11,27 @@ const DIST = join(ROOT, 'dist');
 const BUNDLE = join(DIST, 'bundle');
 const COMMAND = join(DIST, 'src/cli/main.js');
 
-/** A native module, and what `ws` and `debug` use only if it happens to be installed. */
-const EXTERNAL = ['@node-rs/crc32', 'bufferutil', 'utf-8-validate', 'supports-color'];
+const EXTERNAL = [
+  '@node-rs/crc32',
+  // `ws` and `debug` use these only if they happen to be installed.
+  'bufferutil',
+  'utf-8-validate',
+  'supports-color',
+  // grpc-js needs it only for channelz and load reports, which the bridge turns off.
+  '@grpc/proto-loader',
+];
+
+/** The parts of the API that only a plug-in can need: half of zod, and the objects that list all names. */
+const FOR_PLUGINS = [
+  /\/src\/plugin\.ts$/,
+  /\/zod\/(v4\/(core|locales)\/)?index\.js$/,
+  /\/zod\/v4\/locales\/(?!en\.js)/,
+  /\/zod\/v4\/(classic\/(external|from-json-schema|deep-partial|in-out)|core\/(compile|visit))\.js$/,
+];
+const isForPlugins = (id: string): boolean => FOR_PLUGINS.some((path) => path.test(id.replaceAll(sep, '/')));
+
+/** A library's or a connector's chunk is named after it, for the sake of stack traces. */
+const OWNER = /.*[\\/](?:node_modules|connectors)[\\/]([\w-]+)[\\/]/;
 
 async function bundle(): Promise<OutputChunk[]> {
   const { output } = await build({
@@ -20,16 +39,25 @@ async function bundle(): Promise<OutputChunk[]> {
     input: { program: 'src/cli/program.ts', plugin: 'src/plugin.ts', internals: 'src/internals.ts' },
     platform: 'node',
     external: EXTERNAL,
+    preserveEntrySignatures: 'allow-extension',
+    treeshake: { moduleSideEffects: (id) => (isForPlugins(id) ? false : undefined) },
     optimization: { inlineConst: { mode: 'all', pass: 3 } },
     output: {
       dir: BUNDLE,
       format: 'cjs',
       strict: true,
       entryFileNames: '[name].cjs',
-      chunkFileNames: '[name].cjs',
+      chunkFileNames: ({ facadeModuleId }) => `${OWNER.exec(facadeModuleId ?? '')?.[1] ?? '[name]'}.cjs`,
       comments: { legal: true, annotation: false, jsdoc: false },
-      // With all that it imports, so that the data path lies in one scope.
-      codeSplitting: { groups: [{ name: 'core', test: /src[\\/]cli[\\/]run\.ts$/ }] },
+      // Node decodes ASCII faster, and V8 keeps it in half the space.
+      charset: 'ascii',
+      codeSplitting: {
+        groups: [
+          { name: 'plugin-api', test: isForPlugins, includeDependenciesRecursively: false },
+          // With all that it imports, so that the data path lies in one scope.
+          { name: 'core', test: /src[\\/]cli[\\/]run\.ts$/ },
+        ],
+      },
     },
   });
   return output.filter((file) => file.type === 'chunk');
@@ -49,7 +77,9 @@ async function writeCommand(): Promise<void> {
 
 function writePluginApi(chunks: OutputChunk[]): void {
   const { exports } = chunks.find(({ fileName }) => fileName === 'plugin.cjs');
-  const lines = ["import api from '../bundle/plugin.cjs';", `export const { ${exports.join(', ')} } = api;`];
+  // The bundler adds one of its own, through which the command gets the whole API.
+  const names = exports.filter((name) => name !== 'plugin_exports');
+  const lines = ["import api from '../bundle/plugin.cjs';", `export const { ${names.join(', ')} } = api;`];
   writeFileSync(join(DIST, 'src/plugin.js'), `${lines.join('\n')}\n`);
 }
 

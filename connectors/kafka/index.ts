@@ -21,6 +21,7 @@ export const kafkaSource: SourceType<KafkaOptions> = {
       ),
       topics: options.topics ?? [],
       positionColumnPrefix: 'Kafka',
+      preload: loaded,
       run: async (intake, signal) => (await loaded()).run(intake, signal),
       inspect: async (signal) => (await loaded()).inspect(signal),
       async *peek(signal): AsyncIterable<Message> {

@@ -76,6 +76,10 @@ export class MqttSource implements Source {
     return this.matcher.match(topic) ?? undefined;
   }
 
+  preload(): Promise<unknown> {
+    return import('mqtt');
+  }
+
   async run(intake: Intake, signal: AbortSignal): Promise<void> {
     const window = this.options.window ?? Math.min(this.context.windowMessages, MAX_WINDOW);
     const folder = join(this.context.stateDirectory, 'large-payloads');

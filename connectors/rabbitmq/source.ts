@@ -36,6 +36,10 @@ export class RabbitMqSource implements Source {
     return this.matcher.match(routingKey) ?? NO_CAPTURES;
   }
 
+  preload(): Promise<unknown> {
+    return import('amqplib');
+  }
+
   async run(intake: Intake, signal: AbortSignal): Promise<void> {
     const { options, context, matcher } = this;
     let connection: AmqpConnection | undefined;

@@ -27,10 +27,15 @@ export function loadChunk(file: string): unknown {
   const folder = dirname(file);
   const requireInChunk = (id: string): unknown =>
     id.startsWith('./') ? loadChunk(join(folder, id)) : require(id);
-  const module = new Module(file);
-  require.cache[file] = module;
+  const module = Object.assign(new Module(file), { filename: file });
   const run = compileChunk(file, source, readFileSync(cacheFile)).runInThisContext();
-  run(module.exports, requireInChunk, module, file, folder);
+  require.cache[file] = module;
+  try {
+    run(module.exports, requireInChunk, module, file, folder);
+  } catch (error) {
+    delete require.cache[file];
+    throw error;
+  }
   module.loaded = true;
   return module.exports;
 }

@@ -47,6 +47,8 @@ export interface Source {
   readonly caveat?: string;
   /** The messages that can be lost whatever the options: `messages published at QoS 0`. */
   readonly unguaranteed?: string;
+  /** Loads the broker's library while the bridge waits for Deephaven. `run` may come first, and a failure is ignored. */
+  preload?(): Promise<unknown>;
   /**
    * Runs one connection. On abort it stops reading, awaits `close('drain')`, disconnects and resolves.
    * When the connection fails it closes its stream and rejects; the runtime backs off and calls again.

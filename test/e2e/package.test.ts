@@ -15,11 +15,18 @@ const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 const run = promisify(execFile);
 
 const PLUGIN = `
-import { type Plugin, settings } from 'deephaven-bridge';
+import assert from 'node:assert/strict';
+import * as imported from 'deephaven-bridge';
+import { type PluginExport, settings, z } from 'deephaven-bridge';
 
-export default {
-  formats: [{ format: 'length', options: settings.section({}), parser: () => (bytes) => ({ n: bytes.length }) }],
-} satisfies Plugin;
+export default ((handed) => {
+  assert.deepEqual({ ...imported }, { ...handed });
+  assert.equal(imported.BridgeError, handed.BridgeError);
+  assert.ok(settings.text instanceof z.ZodType);
+  assert.equal(z.toJSONSchema(z.string()).type, 'string');
+  const options = settings.section({ unit: z.enum(['bytes']).default('bytes') });
+  return { formats: [{ format: 'length', options, parser: () => (bytes) => ({ n: bytes.length }) }] };
+}) satisfies PluginExport;
 `;
 const TSCONFIG = {
   compilerOptions: { strict: true, module: 'nodenext', types: ['node'] },

@@ -22,7 +22,8 @@ const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
 /** Parses schemas in turn. Each may use the names that earlier ones define, or define them anew. */
 export class SchemaParser {
-  private readonly avsc: typeof import('avsc') = loadLibrary('avsc');
+  /** The package's lightest entry point, which leaves out its RPC and its file streams. */
+  private readonly avsc: Pick<typeof import('avsc'), 'Type'> = loadLibrary('avsc/etc/browser/avsc-types');
   private readonly registry: Record<string, Type> = Object.create(null);
   private readonly sources: Map<Type, SchemaJson> = new Map();
   private readonly converted: Map<Type, AvroType> = new Map();

@@ -1,4 +1,4 @@
-// Questions about parsed fields, asked without importing protobufjs, which is loaded only when needed.
+// Questions about parsed fields.
 import type { Field, MapField, Type } from 'protobufjs';
 import { SCALARS, type Scalar, scalarOf } from './scalars.ts';
 import { Wire } from './wire.ts';

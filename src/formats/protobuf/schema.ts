@@ -1,8 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import type { Namespace, Root, Type } from 'protobufjs';
+import protobuf, { type Namespace, type Root, type Type } from 'protobufjs';
 import { describeError } from '../../core/errors.ts';
-import { loadLibrary } from '../../core/library.ts';
 import { didYouMean } from '../../core/suggest.ts';
 import type { SchemaLanguage } from '../registry/schemas.ts';
 import { BUILT_IN_FILES } from './well-known.ts';
@@ -18,8 +17,7 @@ type FindImport = (name: string, importer: Source) => Source | undefined;
 export class ProtoFile {
   /** Those of the file itself, in its order. */
   readonly messages: readonly Type[];
-  private readonly protobuf: typeof import('protobufjs') = loadLibrary('protobufjs');
-  private readonly root: Root = new this.protobuf.Root();
+  private readonly root: Root = new protobuf.Root();
   private readonly loaded: Set<string> = new Set();
   private readonly missing: string[] = [];
 
@@ -64,7 +62,7 @@ export class ProtoFile {
       (type) => !before.has(type),
     );
     for (const name of [...(parsed.imports ?? []), ...(parsed.weakImports ?? [])]) {
-      const common = name.startsWith('google/protobuf/') ? this.protobuf.common.get(name) : null;
+      const common = name.startsWith('google/protobuf/') ? protobuf.common.get(name) : null;
       const imported = common ? { id: name, text: '' } : (findImport(name, source) ?? builtIn(name));
       if (!imported) this.missing.push(name);
       if (!imported || this.loaded.has(imported.id)) continue;
@@ -74,9 +72,9 @@ export class ProtoFile {
     return own;
   }
 
-  private parse({ id, text }: Source): ReturnType<typeof import('protobufjs').parse> {
+  private parse({ id, text }: Source): protobuf.IParserResult {
     try {
-      return this.protobuf.parse(text, this.root, { keepCase: true });
+      return protobuf.parse(text, this.root, { keepCase: true });
     } catch (error) {
       throw new Error(this.loaded.size > 1 ? `${id}: ${describeError(error)}` : describeError(error), {
         cause: error,

@@ -24,7 +24,6 @@ async function fresh() {
   return {
     ...(await import('../../../src/core/compression.ts')),
     ...(await import('../../../src/formats/avro/index.ts')),
-    ...(await import('../../../src/formats/protobuf/index.ts')),
     ...(await import('../avro/harness.ts')),
   };
 }
@@ -83,18 +82,14 @@ it.each(['avsc', 'crc32'])('stops when a container needs %s and it cannot be loa
   expect(() => read(file)).toThrow(fatal('LIBRARY_UNAVAILABLE', library));
 });
 
-it.each([
-  ['avroFormat', 'avsc', { schema: '"int"' }],
-  ['protobufFormat', 'protobufjs', { schema: 'message M {}', schemaType: 'PROTOBUF' }],
-])('stops when %s cannot load %s', async (format, library, version) => {
-  const { create, framed, waiting, withFiles, ...formats } = await fresh();
-  const registry = await standInRegistry([{ subject: 'orders-value', id: 1, ...version }]);
-  breakLibrary(library);
-  const failure = fatal('LIBRARY_UNAVAILABLE', library);
-  await expect(waiting(create(formats[format], { registry }))(framed(1, Buffer.of(0)))).rejects.toEqual(
-    failure,
-  );
-  withFiles({ schema: version.schema }, (path) =>
-    expect(() => create(formats[format], { schema_file: path('schema') })).toThrow(failure),
+it('stops when an Avro schema needs avsc and it cannot be loaded', async () => {
+  const { avroFormat, create, framed, waiting, withFiles } = await fresh();
+  const schema = '"int"';
+  const registry = await standInRegistry([{ subject: 'orders-value', id: 1, schema }]);
+  breakLibrary('avsc');
+  const failure = fatal('LIBRARY_UNAVAILABLE', 'avsc');
+  await expect(waiting(create(avroFormat, { registry }))(framed(1, Buffer.of(0)))).rejects.toEqual(failure);
+  withFiles({ schema }, (path) =>
+    expect(() => create(avroFormat, { schema_file: path('schema') })).toThrow(failure),
   );
 });
