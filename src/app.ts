@@ -10,6 +10,7 @@ import { sleep, systemClock } from './core/clock.ts';
 import type { Log } from './core/log.ts';
 import { builtInFormats } from './formats/index.ts';
 import { systemRuntime } from './pipeline/context.ts';
+import { MemoryPool } from './pipeline/memory-pool.ts';
 import { Pipeline } from './pipeline/pipeline.ts';
 import { startTelemetry } from './telemetry/index.ts';
 import { createLog } from './telemetry/log.ts';
@@ -48,7 +49,8 @@ export async function runBridge(
     secrets,
     log,
   });
-  pipelines.push(...plans.map((plan) => new Pipeline(plan, systemRuntime(plan, telemetry.observer))));
+  const pool = new MemoryPool(plans[0].memory.poolBytes);
+  pipelines.push(...plans.map((plan) => new Pipeline(plan, systemRuntime(plan, telemetry.observer), pool)));
 
   const finished = new AbortController();
   const giveUp = async (): Promise<void> => {

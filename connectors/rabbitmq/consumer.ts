@@ -60,7 +60,7 @@ export class AmqpConsumer {
     // A keyed table's window is fixed: its consumer is exclusive and cannot be replaced, and a quorum
     // queue keeps its order only if it can redeliver a whole window at once.
     if (options.prefetch === undefined && context.tableKind !== 'keyed') {
-      this.tuner = new PrefetchTuner(this.prefetch, context.bufferBytes);
+      this.tuner = new PrefetchTuner(this.prefetch, context.windowBytes ?? context.bufferBytes);
     }
     this.stopped = new Promise((resolve) => {
       this.stop = resolve;

@@ -5,8 +5,12 @@ import type { Config } from './load.ts';
 import type { Plan } from './plan.ts';
 import type { Chosen } from './variant.ts';
 
-/** A source gets a quarter of a pipeline's budget and held messages another; the rest is for four batches. */
+/** Parts of `memory`. The sources' part and the reserves are divided evenly among the pipelines. */
 const SOURCE_SHARE = 1 / 4;
+const POOL_SHARE = 1 - SOURCE_SHARE;
+const RESERVE_SHARE = 1 / 4;
+/** The most for one queue's held messages, and for one batch. */
+const HELD_SHARE = 1 / 4;
 const BATCH_SHARE = 1 / 8;
 const TYPICAL_HELD_MESSAGE_BYTES = 1024;
 
@@ -24,8 +28,9 @@ export function pipelineConfig({ settings, document }: Config, name: string): Pi
   const pipeline = settings.pipelines[name];
   const { source, key, value, table, batch, limits } = pipeline;
   const { kind, keys, update, version } = table;
-  const budget = settings.memory / Object.keys(settings.pipelines).length;
-  const bufferBytes = Math.ceil(budget * SOURCE_SHARE);
+  const { memory } = settings;
+  const evenPart = memory / Object.keys(settings.pipelines).length;
+  const maxHeldBytes = Math.ceil(memory * HELD_SHARE);
   const directory = join(settings.state_dir, name);
   return {
     name,
@@ -38,8 +43,9 @@ export function pipelineConfig({ settings, document }: Config, name: string): Pi
       context: {
         tableKind: kind,
         singleReader: needsSingleReader({ version, update }),
-        windowMessages: Math.ceil(Math.min(2 * batch.max_rows, bufferBytes / TYPICAL_HELD_MESSAGE_BYTES)),
-        bufferBytes,
+        windowMessages: Math.ceil(Math.min(2 * batch.max_rows, maxHeldBytes / TYPICAL_HELD_MESSAGE_BYTES)),
+        windowBytes: maxHeldBytes,
+        bufferBytes: Math.ceil(evenPart * SOURCE_SHARE),
         maxMessageBytes: limits.messageBytes,
         stateDirectory: join(directory, 'source'),
       },
@@ -65,10 +71,14 @@ export function pipelineConfig({ settings, document }: Config, name: string): Pi
     },
     batch: {
       maxRows: Math.min(batch.max_rows, table.max_rows ?? batch.max_rows),
-      maxBytes: Math.min(batch.max_bytes, budget * BATCH_SHARE),
+      maxBytes: Math.min(batch.max_bytes, Math.ceil(memory * BATCH_SHARE)),
       intervalMs: batch.interval,
     },
-    heldBytes: bufferBytes,
+    memory: {
+      poolBytes: memory * POOL_SHARE,
+      reserveBytes: Math.ceil(evenPart * RESERVE_SHARE),
+      maxHeldBytes,
+    },
     journalDirectory: join(directory, 'journal'),
     deadLetters: { directory: join(directory, 'dead-letters'), maxBytes: pipeline.dead_letters.max_bytes },
   };

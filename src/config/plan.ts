@@ -21,8 +21,14 @@ export interface Plan {
     readonly maxRows: number | undefined;
   };
   readonly batch: { readonly maxRows: number; readonly maxBytes: number; readonly intervalMs: number };
-  /** The most that a queue's unacknowledged messages may take. */
-  readonly heldBytes: number;
+  readonly memory: {
+    /** The size of the pool that all pipelines share. */
+    readonly poolBytes: number;
+    /** What the pipeline is sure of for its batches, and again for a queue's unacknowledged messages. */
+    readonly reserveBytes: number;
+    /** The most that those messages may take. */
+    readonly maxHeldBytes: number;
+  };
   readonly journalDirectory: string;
   readonly deadLetters: { readonly directory: string; readonly maxBytes: number };
 }

@@ -134,7 +134,7 @@ export function configSchema(catalog: Catalog) {
     memory: size
       .refine((bytes) => bytes >= 2 ** 23, 'must be at least 8MiB')
       .prefault('96MiB')
-      .describe('The budget for messages and rows under way, shared evenly among the pipelines.'),
+      .describe('The budget for messages and rows under way, which the pipelines share.'),
     shutdown_timeout: duration.prefault('8s').describe('How long a stop waits for rows under way.'),
     status_tables: flag.default(true).describe('Publishes bridge_status and bridge_dead_letters.'),
     plugins: pluginsOptions,

@@ -21,6 +21,8 @@ export interface SourceContext {
   readonly singleReader: boolean;
   /** How many unacknowledged messages keep the pipeline busy. */
   readonly windowMessages: number;
+  /** The most that those may take. The pipeline asks for a pause earlier while others need the memory. */
+  readonly windowBytes?: number;
   /** The source's share of the memory budget, for buffers of its own. */
   readonly bufferBytes: number;
   /** `limits.message_size`. A source need not read a larger message into memory. */

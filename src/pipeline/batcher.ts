@@ -6,8 +6,9 @@ import type { Message, Position } from '../core/message.ts';
 import type { ChunkTarget } from '../mapping/message-decoder.ts';
 import type { TableMapper } from '../mapping/table-mapper.ts';
 import type { TableHeader } from '../table/header.ts';
+import { BatchBuffers } from './batch-buffers.ts';
 import type { PipelineContext } from './context.ts';
-import { PendingBatch, positionText } from './pending-batch.ts';
+import { type PendingBatch, positionText } from './pending-batch.ts';
 import type { StreamCursor } from './position-store.ts';
 import type { Refusals } from './refusals.ts';
 
@@ -20,8 +21,11 @@ const BACKLOG_INTERVALS = 5;
 export class Batcher implements ChunkTarget {
   /** Counts the messages that the source is known to have ready, beyond those that were added. */
   unread: () => number = () => 0;
-  private batch: PendingBatch;
-  private readonly spare: PendingBatch[] = [];
+  private readonly buffers: BatchBuffers;
+  /** The size at which the batch is full, as of the start of the chunk. */
+  private maxBytes: number = 0;
+  /** Memory is short, and the next batch begins only when a written one has given its buffers back. */
+  private awaitsBuffers: boolean = false;
   /** Oldest first, until they are recycled. */
   private readonly sealed: PendingBatch[] = [];
   /** The stream of the chunk that is being read, and the first position that `wants` has not yet seen there. */
@@ -38,17 +42,22 @@ export class Batcher implements ChunkTarget {
 
   constructor(
     private readonly context: PipelineContext,
-    private readonly header: TableHeader,
+    header: TableHeader,
     readonly cursors: readonly StreamCursor[],
     private readonly refusals: Refusals,
   ) {
-    this.batch = new PendingBatch(header);
     this.limits = context.plan.batch;
     this.clock = context.runtime.clock;
+    this.buffers = new BatchBuffers(
+      header,
+      context.memory.batches,
+      this.clock,
+      () => this.readiness === 'empty',
+    );
   }
 
   get hasRoom(): boolean {
-    return this.readiness !== 'full';
+    return this.readiness !== 'full' && !this.awaitsBuffers;
   }
 
   /** Everything that was added has been written. */
@@ -64,6 +73,7 @@ export class Batcher implements ChunkTarget {
   beginChunk(stream: number): void {
     this.chunkStream = stream;
     this.chunkNext = this.cursors[stream].next;
+    this.maxBytes = Math.min(this.limits.maxBytes, this.buffers.room);
   }
 
   /** The table skips a message that it has already. */
@@ -81,7 +91,7 @@ export class Batcher implements ChunkTarget {
     return (
       batch.messages + messages >= Math.min(limits.maxRows, this.refusals.messageLimit) ||
       batch.rows.length + rows >= limits.maxRows ||
-      batch.byteLength + rows * batch.rows.rowBytes + bytes >= limits.maxBytes
+      batch.byteLength + rows * batch.rows.rowBytes + bytes >= this.maxBytes
     );
   }
 
@@ -105,6 +115,8 @@ export class Batcher implements ChunkTarget {
       cursor.next = position + 1;
       if (this.readiness === 'empty') this.begin(message.received);
     }
+    // The message that fills a batch goes beyond its limit, which must not raise the limit for the next.
+    this.buffers.charge(Math.min(batch.byteLength, this.maxBytes));
     if (this.readiness !== 'empty' && this.isFilledBy(0, 0, 0)) this.reach('full');
   }
 
@@ -131,8 +143,8 @@ export class Batcher implements ChunkTarget {
   /** Takes back the oldest batch, once it has been written. */
   recycle(): void {
     const [written] = this.sealed.splice(0, 1);
-    written.clear();
-    this.spare.push(written);
+    this.buffers.recycle(written);
+    this.checkBuffers();
     this.handedOut--;
     this.context.status.waitingSince =
       this.sealed.at(0)?.began ?? (this.readiness === 'empty' ? undefined : this.batch.began);
@@ -141,6 +153,17 @@ export class Batcher implements ChunkTarget {
 
   stop(): void {
     this.cancelTimer();
+    this.buffers.close();
+  }
+
+  private get batch(): PendingBatch {
+    return this.buffers.current;
+  }
+
+  /** One large batch at a time costs less than a large and a small one by turns. */
+  private checkBuffers(): void {
+    const lastBytes = this.sealed.at(-1)?.chargedBytes ?? 0;
+    this.awaitsBuffers = this.readiness === 'empty' && this.buffers.room < lastBytes / 2;
   }
 
   private begin(received: number): void {
@@ -168,8 +191,9 @@ export class Batcher implements ChunkTarget {
     if (this.sealed.length >= (readiness === 'due' ? 1 : MOST_SEALED)) return;
     batch.ends = this.cursors.map(({ next }) => next);
     this.sealed.push(batch);
-    this.batch = this.spare.pop() ?? new PendingBatch(this.header);
+    this.buffers.advance();
     this.readiness = 'empty';
+    this.checkBuffers();
     this.sealedAt = this.clock.monotonic();
     this.hasSealed.notify();
   }

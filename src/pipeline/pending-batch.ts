@@ -41,6 +41,8 @@ export class PendingBatch {
   ends: readonly Position[] = [];
   /** By stream, where there are any. */
   readonly gaps: Map<number, Gap[]> = new Map();
+  /** What its buffers are taken to hold, which is the most that it has had in them. */
+  chargedBytes: number = 0;
   private letterBytes: number = 0;
   /** Most messages follow the one before and give one row, so their origins are kept as runs. */
   private runs: Run[] = [];

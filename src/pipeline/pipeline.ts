@@ -6,15 +6,15 @@ import { BridgeError } from '../core/errors.ts';
 import { retry } from '../core/retry.ts';
 import type { AssignmentSpec, Intake, QueueSpec } from '../core/source.ts';
 import type { PipelineStatus } from '../core/status.ts';
-import { StatusTracker } from '../core/status-tracker.ts';
 import { KeyedRecovery } from '../recovery/keyed-recovery.ts';
 import { LogRecovery } from '../recovery/log-recovery.ts';
 import type { QueueRecovery } from '../recovery/queue-recovery.ts';
 import { SharedRecovery } from '../recovery/shared-recovery.ts';
 import type { DeadLetters } from '../state/dead-letters.ts';
-import { openDeadLetters, type PipelineContext, type Runtime } from './context.ts';
+import { createContext, openDeadLetters, type PipelineContext, type Runtime } from './context.ts';
 import { LogBuffer } from './log-buffer.ts';
 import { LogPositions } from './log-positions.ts';
+import type { MemoryPool } from './memory-pool.ts';
 import { QueueBuffer } from './queue-buffer.ts';
 import { QueuePosition } from './queue-position.ts';
 import type { SourceBuffer } from './source-buffer.ts';
@@ -39,8 +39,8 @@ export class Pipeline {
   /** Nothing will be written any more, so a source must not wait for a drain. */
   private isHalted: boolean = false;
 
-  constructor(plan: Plan, runtime: Runtime) {
-    this.context = { plan, runtime, status: new StatusTracker(plan.log, runtime.clock) };
+  constructor(plan: Plan, runtime: Runtime, pool?: MemoryPool) {
+    this.context = createContext(plan, runtime, pool);
     this.startedAt = runtime.clock.now();
   }
 

@@ -28,6 +28,7 @@ export class QueueBuffer extends SourceBuffer<QueuePosition> implements QueueStr
     private readonly spec: QueueSpec,
   ) {
     super(context, stores, connection);
+    this.closed.addEventListener('abort', () => this.hold(-this.heldBytes));
   }
 
   push(message: Message): boolean {
@@ -37,7 +38,7 @@ export class QueueBuffer extends SourceBuffer<QueuePosition> implements QueueStr
     }
     if (this.closed.aborted) return true;
     this.lastPosition = message.position;
-    this.heldBytes += footprintOf(message);
+    this.hold(footprintOf(message));
     if (this.held.push(message) === 1) {
       this.context.status.waitingSince ??= message.received;
       this.hasMessages.notify();
@@ -73,7 +74,7 @@ export class QueueBuffer extends SourceBuffer<QueuePosition> implements QueueStr
     const next = Math.min(...this.stores.map((store) => store.next));
     const count = this.countBefore(next);
     if (count === 0 || this.closed.aborted) return;
-    for (const message of this.held.splice(0, count)) this.heldBytes -= footprintOf(message);
+    this.hold(-this.held.splice(0, count).reduce((bytes, message) => bytes + footprintOf(message), 0));
     // After a rewind, a full batcher may not yet have passed the messages that are settled.
     this.taken = Math.max(this.taken - count, 0);
     try {
@@ -90,7 +91,8 @@ export class QueueBuffer extends SourceBuffer<QueuePosition> implements QueueStr
   }
 
   protected get hasRoom(): boolean {
-    return this.heldBytes < this.context.plan.heldBytes;
+    const { plan, memory } = this.context;
+    return this.heldBytes < plan.memory.maxHeldBytes && memory.held?.available !== 0;
   }
 
   protected get isDrained(): boolean {
@@ -99,6 +101,11 @@ export class QueueBuffer extends SourceBuffer<QueuePosition> implements QueueStr
 
   protected rewind(): void {
     this.taken = 0;
+  }
+
+  private hold(bytes: number): void {
+    this.heldBytes += bytes;
+    this.context.memory.held?.add(bytes);
   }
 
   private countBefore(position: Position): number {

@@ -3,14 +3,13 @@ import type { CheckpointSet } from '../coordination/checkpoints.ts';
 import { takeOver, type WriteAccess, withExclusiveAccess } from '../coordination/fencing.ts';
 import { LocalState } from '../coordination/local-state.ts';
 import { BridgeError, hasCode } from '../core/errors.ts';
-import { StatusTracker } from '../core/status-tracker.ts';
 import { Fenced } from '../deephaven/errors.ts';
 import { isObsolete, logOfLetter } from '../recovery/log-recovery.ts';
 import { UNOPENED_HEADER } from '../state/dead-letters/letter.ts';
 import type { DeadLetter } from '../state/dead-letters.ts';
 import { Journal } from '../state/journal.ts';
 import type { Changes } from '../table/batch.ts';
-import { openDeadLetters, type PipelineContext, type Runtime } from './context.ts';
+import { createContext, openDeadLetters, type PipelineContext, type Runtime } from './context.ts';
 import { footprintOf } from './pending-batch.ts';
 import { QueueBuffer } from './queue-buffer.ts';
 import { QueuePosition } from './queue-position.ts';
@@ -25,7 +24,7 @@ export interface ReplayReport {
 
 /** Maps dead letters again, writes those that now pass, and retires them. */
 export async function replay(plan: Plan, runtime: Runtime, report: ReplayReport): Promise<void> {
-  const context: PipelineContext = { plan, runtime, status: new StatusTracker(plan.log, runtime.clock) };
+  const context = createContext(plan, runtime);
   const { signal } = new AbortController();
   const letters = await openDeadLetters(runtime, plan);
   const client = runtime.createClient();
@@ -39,7 +38,7 @@ export async function replay(plan: Plan, runtime: Runtime, report: ReplayReport)
     const logs = new Map(positions.map(({ stream, progress }) => [stream, progress]));
     // A restore, perhaps on another replica, has judged these messages afresh.
     await letters.retire((letter) => isObsolete(letter, logs));
-    for await (const run of runsOf(letters.list(), plan.heldBytes)) {
+    for await (const run of runsOf(letters.list(), plan.memory.maxHeldBytes)) {
       await requireRestored(context, target, found, run[0]);
       const delivered = await deliver(context, target, run, report, signal);
       // Writes to a table that has been replaced succeed too.

@@ -3,11 +3,10 @@ import { type CheckpointSet, Checkpoints } from '../coordination/checkpoints.ts'
 import { dropTable } from '../coordination/open-table.ts';
 import { openServerEpoch } from '../coordination/server-epoch.ts';
 import { hasCode } from '../core/errors.ts';
-import { StatusTracker } from '../core/status-tracker.ts';
 import type { ColumnsOptions } from '../mapping/options.ts';
 import { tableHeader } from '../mapping/spec.ts';
 import { Journal } from '../state/journal.ts';
-import type { Runtime } from './context.ts';
+import { createContext, type Runtime } from './context.ts';
 import { mappingFor, openTarget } from './target.ts';
 
 /** Opening the journal shows that its rows fit the new table, before the old one is dropped. */
@@ -36,7 +35,7 @@ export async function resetTable(
   journal: Journal | undefined,
 ): Promise<void> {
   const { name } = plan.mapping.table;
-  const context = { plan, runtime, status: new StatusTracker(plan.log, runtime.clock) };
+  const context = createContext(plan, runtime);
   const client = runtime.createClient();
   try {
     await client.connect();

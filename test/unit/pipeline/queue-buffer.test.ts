@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { tableHeader } from '../../../src/mapping/spec.ts';
 import { Batcher } from '../../../src/pipeline/batcher.ts';
+import { createContext } from '../../../src/pipeline/context.ts';
 import { QueueBuffer } from '../../../src/pipeline/queue-buffer.ts';
 import { Refusals } from '../../../src/pipeline/refusals.ts';
 import { rowsToObjects } from '../../../src/table/rows.ts';
@@ -8,8 +9,9 @@ import { messageOf, specOf } from '../mapping/support.ts';
 
 test('a slow table gets each message once when a faster one attaches again while it has no room', async () => {
   const clock = { now: () => 0, monotonic: () => 0, schedule: () => () => {} };
-  const plan = { heldBytes: 2 ** 20, batch: { maxRows: 1, maxBytes: 2 ** 20, intervalMs: 100 } };
-  const context = { plan, runtime: { clock }, status: {} };
+  const memory = { poolBytes: 2 ** 22, reserveBytes: 2 ** 20, maxHeldBytes: 2 ** 20 };
+  const plan = { source: {}, memory, batch: { maxRows: 1, maxBytes: 2 ** 20, intervalMs: 100 } };
+  const context = createContext(plan, { clock });
   const mapping = specOf({ columns: { X: { type: 'int', from: 'value' } } });
   const [slow, fast] = [{ next: 0 }, { next: 0 }];
   const connection = new AbortController();
