@@ -9,9 +9,8 @@ let garbageBytes = 0;
 
 /** For a process that runs pipelines. */
 export function tuneRuntime(): void {
-  // A message passes through many small functions, and inlining more of them takes a sixth off its cost.
-  setFlagsFromString('--max-inlined-bytecode-size=1000');
-  setFlagsFromString('--max-inlined-bytecode-size-cumulative=3000');
+  // A message passes through many small functions. Inlining more of them pays, until compiling takes too long.
+  setFlagsFromString('--max-inlined-bytecode-size-cumulative=2000');
   setFlagsFromString('--expose-gc');
   collect = runInNewContext('gc');
 }

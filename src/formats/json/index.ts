@@ -93,11 +93,12 @@ function isPlainText(bytes: Buffer, start: number, end: number): boolean {
 }
 
 class JsonOrTextDecoder implements Decoder {
-  private readonly input: Input = new Input();
+  private readonly input: Input;
   private readonly json: Decoder;
   private readonly text: Decoder;
 
   constructor(projection: Projection, limits: Limits) {
+    this.input = new Input(limits);
     this.json = jsonDecoder(projection, limits);
     this.text = textDecoder(projection);
   }

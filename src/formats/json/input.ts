@@ -1,5 +1,6 @@
 import { Cells } from '../../core/cells.ts';
 import { BadMessage } from '../../core/errors.ts';
+import type { Limits } from '../../core/limits.ts';
 import type { Span } from '../../core/message.ts';
 import { textEnd, textStart } from '../utf8.ts';
 
@@ -28,6 +29,8 @@ export class Input {
   /** A word from here may reach past the payload, but not past its buffer. */
   lastWordAt: number = 0;
   private start: number = 0;
+
+  constructor(readonly limits: Limits) {}
 
   /** Gives the position of the first token. */
   open(payload: Span, cells: Cells): number {

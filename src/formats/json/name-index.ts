@@ -1,8 +1,8 @@
 import { randomInt } from 'node:crypto';
-import { hashBytes, mixHash, sameBytes } from '../../core/byte-view.ts';
+import { copyBytes, hashBytes, mixHash, sameBytes, viewOf } from '../../core/byte-view.ts';
 
 const NONE = -1;
-const FIRST_BUCKETS = 16;
+const FIRST_BUCKETS = 64;
 /** Unknown to producers, so that none can choose names that collide. */
 const SEED = randomInt(2 ** 31);
 
@@ -14,45 +14,52 @@ export class NameIndex {
   private readonly hashes: number[] = [];
   /** Entry `n` is `names` from `offsets[n]` to `offsets[n + 1]`. */
   private readonly offsets: number[] = [0];
-  private names: DataView = new DataView(new ArrayBuffer(256));
+  private names: Buffer = Buffer.alloc(256);
+  private namesView: DataView = viewOf(this.names);
 
   /** The name's number, or a negative one. */
   find(view: DataView, start: number, end: number): number {
-    const { buckets, offsets } = this;
-    const mask = buckets.length - 1;
-    const hash = hashOf(view, start, end);
-    for (let bucket = hash & mask; ; bucket = (bucket + 1) & mask) {
-      const entry = buckets[bucket];
-      if (entry === NONE) return NONE;
-      if (this.hashes[entry] !== hash || offsets[entry + 1] - offsets[entry] !== end - start) continue;
-      if (sameBytes(view, start, end - start, this.names, offsets[entry])) return entry;
-    }
+    return this.findHashed(hashOf(view, start, end), view, start, end);
   }
 
-  /** The name must be new. */
-  add(view: DataView, start: number, end: number): void {
+  /** The name's number. A new name gets the next one. */
+  intern(view: DataView, start: number, end: number): number {
+    const hash = hashOf(view, start, end);
+    const known = this.findHashed(hash, view, start, end);
+    if (known !== NONE) return known;
     const entry = this.size++;
-    let offset = this.offsets[entry];
-    if (offset + end - start > this.names.byteLength) {
-      const larger = new Uint8Array(2 * (offset + end - start));
-      larger.set(new Uint8Array(this.names.buffer));
-      this.names = new DataView(larger.buffer);
+    const offset = this.offsets[entry];
+    this.offsets[entry + 1] = offset + end - start;
+    if (offset + end - start > this.names.length) {
+      this.names = Buffer.concat([this.names], 2 * (offset + end - start));
+      this.namesView = viewOf(this.names);
     }
-    for (let at = start; at < end; at++) this.names.setUint8(offset++, view.getUint8(at));
-    this.offsets[entry + 1] = offset;
-    this.hashes[entry] = hashOf(view, start, end);
+    copyBytes(view, start, end - start, this.namesView, offset);
+    this.hashes[entry] = hash;
     if (2 * this.size > this.buckets.length) {
       this.buckets = new Int32Array(4 * this.buckets.length).fill(NONE);
       for (let earlier = 0; earlier < entry; earlier++)
         this.buckets[this.bucketWith(NONE, earlier)] = earlier;
     }
     this.buckets[this.bucketWith(NONE, entry)] = entry;
+    return entry;
   }
 
   /** Takes time in step with the names, however large the table once grew. */
   clear(): void {
     for (let entry = 0; entry < this.size; entry++) this.buckets[this.bucketWith(entry, entry)] = NONE;
     this.size = 0;
+  }
+
+  private findHashed(hash: number, view: DataView, start: number, end: number): number {
+    const { buckets, offsets } = this;
+    const mask = buckets.length - 1;
+    for (let bucket = hash & mask; ; bucket = (bucket + 1) & mask) {
+      const entry = buckets[bucket];
+      if (entry === NONE) return NONE;
+      if (this.hashes[entry] !== hash || offsets[entry + 1] - offsets[entry] !== end - start) continue;
+      if (sameBytes(view, start, end - start, this.namesView, offsets[entry])) return entry;
+    }
   }
 
   private bucketWith(content: number, entry: number): number {

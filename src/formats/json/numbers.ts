@@ -1,5 +1,4 @@
 import type { Cell } from '../../core/cells.ts';
-import type { Limits } from '../../core/limits.ts';
 import { nearestDouble } from '../../core/nearest-double.ts';
 import { Kind } from '../../core/slots.ts';
 import { numberTooLong } from '../limits.ts';
@@ -30,7 +29,7 @@ const MAX_EXPONENT = 2 ** 30;
 const NO_FRACTION = -1;
 
 /** Gives the position after the number. A fraction or an exponent is also kept as it was written. */
-export function readNumber(input: Input, start: number, cell: Cell, limits: Limits): number {
+export function readNumber(input: Input, start: number, cell: Cell): number {
   let word = input.wordAt(start);
   const isNegative = (word & 0xff) === MINUS;
   const firstDigit = isNegative ? start + 1 : start;
@@ -67,7 +66,7 @@ export function readNumber(input: Input, start: number, cell: Cell, limits: Limi
   if (at === fraction) throw input.expected('a digit after the decimal point', at);
   const hasExponent = (stop | LOWER_CASE) === LETTER_E;
   const end = hasExponent ? skipExponent(input, at) : at;
-  if (end - start > limits.numberLength) throw numberTooLong(limits);
+  if (end - start > input.limits.numberLength) throw numberTooLong(input.limits);
   if (cell === NO_CELL) return end;
 
   const { cells } = input;

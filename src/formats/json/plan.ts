@@ -19,8 +19,8 @@ export class JsonMember {
   /** The member that came after this one last time. */
   next: JsonMember = this;
   labelLength: number = NO_LABEL;
-  /** True if a scalar needs only its own cell, so that the reader's loop can store it. */
-  readonly isLeaf: boolean;
+  readonly wantsJson: boolean;
+  /** Negative when the value is not wanted. */
   readonly slot: number;
   // The label as words, and where they lie in it. In a short label they overlap.
   private firstWord: number = 0;
@@ -35,8 +35,8 @@ export class JsonMember {
     /** Undefined when the value is not wanted. */
     readonly plan: JsonPlan | undefined,
   ) {
-    this.isLeaf = plan !== undefined && plan.jsonSlot === undefined;
-    this.slot = plan?.slot ?? 0;
+    this.wantsJson = plan?.jsonSlot !== undefined;
+    this.slot = plan?.slot ?? -1;
   }
 
   isAt(view: DataView, start: number, end: number): boolean {
@@ -75,7 +75,10 @@ export class JsonMember {
 
 /** Where `JsonPlan.recent` keeps a name, given its opening and its closing quote. */
 export function recentIndex(view: DataView, quote: number, closingQuote: number): number {
-  const hash = mixHash(mixHash(0, view.getInt32(quote, true)), view.getInt32(closingQuote - 3, true));
+  const hash = mixHash(
+    mixHash(0, view.getInt32(quote, true)),
+    view.getInt32(Math.max(quote, closingQuote - 3), true),
+  );
   return hash >>> (32 - RECENT_BITS);
 }
 
@@ -88,6 +91,8 @@ export class JsonPlan {
   readonly each: Repeat | undefined;
   /** A dummy member, whose `next` predicts the first one. */
   readonly opening: JsonMember = new JsonMember(undefined);
+  /** The member that was read last in the object being read. */
+  current: JsonMember = this.opening;
   /** A second guess, by a hash of the name's first and last word, for members that come in any order. */
   readonly recent: JsonMember[];
   /** This path's slots, and those of the paths under it. */
@@ -112,7 +117,7 @@ export class JsonPlan {
     this.names = projection.fields.size > 0 ? new NameIndex() : undefined;
     for (const [name, field] of projection.fields) {
       const bytes = new TextEncoder().encode(name);
-      this.names?.add(new DataView(bytes.buffer), 0, bytes.length);
+      this.names?.intern(new DataView(bytes.buffer), 0, bytes.length);
       this.members.push(new JsonMember(new JsonPlan(field)));
     }
   }
@@ -124,7 +129,7 @@ export class JsonPlan {
     if (index >= 0) return this.members[index];
     if (names.size === this.maxMembers || end - start > MAX_LABEL_BYTES) return this.stranger;
     const member = new JsonMember(undefined);
-    names.add(view, start, end);
+    names.intern(view, start, end);
     this.members.push(member);
     return member;
   }

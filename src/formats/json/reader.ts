@@ -1,12 +1,13 @@
 import type { Cell, Cells, Frame, Frames } from '../../core/cells.ts';
 import type { Limits } from '../../core/limits.ts';
 import type { Span } from '../../core/message.ts';
-import { Kind, type Projection, Slot } from '../../core/slots.ts';
+import { Kind, type Projection } from '../../core/slots.ts';
 import { FrameBudget, tooDeep } from '../limits.ts';
 import { Input, UNWANTED } from './input.ts';
 import { readNumber } from './numbers.ts';
-import { type JsonMember, JsonPlan, type Repeat, recentIndex } from './plan.ts';
-import { plainStringEnd, StringReader } from './strings.ts';
+import { readPlainMembers } from './plain.ts';
+import { JsonPlan, type Repeat, recentIndex } from './plan.ts';
+import { Name, StringReader } from './strings.ts';
 import { readWord } from './words.ts';
 
 // Constants of this file, which V8 folds into its loops.
@@ -16,7 +17,6 @@ const NO_CELL: Cell = UNWANTED;
 const SPACE = 0x20;
 const QUOTE = 0x22;
 const COMMA = 0x2c;
-const MINUS = 0x2d;
 const NINE = 0x39;
 const COLON = 0x3a;
 const OPEN_BRACKET = 0x5b;
@@ -26,18 +26,18 @@ const CLOSE_BRACE = 0x7d;
 
 /** Walks JSON into cells. Methods take the position of a token, and give the position after what they read. */
 export class JsonReader {
-  readonly input: Input = new Input();
-  private readonly strings: StringReader = new StringReader(this.input);
-  private readonly name: Slot = new Slot();
+  readonly input: Input;
+  private readonly strings: StringReader;
+  private readonly name: Name = new Name();
   private readonly root: JsonPlan;
   private readonly budget: FrameBudget;
-  /** Where the value of the member that `findMember` gave begins. */
-  private valueStart: number = 0;
 
   constructor(
     projection: Projection,
     private readonly limits: Limits,
   ) {
+    this.input = new Input(limits);
+    this.strings = new StringReader(this.input);
     this.root = new JsonPlan(projection);
     this.budget = new FrameBudget(limits);
   }
@@ -48,7 +48,10 @@ export class JsonReader {
   }
 
   readRecord(at: number, records: Frames): number {
-    return this.readValue(at, this.root, this.budget.addTo(records), 0);
+    const { input, root } = this;
+    const frame = this.budget.addTo(records);
+    const isObject = root.jsonSlot === undefined && input.byteAt(at) === OPEN_BRACE;
+    return isObject ? this.readObject(at, root, frame, 1) : this.readValue(at, root, frame, 0);
   }
 
   private readValue(from: number, plan: JsonPlan, frame: Frame, depth: number): number {
@@ -61,7 +64,7 @@ export class JsonReader {
     const byte = input.byteAt(start);
     let end: number;
     if (byte === QUOTE) end = this.strings.read(start, cell);
-    else if (byte <= NINE) end = readNumber(input, start, cell, this.limits);
+    else if (byte <= NINE) end = readNumber(input, start, cell);
     else if (byte === OPEN_BRACE) end = this.readObject(start, plan, frame, depth + 1);
     else if (byte === OPEN_BRACKET) end = this.readArray(start, plan, frame, depth + 1);
     else end = readWord(input, start, cell);
@@ -82,75 +85,38 @@ export class JsonReader {
     return plan.hasFields ? this.readFields(brace, plan, frame, depth) : this.skipObject(brace, depth);
   }
 
-  /** Most of a message passes through this loop, so it reads the common scalars itself. */
   private readFields(brace: number, plan: JsonPlan, frame: Frame, depth: number): number {
-    const { input, limits } = this;
-    const { bytes, view, end, cells, bufferId } = input;
-    let previous = plan.opening;
-    let at = brace;
-    for (;;) {
-      let member = previous.next;
-      if (member.isAt(view, ++at, end)) {
-        at += member.labelLength;
-      } else {
-        if (previous === plan.opening && input.byteAt(input.skipSpace(at)) === CLOSE_BRACE) {
-          return input.skipSpace(at) + 1;
-        }
-        member = this.findMember(at, plan);
-        previous.next = member;
-        at = this.valueStart;
+    const { input } = this;
+    plan.current = plan.opening;
+    for (let at = brace; ; ) {
+      let end = readPlainMembers(input, at, plan, frame);
+      if (input.byteAt(end) === CLOSE_BRACE) return end + 1;
+      if (end === at || input.byteAt(end) === COMMA) {
+        const first = input.skipSpace(end + 1);
+        if (end === brace && input.byteAt(first) === CLOSE_BRACE) return first + 1;
+        end = this.readMember(end + 1, first, plan, frame, depth);
       }
-      previous = member;
-
-      const wanted = member.plan;
-      const cell = wanted === undefined ? NO_CELL : frame + member.slot;
-      const start = at;
-      // A name that comes twice must first lose its earlier value, which `readValue` sees to.
-      if (at < end && (wanted === undefined || (member.isLeaf && cells.kinds[cell] === ABSENT))) {
-        const byte = bytes[at];
-        if (byte === QUOTE) {
-          const closingQuote = plainStringEnd(input, at);
-          if (closingQuote >= 0) {
-            if (wanted !== undefined) cells.setSpanIn(cell, TEXT, bufferId, at + 1, closingQuote);
-            at = closingQuote + 1;
-          }
-        } else if (byte >= MINUS && byte <= NINE) {
-          at = readNumber(input, at, cell, limits);
-        } else if (byte > OPEN_BRACKET && byte < OPEN_BRACE) {
-          at = readWord(input, at, cell);
-        }
-      }
-      if (at === start)
-        at = wanted === undefined ? this.skipValue(at, depth) : this.readValue(at, wanted, frame, depth);
-      if (at < end && bytes[at] === COMMA) continue;
-      at = input.skipSpace(at);
+      at = input.skipSpace(end);
       if (input.byteAt(at) !== COMMA) return this.close(at, CLOSE_BRACE);
     }
   }
 
-  private findMember(labelStart: number, plan: JsonPlan): JsonMember {
+  private readMember(labelStart: number, quote: number, plan: JsonPlan, frame: Frame, depth: number): number {
     const { input } = this;
-    const quote = input.skipSpace(labelStart);
-    const closingQuote = plainStringEnd(input, quote);
-    // The hash takes whole words, which a name of under two bytes does not fill.
-    if (closingQuote < quote + 3) return this.lookUpMember(labelStart, quote, plan);
-    const index = recentIndex(input.view, quote, closingQuote);
-    const guess = plan.recent[index];
-    if (guess.isAt(input.view, labelStart, input.end)) {
-      this.valueStart = labelStart + guess.labelLength;
-      return guess;
+    const previous = plan.current;
+    let member = previous.next;
+    let start = labelStart + member.labelLength;
+    if (!member.isAt(input.view, labelStart, input.end)) {
+      const { name } = this;
+      const afterName = this.strings.readName(this.requireName(quote), name);
+      member = plan.memberNamed(name.view, name.start, name.end);
+      start = this.skipColon(afterName);
+      member.learnLabel(input.view, labelStart, start);
+      previous.next = member;
+      if (quote <= input.lastWordAt) plan.recent[recentIndex(input.view, quote, afterName - 1)] = member;
     }
-    plan.recent[index] = this.lookUpMember(labelStart, quote, plan);
-    return plan.recent[index];
-  }
-
-  private lookUpMember(labelStart: number, quote: number, plan: JsonPlan): JsonMember {
-    const { input, name } = this;
-    const afterName = this.skipName(quote);
-    const member = plan.memberNamed(this.strings.readName(quote, afterName, name), name.start, name.end);
-    this.valueStart = this.skipColon(afterName);
-    member.learnLabel(input.view, labelStart, this.valueStart);
-    return member;
+    plan.current = member;
+    return member.plan ? this.readValue(start, member.plan, frame, depth) : this.skipValue(start, depth);
   }
 
   private readEachMember(brace: number, each: Repeat, parent: Cell, depth: number): number {
@@ -159,8 +125,8 @@ export class JsonReader {
     let at = input.skipSpace(brace + 1);
     if (input.byteAt(at) === CLOSE_BRACE) return at + 1;
     for (;;) {
-      const afterName = this.skipName(at);
-      const child = this.childNamed(at, afterName, each, parent);
+      const afterName = this.strings.readName(this.requireName(at), this.name);
+      const child = this.childNamed(this.name, each, parent);
       if (each.projection.nameSlot !== undefined) this.strings.read(at, child + each.projection.nameSlot);
       at = input.skipSpace(this.readValue(this.skipColon(afterName), each.plan, child, depth));
       if (input.byteAt(at) !== COMMA) return this.close(at, CLOSE_BRACE);
@@ -169,20 +135,11 @@ export class JsonReader {
   }
 
   /** A name that comes twice gets its earlier frame again. */
-  private childNamed(
-    quote: number,
-    afterName: number,
-    { names, frames, projection }: Repeat,
-    parent: Cell,
-  ): Frame {
-    const { name } = this;
-    const view = this.strings.readName(quote, afterName, name);
-    const earlier = names.find(view, name.start, name.end);
-    if (earlier >= 0) return frames[earlier];
-    const child = this.budget.addChild(this.input.cells, parent, projection);
-    frames[names.size] = child;
-    names.add(view, name.start, name.end);
-    return child;
+  private childNamed({ view, start, end }: Name, { names, frames, projection }: Repeat, parent: Cell): Frame {
+    const { size } = names;
+    const index = names.intern(view, start, end);
+    if (index === size) frames[index] = this.budget.addChild(this.input.cells, parent, projection);
+    return frames[index];
   }
 
   private readArray(bracket: number, plan: JsonPlan, frame: Frame, depth: number): number {
@@ -216,7 +173,7 @@ export class JsonReader {
     const start = input.byteAt(from) > SPACE ? from : input.skipSpace(from);
     const byte = input.byteAt(start);
     if (byte === QUOTE) return this.strings.skip(start);
-    if (byte <= NINE) return readNumber(input, start, NO_CELL, this.limits);
+    if (byte <= NINE) return readNumber(input, start, NO_CELL);
     if (byte !== OPEN_BRACE && byte !== OPEN_BRACKET) return readWord(input, start, NO_CELL);
     if (depth >= this.limits.nesting) throw tooDeep(this.limits);
     return byte === OPEN_BRACE ? this.skipObject(start, depth + 1) : this.skipArray(start, depth + 1);
@@ -227,7 +184,7 @@ export class JsonReader {
     let at = input.skipSpace(brace + 1);
     if (input.byteAt(at) === CLOSE_BRACE) return at + 1;
     for (;;) {
-      at = input.skipSpace(this.skipValue(this.skipColon(this.skipName(at)), depth));
+      at = input.skipSpace(this.skipValue(this.skipColon(this.strings.skip(this.requireName(at))), depth));
       if (input.byteAt(at) !== COMMA) return this.close(at, CLOSE_BRACE);
       at = input.skipSpace(at + 1);
     }
@@ -244,9 +201,9 @@ export class JsonReader {
     }
   }
 
-  private skipName(quote: number): number {
+  private requireName(quote: number): number {
     if (this.input.byteAt(quote) !== QUOTE) throw this.input.expected('a name in double quotes', quote);
-    return this.strings.skip(quote);
+    return quote;
   }
 
   private skipColon(afterName: number): number {

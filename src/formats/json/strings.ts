@@ -1,8 +1,10 @@
+import { copyBytes } from '../../core/byte-view.ts';
 import type { Cell } from '../../core/cells.ts';
-import { Kind, type Slot } from '../../core/slots.ts';
+import { Kind } from '../../core/slots.ts';
 import { isUtf8Span } from '../utf8.ts';
 import type { Input } from './input.ts';
 
+const NONE = -1;
 const QUOTE = 0x22;
 const BACKSLASH = 0x5c;
 const LETTER_U = 0x75;
@@ -27,59 +29,50 @@ const HEX_DIGITS = Int8Array.from({ length: 256 }, (_, byte) => {
   return Number.isNaN(digit) ? -1 : digit;
 });
 
-/** Each method takes the position of the opening quote, and gives the one after the closing quote. */
+/** A member's name, with no escapes left. */
+export class Name {
+  view: DataView = new DataView(new ArrayBuffer(0));
+  start: number = 0;
+  end: number = 0;
+}
+
+/** The public methods take the position of the opening quote, and give the one after the closing quote. */
 export class StringReader {
-  // What `skip` saw in the last string. `maybeNotAscii` may be set by the three bytes after it, too.
-  private hasEscapes: boolean = false;
-  private maybeNotAscii: boolean = false;
+  /** All words of the last string, joined by `|`. They include up to three bytes after it. */
+  private seen: number = 0;
+  /** Where the last string's first escape is that is half of a surrogate pair. */
+  private halfPair: number = NONE;
+  /** Where the last string ends in the cells' scratch, if it had escapes. */
+  private unescapedEnd: number = NONE;
 
   constructor(private readonly input: Input) {}
 
   read(quote: number, cell: Cell): number {
-    const { cells, bufferId } = this.input;
-    const next = this.skip(quote);
-    if (this.maybeNotAscii) this.requireUtf8(quote + 1, next - 1);
-    if (this.hasEscapes) cells.setScratch(cell, Kind.Text, this.unescape(quote + 1, next - 1, true));
-    else cells.setSpanIn(cell, Kind.Text, bufferId, quote + 1, next - 1);
+    const { input } = this;
+    const next = this.scan(quote);
+    if ((this.seen & HIGH_BITS) !== 0) this.requireUtf8(quote + 1, next - 1);
+    if (this.halfPair !== NONE)
+      throw input.problem('this \\u escape is half of a surrogate pair', this.halfPair);
+    if (this.unescapedEnd === NONE)
+      input.cells.setSpanIn(cell, Kind.Text, input.bufferId, quote + 1, next - 1);
+    else input.cells.setScratch(cell, Kind.Text, this.unescapedEnd);
     return next;
   }
 
-  /** Reads a name that is only compared, so that it need not be valid text. Gives the view that holds it. */
-  readName(quote: number, next: number, slot: Slot): DataView {
-    if (!this.hasEscapes) {
-      slot.start = quote + 1;
-      slot.end = next - 1;
-      return this.input.view;
-    }
-    const { cells } = this.input;
-    slot.end = this.unescape(quote + 1, next - 1, false);
-    slot.start = cells.reserve(0);
-    return cells.scratchView;
+  /** Reads a name that is only compared, so that it need not be valid text. */
+  readName(quote: number, name: Name): number {
+    const { view, cells } = this.input;
+    const next = this.scan(quote);
+    const isVerbatim = this.unescapedEnd === NONE;
+    name.view = isVerbatim ? view : cells.scratchView;
+    name.start = isVerbatim ? quote + 1 : cells.reserve(0);
+    name.end = isVerbatim ? next - 1 : this.unescapedEnd;
+    return next;
   }
 
   skip(quote: number): number {
-    const { input } = this;
-    let at = quote + 1;
-    let seen = 0;
-    let nextTry = quote + LONG_STRING_BYTES;
-    this.hasEscapes = false;
-    for (;;) {
-      const word = input.wordAt(at);
-      const stops = stopsIn(word);
-      seen |= word;
-      if (stops === 0) {
-        at += 4;
-        if (at < nextTry) continue;
-        at = skipPlainBlocks(input, at);
-        nextTry = at + 4 * BLOCK_BYTES;
-        continue;
-      }
-      const bitsBefore = 24 - Math.clz32(stops & -stops);
-      at += bitsBefore >> 3;
-      if (((word >> bitsBefore) & 0xff) === QUOTE) break;
-      at = this.skipEscape(at);
-    }
-    this.maybeNotAscii = (seen & HIGH_BITS) !== 0;
+    let at = this.nextStop(quote + 1);
+    while (this.input.byteAt(at) !== QUOTE) at = this.nextStop(this.skipEscape(at));
     return at + 1;
   }
 
@@ -88,69 +81,81 @@ export class StringReader {
     throw this.input.problem('the text that starts here is not UTF-8; send it as UTF-8', start);
   }
 
+  private scan(quote: number): number {
+    this.seen = 0;
+    this.halfPair = this.unescapedEnd = NONE;
+    const stop = this.nextStop(quote + 1);
+    return this.input.byteAt(stop) === QUOTE ? stop + 1 : this.unescape(quote + 1, stop);
+  }
+
+  /** The next quote, backslash or control character, or the end of the payload. */
+  private nextStop(from: number): number {
+    const { input } = this;
+    let nextTry = from + LONG_STRING_BYTES;
+    let seen = 0;
+    for (let at = from; ; ) {
+      const word = input.wordAt(at);
+      const stops = stopsIn(word);
+      seen |= word;
+      if (stops !== 0) {
+        this.seen |= seen;
+        return at + bytesBefore(stops);
+      }
+      at += 4;
+      if (at < nextTry) continue;
+      at = skipPlainBlocks(input, at);
+      nextTry = at + 4 * BLOCK_BYTES;
+    }
+  }
+
   private skipEscape(at: number): number {
     const { input } = this;
     const byte = input.byteAt(at);
     if (byte < 0) throw input.expected('a closing quote', at);
     if (byte !== BACKSLASH) throw input.expected('text, with control characters escaped,', at);
-    this.hasEscapes = true;
     const letter = input.byteAt(at + 1);
     if (letter > 0 && ESCAPES[letter] !== 0) return at + 2;
     if (letter !== LETTER_U) throw input.expected('one of " \\ / b f n r t u after a backslash', at + 1);
-    if (at + UNICODE_ESCAPE_LENGTH > input.end || codeUnitAt(input.bytes, at) < 0) {
-      throw input.problem('\\u must be followed by four hexadecimal digits', at);
-    }
+    if (codeUnitAt(input, at) < 0) throw input.problem('\\u must be followed by four hexadecimal digits', at);
     return at + UNICODE_ESCAPE_LENGTH;
   }
 
-  /** Writes the text to the cells' scratch, and gives where it ends there. `skip` has checked the escapes' grammar. */
-  private unescape(start: number, end: number, refuseHalfPairs: boolean): number {
-    const { bytes, view, cells } = this.input;
-    let to = cells.reserve(end - start);
-    const { scratch: target, scratchView: targetView } = cells;
-    let at = start;
-    while (at < end) {
-      if (at + 4 <= end && stopsIn(view.getInt32(at, true)) === 0) {
-        targetView.setInt32(to, view.getInt32(at, true), true);
-        at += 4;
-        to += 4;
-        continue;
+  /** Writes the text to the cells' scratch. It is never longer there than what is left of the payload. */
+  private unescape(start: number, firstStop: number): number {
+    const { input } = this;
+    const { bytes, cells } = input;
+    let to = cells.reserve(input.end - start + 4);
+    const { scratch, scratchView } = cells;
+    copyBytes(input.view, start, firstStop - start, scratchView, to);
+    to += firstStop - start;
+    let seen = 0;
+    let at = firstStop;
+    do {
+      const backslash = at;
+      at = this.skipEscape(backslash);
+      if (at - backslash < UNICODE_ESCAPE_LENGTH) {
+        scratch[to++] = ESCAPES[bytes[backslash + 1]];
+      } else {
+        const codePoint = codePointAt(input, backslash);
+        if (codePoint > 0xffff) at += UNICODE_ESCAPE_LENGTH;
+        else if (codePoint >= 0xd800 && codePoint <= 0xdfff && this.halfPair === NONE)
+          this.halfPair = backslash;
+        to = writeUtf8(codePoint, scratch, to);
       }
-      while (at < end && bytes[at] !== BACKSLASH) target[to++] = bytes[at++];
-      if (at === end) break;
-      if (bytes[at + 1] !== LETTER_U) {
-        target[to++] = ESCAPES[bytes[at + 1]];
-        at += 2;
-        continue;
+      // Whole words are copied, and what lies past the next stop is overwritten later.
+      for (let stops = 0; stops === 0; ) {
+        const word = input.wordAt(at);
+        scratchView.setInt32(to, word, true);
+        seen |= word;
+        stops = stopsIn(word);
+        at += bytesBefore(stops);
+        to += bytesBefore(stops);
       }
-      const codePoint = codePointAt(bytes, at, end);
-      if (refuseHalfPairs && codePoint >= 0xd800 && codePoint <= 0xdfff) {
-        throw this.input.problem('this \\u escape is half of a surrogate pair', at);
-      }
-      at += codePoint > 0xffff ? 2 * UNICODE_ESCAPE_LENGTH : UNICODE_ESCAPE_LENGTH;
-      to = writeUtf8(codePoint, target, to);
-    }
-    return to;
+    } while (input.byteAt(at) !== QUOTE);
+    this.seen |= seen;
+    this.unescapedEnd = to;
+    return at + 1;
   }
-}
-
-/** In place of a position, for a string that needs more than `plainStringEnd` does. */
-const NOT_PLAIN = -1;
-
-/** The position of the closing quote, or a negative one unless the string is short, ASCII and has no escapes. */
-export function plainStringEnd({ view, end, lastWordAt }: Input, quote: number): number {
-  const lastWord = Math.min(lastWordAt, quote + LONG_STRING_BYTES);
-  for (let at = quote + 1; at <= lastWord; at += 4) {
-    const word = view.getInt32(at, true);
-    // As `stopsIn`, but a byte with its high bit set stops it too.
-    const stops =
-      (((word ^ QUOTES) - ONES) | ((word ^ BACKSLASHES) - ONES) | (word - SPACES) | word) & HIGH_BITS;
-    if (stops === 0) continue;
-    const bitsBefore = 24 - Math.clz32(stops & (0 - stops));
-    const stop = at + (bitsBefore >> 3);
-    return ((word >> bitsBefore) & 0xff) === QUOTE && stop < end ? stop : NOT_PLAIN;
-  }
-  return NOT_PLAIN;
 }
 
 /** Passes ASCII that has no quote, backslash or control character, a block at a time, and stops a little early. */
@@ -179,22 +184,28 @@ function stopsIn(word: number): number {
   return (((word ^ QUOTES) - ONES) | ((word ^ BACKSLASHES) - ONES) | (word - SPACES)) & ~word & HIGH_BITS;
 }
 
-/** Negative if a digit is not hexadecimal. */
-function codeUnitAt(bytes: Buffer, backslash: number): number {
+/** How many bytes of a word come before the first stop. With no stop, this comes to four. */
+function bytesBefore(stops: number): number {
+  return (32 - Math.clz32(~stops & (stops - 1))) >> 3;
+}
+
+/** Negative unless the backslash and its letter are followed by four hexadecimal digits. */
+function codeUnitAt(input: Input, backslash: number): number {
+  const word = input.wordAt(backslash + 2);
   return (
-    (HEX_DIGITS[bytes[backslash + 2]] << 12) |
-    (HEX_DIGITS[bytes[backslash + 3]] << 8) |
-    (HEX_DIGITS[bytes[backslash + 4]] << 4) |
-    HEX_DIGITS[bytes[backslash + 5]]
+    (HEX_DIGITS[word & 0xff] << 12) |
+    (HEX_DIGITS[(word >> 8) & 0xff] << 8) |
+    (HEX_DIGITS[(word >> 16) & 0xff] << 4) |
+    HEX_DIGITS[word >>> 24]
   );
 }
 
-function codePointAt(bytes: Buffer, backslash: number, end: number): number {
-  const high = codeUnitAt(bytes, backslash);
+function codePointAt(input: Input, backslash: number): number {
+  const high = codeUnitAt(input, backslash);
   const next = backslash + UNICODE_ESCAPE_LENGTH;
   if (high < 0xd800 || high > 0xdbff) return high;
-  if (next === end || bytes[next] !== BACKSLASH || bytes[next + 1] !== LETTER_U) return high;
-  const low = codeUnitAt(bytes, next);
+  if (input.byteAt(next) !== BACKSLASH || input.byteAt(next + 1) !== LETTER_U) return high;
+  const low = codeUnitAt(input, next);
   return low < 0xdc00 || low > 0xdfff ? high : 0x10000 + ((high - 0xd800) << 10) + (low - 0xdc00);
 }
 

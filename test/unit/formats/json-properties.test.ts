@@ -115,6 +115,74 @@ test('numbers are rounded as the platform rounds them, and keep their digits', {
   );
 });
 
+test('a member with a known label is read as in a first message, wherever its payload ends', {
+  timeout: 60_000,
+}, () => {
+  const projection = new Projection();
+  projection.child('wanted');
+  const limits = { ...DEFAULT_LIMITS, numberLength: 24 };
+  const outcomeOf = (decoder, text, after) => {
+    const records = new Frames(projection);
+    try {
+      decoder.decode({ bytes: Buffer.from(text + after), start: 0, end: Buffer.byteLength(text) }, records);
+    } catch (error) {
+      expect(error).toBeInstanceOf(BadMessage);
+      return error.reason;
+    }
+    const [, slot] = slotsOf(records.cells, records.at(0), projection);
+    return [
+      slot.kind,
+      slot.kind > Kind.Null && slot.kind < Kind.Text && slot.number,
+      slot.kind >= Kind.Digits && slot.text(),
+    ];
+  };
+  const pieces = [
+    '0',
+    '7',
+    '19',
+    '123',
+    '4567',
+    '-',
+    '.',
+    'e',
+    'E',
+    '+',
+    ' ',
+    ',',
+    '"',
+    '\\',
+    'é',
+    'true',
+    'false',
+    'alse',
+    'ftrue',
+    'null',
+  ];
+  const scraps = fc.array(fc.constantFrom(...pieces), { maxLength: 5 }).map((parts) => parts.join(''));
+  const values = fc.oneof(
+    numberTexts,
+    scraps,
+    scraps.map((text) => `"${text}"`),
+  );
+  const names = fc.constantFrom('wanted', 'other');
+  const endings = fc.constantFrom('}', '}', ' }', ',"other":1}', ',', '');
+  const warm = jsonDecoder(projection, limits);
+  fc.assert(
+    fc.property(
+      names,
+      values,
+      endings,
+      fc.constantFrom('', '}', '1}  ', '"}  ', 'e}  '),
+      (name, value, ending, after) => {
+        const text = `{"${name}":${value}${ending}`;
+        outcomeOf(warm, `{"${name}":1,"other":1}`, '    ');
+        expect(outcomeOf(warm, text, after)).toEqual(outcomeOf(jsonDecoder(projection, limits), text, after));
+      },
+    ),
+    runs(20_000),
+  );
+});
+
 test('short spans are valid UTF-8 exactly when the platform says so', () => {
   const edges = [
     0x7f, 0x80, 0x8f, 0x90, 0x9f, 0xa0, 0xbf, 0xc1, 0xc2, 0xdf, 0xe0, 0xed, 0xef, 0xf0, 0xf4, 0xf5,
