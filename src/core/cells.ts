@@ -124,6 +124,10 @@ export class Cells {
     return this.bufferCount++;
   }
 
+  bufferOf(id: number): Buffer {
+    return this.buffers[id];
+  }
+
   viewOf(id: number): DataView {
     return this.views[id] ?? recentViews.of(this.buffers[id]);
   }

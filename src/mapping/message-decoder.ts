@@ -9,14 +9,13 @@ import { Change, type Envelope } from './envelopes/envelope.ts';
 import { keyEnvelope, valueEnvelope } from './envelopes/index.ts';
 import { MessageMetadata } from './metadata.ts';
 import { checkSize, Payloads } from './payload.ts';
-import { RowWord } from './row-plan.ts';
+import { CHUNK_MESSAGES, RowWord } from './row-plan.ts';
 import type { MappingSpec } from './spec.ts';
 import { TableMapper } from './table-mapper.ts';
 
 const NO_RECORD: number = -1;
 
-// A chunk ends at the first of these, so that its cells and bytes are still in the cache when they are converted.
-export const CHUNK_MESSAGES = 256;
+// A chunk ends at CHUNK_MESSAGES or the first of these, so that its cells and bytes are still in the cache when they are converted.
 const CHUNK_CELLS: number = 2 ** 15;
 const CHUNK_BYTES: number = 2 ** 20;
 const CHUNK_ROWS = 4096;

@@ -26,6 +26,8 @@ export const RowWord = WORD;
 const FIXED_WORDS = 6;
 const FIRST_WORDS = 256;
 
+export const CHUNK_MESSAGES = 256;
+
 /** As a row's record in a message that has only one, and as its item outside `explode`. */
 export const NOT_REPEATED = -1;
 
@@ -37,6 +39,8 @@ export class RowPlan {
   record: number = NOT_REPEATED;
   branch: number = 0;
   item: number = NOT_REPEATED;
+  /** Whether any row came from one of several records, or from an item. */
+  hasRepeats: boolean = false;
   words: Int32Array = new Int32Array(FIRST_WORDS);
   readonly width: number;
 
@@ -50,6 +54,7 @@ export class RowPlan {
   clear(): void {
     this.words = trimmed(this.words, Math.max(this.length, FIRST_WORDS) * this.width);
     this.length = 0;
+    this.hasRepeats = false;
   }
 
   /** Adds a row from what the scopes are bound to now. `stage` is how far its message was read. */
@@ -64,6 +69,7 @@ export class RowPlan {
     words[at + WORD.Record] = this.record;
     words[at + WORD.Branch] = this.branch;
     words[at + WORD.Item] = this.item;
+    if (this.record !== NOT_REPEATED || this.item !== NOT_REPEATED) this.hasRepeats = true;
     at += FIXED_WORDS;
     for (let index = 0; index < scopes.length; index++) {
       words[at++] = scopes[index].frame;

@@ -1,6 +1,7 @@
+import { MOST_GUESSED } from '../table/columns/interner.ts';
 import { RowAction, type RowPlan, RowWord } from './row-plan.ts';
 
-export const MOST_SLICE_ROWS = 512;
+export const MOST_SLICE_ROWS: number = MOST_GUESSED;
 
 /** One scope's frames in the rows of a slice. */
 export class ScopeFrames {

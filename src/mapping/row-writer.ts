@@ -5,7 +5,7 @@ import type { KeyHeader } from './envelopes/debezium-key-header.ts';
 import type { ExpansionLimit } from './expansion-limit.ts';
 import type { Explode } from './explode.ts';
 import type { MappedField } from './field.ts';
-import { NOT_REPEATED, RowAction, type RowPlan, RowWord } from './row-plan.ts';
+import { CHUNK_MESSAGES, NOT_REPEATED, RowAction, type RowPlan, RowWord } from './row-plan.ts';
 import { MOST_SLICE_ROWS, RowSlice } from './row-slice.ts';
 
 /** If each row copied its whole chunk, a slice would take this much before its size is looked at. */
@@ -19,14 +19,14 @@ export function within(part: string, { reason, column }: BadMessage): BadMessage
 /** Appends a plan's rows to a batch, column by column, and leaves out each message that has a bad value. */
 export class RowWriter implements RowFailures {
   /** By message of the chunk. */
-  readonly refusals: (BadMessage | undefined)[] = [];
-  readonly rowCounts: number[] = [];
+  readonly refusals: (BadMessage | undefined)[] = Array.from({ length: CHUNK_MESSAGES });
+  readonly rowCounts: Int32Array = new Int32Array(CHUNK_MESSAGES);
   /** The message of the value that was converted last outside a converter's loop. */
   lastMessage: number = 0;
   /** By message, the row that its refusal comes from. Of several, the first row's first column counts. */
-  private readonly refusedRows: number[] = [];
+  private readonly refusedRows: Int32Array = new Int32Array(CHUNK_MESSAGES).fill(AFTER_ALL_ROWS);
+  private hasRefusals: boolean = false;
   private hasBadRows: boolean = false;
-  private mayExpand: boolean = false;
   private readonly slice: RowSlice;
   private readonly columns: readonly ColumnWriter[];
 
@@ -44,24 +44,27 @@ export class RowWriter implements RowFailures {
   beginChunk(): void {
     this.plan.clear();
     this.lastMessage = 0;
-    this.hasBadRows = this.mayExpand = false;
+    if (this.hasRefusals) {
+      this.refusals.fill(undefined);
+      this.refusedRows.fill(AFTER_ALL_ROWS);
+    }
+    this.hasBadRows = this.hasRefusals = false;
   }
 
   /** The rows that come before a refusal are still converted, because one of them may hold an earlier one. */
   endMessage(message: number, rows: number, refusal: BadMessage | undefined): void {
-    this.refusals[message] = refusal;
-    this.refusedRows[message] = AFTER_ALL_ROWS;
     this.rowCounts[message] = refusal === undefined ? rows : 0;
-    if (rows === 0) return;
-    if (refusal !== undefined) this.hasBadRows = true;
-    if (this.isRepeated(this.plan.length - 1)) this.mayExpand = true;
+    if (refusal === undefined) return;
+    this.refusals[message] = refusal;
+    this.hasRefusals = true;
+    if (rows > 0) this.hasBadRows = true;
   }
 
   /** Few chunks have a bad value, so all rows are converted at once, and if need be the good ones again. */
   write(batch: Batch, chunkBytes: number): void {
     const { plan } = this;
     const start = batch.length;
-    if (!this.mayExpand) this.convert(batch, 0, plan.length);
+    if (!plan.hasRepeats) this.convert(batch, 0, plan.length);
     else if (!this.convertWithinLimit(batch, chunkBytes)) this.refuseOversized(batch, start);
     while (this.hasBadRows) {
       this.hasBadRows = false;
@@ -101,6 +104,7 @@ export class RowWriter implements RowFailures {
     const message = this.plan.get(row, RowWord.Message);
     const record = this.plan.get(row, RowWord.Record);
     this.refusals[message] = record === NOT_REPEATED ? refusal : within(`record ${record + 1}`, refusal);
+    this.hasRefusals = true;
     this.refusedRows[message] = row;
     this.rowCounts[message] = 0;
   }

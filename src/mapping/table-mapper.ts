@@ -16,7 +16,7 @@ export class TableMapper {
   readonly plan: RowPlan;
   /** After `write`, what became of each message of the chunk: a refusal, or so many rows. */
   readonly refusals: readonly (BadMessage | undefined)[];
-  readonly rowCounts: readonly number[];
+  readonly rowCounts: Int32Array;
   private readonly records: RecordMapper;
   private readonly writer: RowWriter;
   private readonly whereMessage: MessageCondition | undefined;

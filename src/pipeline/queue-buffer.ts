@@ -3,7 +3,7 @@ import { BridgeError, describeError } from '../core/errors.ts';
 import type { Message, Position } from '../core/message.ts';
 import type { QueueSpec, QueueStream } from '../core/source.ts';
 import type { Backlog } from '../core/status-tracker.ts';
-import { CHUNK_MESSAGES } from '../mapping/message-decoder.ts';
+import { CHUNK_MESSAGES } from '../mapping/row-plan.ts';
 import type { Batcher } from './batcher.ts';
 import type { PipelineContext } from './context.ts';
 import { footprintOf } from './pending-batch.ts';

@@ -1,8 +1,9 @@
 import type { Limits } from '../../core/limits.ts';
-import type { Slot } from '../../core/slots.ts';
+import { Slot } from '../../core/slots.ts';
 import type { Column } from '../../table/columns.ts';
 import type { ColumnOptions } from '../options.ts';
 import type { Selection } from './selection.ts';
+import { isScalar } from './spelling.ts';
 
 /**
  * Why a value is refused, as a phrase that follows "which", or undefined if it is not.
@@ -27,4 +28,22 @@ export interface ConversionSettings extends Pick<ColumnOptions, 'format' | 'zone
   /** The message comes from Kafka Connect or Debezium, whose conventions then apply. */
   readonly fromConnect: boolean;
   readonly limits: Limits;
+}
+
+const loaded: Slot = new Slot();
+
+/** An `appendMany` for a type whose conversion takes long enough to be worth a call for each value. */
+export function appendScalars<Target extends Column>(
+  converter: Converter<Target>,
+  selection: Selection,
+  from: number,
+  column: Target,
+): number {
+  const { frames, slot, count, cells } = selection;
+  for (let index = from; index < count; index++) {
+    const value = cells.load(frames[index] + slot, loaded);
+    if (selection.givesNull(value.kind)) column.appendNull();
+    else if (!isScalar(value) || converter.append(value, column) !== undefined) return index;
+  }
+  return count;
 }

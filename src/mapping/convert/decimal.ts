@@ -2,11 +2,15 @@ import { Kind, type LogicalType, Slot } from '../../core/slots.ts';
 import type { Column, DecimalColumn } from '../../table/columns.ts';
 import type { SlotRef } from '../scope.ts';
 import { decodeBase64 } from './bytes.ts';
-import type { ConversionProblem, ConversionSettings, Converter } from './converter.ts';
+import {
+  appendScalars,
+  type ConversionProblem,
+  type ConversionSettings,
+  type Converter,
+} from './converter.ts';
 import { ExactNumber, NOT_A_NUMBER, SAFE_DIGITS } from './exact-number.ts';
 import { withNumberHint } from './numbers.ts';
 import type { Selection } from './selection.ts';
-import { isScalar } from './spelling.ts';
 
 const DIGITS_PER_BYTE: number = Math.log10(256);
 const BASE64_HINT = `${NOT_A_NUMBER}; if it is a decimal in base64, set format: base64 and its scale`;
@@ -14,7 +18,6 @@ const BASE64_HINT = `${NOT_A_NUMBER}; if it is a decimal in base64, set format: 
 export class DecimalConverter implements Converter<DecimalColumn> {
   private readonly exact: ExactNumber;
   private readonly unscaled: Slot = new Slot();
-  private readonly loaded: Slot = new Slot();
 
   constructor(private readonly settings: ConversionSettings) {
     this.exact = new ExactNumber(settings.limits.numberLength);
@@ -49,13 +52,7 @@ export class DecimalConverter implements Converter<DecimalColumn> {
   }
 
   appendMany(selection: Selection, from: number, column: DecimalColumn): number {
-    const { frames, slot, count, cells } = selection;
-    for (let index = from; index < count; index++) {
-      const value = cells.load(frames[index] + slot, this.loaded);
-      if (selection.givesNull(value.kind)) column.appendNull();
-      else if (!isScalar(value) || this.append(value, column) !== undefined) return index;
-    }
-    return count;
+    return appendScalars(this, selection, from, column);
   }
 
   /** A binary decimal that keeps its scale needs no arithmetic. */

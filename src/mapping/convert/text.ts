@@ -1,6 +1,6 @@
 import { Kind, type Slot } from '../../core/slots.ts';
 import { isUtf8Span } from '../../formats/utf8.ts';
-import { MOST_PREPARED } from '../../table/columns/interner.ts';
+import { MOST_GUESSED } from '../../table/columns/interner.ts';
 import type { BooleanColumn, CharColumn, StringColumn } from '../../table/columns.ts';
 import type { SlotRef } from '../scope.ts';
 import type { ConversionProblem, ConversionSettings, Converter } from './converter.ts';
@@ -20,10 +20,8 @@ const {
 } = Kind;
 
 const spelled: TextBuffer = new TextBuffer();
-const starts: Int32Array = new Int32Array(MOST_PREPARED);
-const sizes: Int32Array = new Int32Array(MOST_PREPARED);
-const NULL_SIZE = -1;
-const NO_BUFFER = -1;
+const texts: Int32Array = new Int32Array(MOST_GUESSED);
+const NO_TEXT = -1;
 
 export class StringConverter implements Converter<StringColumn> {
   private readonly exact: ExactNumber;
@@ -41,28 +39,16 @@ export class StringConverter implements Converter<StringColumn> {
   appendMany(selection: Selection, from: number, column: StringColumn): number {
     const { frames, slot, count, cells } = selection;
     const { kinds } = cells;
-    // The column takes spans of one buffer at a time, and most chunks have only one.
-    for (let index = from; ; ) {
-      let bufferId = NO_BUFFER;
-      let taken = 0;
-      for (; index < count && taken < sizes.length; index++) {
-        const cell = frames[index] + slot;
-        const kind = kinds[cell];
-        if (kind === TEXT && (bufferId === cells.bufferIdOf(cell) || bufferId === NO_BUFFER)) {
-          bufferId = cells.bufferIdOf(cell);
-          starts[taken] = cells.spanStart(cell);
-          sizes[taken++] = cells.spanLength(cell);
-        } else if (selection.givesNull(kind)) sizes[taken++] = NULL_SIZE;
-        else break;
-      }
-      if (taken === 0) return index;
-      column.appendSpans(
-        bufferId === NO_BUFFER ? cells.scratchView : cells.viewOf(bufferId),
-        starts,
-        sizes,
-        taken,
-      );
+    let index = from;
+    for (; index < count; index++) {
+      const cell = frames[index] + slot;
+      const kind = kinds[cell];
+      if (kind === TEXT) texts[index - from] = cell;
+      else if (selection.givesNull(kind)) texts[index - from] = NO_TEXT;
+      else break;
     }
+    if (index > from) column.appendCells(cells, texts, index - from);
+    return index;
   }
 
   private appendSpelled(slot: Slot, column: StringColumn): ConversionProblem {

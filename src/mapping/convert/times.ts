@@ -1,4 +1,4 @@
-import { Kind, Slot } from '../../core/slots.ts';
+import { Kind, type Slot } from '../../core/slots.ts';
 import type { IntColumn, LongColumn } from '../../table/columns.ts';
 import { DurationReader } from '../time/duration.ts';
 import { epochDay, Form, SECONDS_PER_DAY } from '../time/moment.ts';
@@ -11,11 +11,15 @@ import {
   UNREADABLE,
 } from '../time/reader.ts';
 import { type Zone, zoneNamed } from '../time/zone.ts';
-import type { ConversionProblem, ConversionSettings, Converter } from './converter.ts';
+import {
+  appendScalars,
+  type ConversionProblem,
+  type ConversionSettings,
+  type Converter,
+} from './converter.ts';
 import { ExactNumber } from './exact-number.ts';
 import { fitsLong } from './numbers.ts';
 import type { Selection } from './selection.ts';
-import { isScalar } from './spelling.ts';
 
 /** Seconds since 1970 below this, up to the year 2128, suggest their unit. */
 const PLAUSIBLE_SECONDS = 5e9;
@@ -68,7 +72,6 @@ export class InstantConverter implements Converter<LongColumn> {
   private readonly input: TimeInput;
   private readonly zone: Zone | undefined;
   private readonly fromConnect: boolean;
-  private readonly loaded: Slot = new Slot();
 
   constructor(settings: ConversionSettings) {
     this.input = new TimeInput(settings);
@@ -88,13 +91,7 @@ export class InstantConverter implements Converter<LongColumn> {
   }
 
   appendMany(selection: Selection, from: number, column: LongColumn): number {
-    const { frames, slot, count, cells } = selection;
-    for (let index = from; index < count; index++) {
-      const value = cells.load(frames[index] + slot, this.loaded);
-      if (selection.givesNull(value.kind)) column.appendNull();
-      else if (!isScalar(value) || this.append(value, column) !== undefined) return index;
-    }
-    return count;
+    return appendScalars(this, selection, from, column);
   }
 
   private findOffset(slot: Slot): ConversionProblem {

@@ -1,8 +1,10 @@
 import { hashBytes } from '../../core/byte-view.ts';
+import type { Cells } from '../../core/cells.ts';
 import { grown, INITIAL_CAPACITY, trimmed } from './buffers.ts';
 import type { BytePool } from './byte-pool.ts';
 
 const MOST_BYTES: number = 255;
+const TOO_LONG: number = MOST_BYTES + 1;
 export const MAX_INTERNED_BYTES: number = MOST_BYTES;
 export const MAX_INTERNED_CODE: number = 2 ** 23 - 2;
 
@@ -15,19 +17,26 @@ const SLOT_WORDS: number = 4;
 /** Up to this size a slot holds the whole string, so a lookup has no loop and one cache miss. */
 const INLINE_BYTES: number = 12;
 
-/** A table of up to this size stays in the cache. */
-const CACHED_WORDS: number = 2 ** 13;
+/** A table of under this size is kept nearly empty, so that a string is seldom anywhere but in its first slot. */
+const SPARSE_WORDS: number = 2 ** 14;
 
-/** By size plus eight: the bits of a word that belong to a string with that many bytes left. */
-const MASKS: Int32Array = Int32Array.from({ length: 9 + INLINE_BYTES }, (_, index) =>
-  index >= 12 ? -1 : 2 ** (8 * Math.max(index - 8, 0)) - 1,
-);
+/** For each size up to INLINE_BYTES, the bits of a slot's words that belong to the string. */
+const MASKS: Int32Array = Int32Array.from({ length: SLOT_WORDS * (INLINE_BYTES + 1) }, (_, index) => {
+  const bytesLeft = Math.floor(index / SLOT_WORDS) - 4 * ((index % SLOT_WORDS) - HEAD);
+  return 2 ** (8 * Math.max(0, Math.min(bytesLeft, 4))) - 1;
+});
 const lastBytes: DataView = new DataView(new ArrayBuffer(INLINE_BYTES));
 
-/** How many strings `prepare` takes at once. */
-export const MOST_PREPARED: number = 512;
-/** For each prepared string, the words that its slot has. */
-const prepared: Int32Array = new Int32Array(SLOT_WORDS * MOST_PREPARED);
+/** How many strings `guess` takes at once. */
+export const MOST_GUESSED: number = 512;
+/** For each string of the latest `guess`, its size and its slot's other words, its first slot, and the tag there. */
+const prepared: Int32Array = new Int32Array(SLOT_WORDS * MOST_GUESSED);
+const homes: Int32Array = new Int32Array(MOST_GUESSED);
+const tags: Int32Array = new Int32Array(MOST_GUESSED);
+
+function wordsFor(entries: number): number {
+  return Math.max(2 * SLOT_WORDS * entries, Math.min(16 * SLOT_WORDS * entries, SPARSE_WORDS));
+}
 
 /** Takes the top bits of the hash, because only those depend on all of a string's bytes. */
 function homeOf(head: number, middle: number, tail: number, mask: number): number {
@@ -37,21 +46,43 @@ function homeOf(head: number, middle: number, tail: number, mask: number): numbe
 
 /** Masks pad a short string with zeros, since a branch on its size would often be mispredicted. */
 function prepareShort(at: number, view: DataView, start: number, size: number): void {
-  prepared[at + HEAD] = view.getInt32(start, true) & MASKS[size + 8];
-  prepared[at + MIDDLE] = view.getInt32(start + 4, true) & MASKS[size + 4];
-  prepared[at + TAIL] = view.getInt32(start + 8, true) & MASKS[size];
+  prepared[at + HEAD] = view.getInt32(start, true) & MASKS[SLOT_WORDS * size + HEAD];
+  prepared[at + MIDDLE] = view.getInt32(start + 4, true) & MASKS[SLOT_WORDS * size + MIDDLE];
+  prepared[at + TAIL] = view.getInt32(start + 8, true) & MASKS[SLOT_WORDS * size + TAIL];
 }
 
-function prepareWords(at: number, view: DataView, viewBytes: number, start: number, size: number): void {
+function prepare(at: number, view: DataView, start: number, size: number): void {
   if (size > INLINE_BYTES) {
     prepared[at + HEAD] = view.getInt32(start, true);
     prepared[at + MIDDLE] = hashBytes(view, start + 4, size - 8);
     prepared[at + TAIL] = view.getInt32(start + size - 4, true);
-  } else if (start + INLINE_BYTES <= viewBytes) {
+  } else if (start + INLINE_BYTES <= view.byteLength) {
     prepareShort(at, view, start, size);
   } else {
     for (let index = 0; index < size; index++) lastBytes.setUint8(index, view.getUint8(start + index));
     prepareShort(at, lastBytes, 0, size);
+  }
+}
+
+function prepareAll(cells: Cells, texts: Int32Array, count: number, mask: number): void {
+  let bufferId = -1;
+  let view = lastBytes;
+  let lastStart = 0;
+  for (let index = 0, at = 0; index < count; index++, at += SLOT_WORDS) {
+    const cell = texts[index];
+    const size = cell < 0 ? TOO_LONG : cells.spanLength(cell);
+    prepared[at + TAG] = size;
+    if (size <= MOST_BYTES) {
+      if (cells.bufferIdOf(cell) !== bufferId) {
+        bufferId = cells.bufferIdOf(cell);
+        view = cells.viewOf(bufferId);
+        lastStart = cells.bufferOf(bufferId).length - INLINE_BYTES;
+      }
+      const start = cells.spanStart(cell);
+      if (size <= INLINE_BYTES && start <= lastStart) prepareShort(at, view, start, size);
+      else prepare(at, view, start, size);
+    }
+    homes[index] = homeOf(prepared[at + HEAD], prepared[at + MIDDLE], prepared[at + TAIL], mask);
   }
 }
 
@@ -66,29 +97,32 @@ export class Interner {
 
   /** The string's entry. If that is the pool's `count`, the caller must add it. */
   intern(view: DataView, start: number, size: number): number {
-    prepareWords(0, view, view.byteLength, start, size);
-    return this.internPrepared(0, view, start, size);
+    prepare(0, view, start, size);
+    return this.internGuessed(0, view, start, size);
   }
 
-  /**
-   * Hashes strings for `internPrepared`, and reads the slot of each. Those reads wait for nothing, so their
-   * cache misses overlap, where those of whole lookups would come one after the other. Negative sizes are passed.
-   */
-  prepare(view: DataView, starts: Int32Array, sizes: Int32Array, count: number): void {
+  /** Writes the code of each short string that is in its first slot, and -1 for the others and for negative cells. */
+  guess(cells: Cells, texts: Int32Array, count: number, codes: Int32Array, row: number): void {
     const { slots } = this;
-    const mask = slots.length - 1;
-    const { byteLength } = view;
+    prepareAll(cells, texts, count, slots.length - 1);
+    // In so short a loop the cache misses overlap, where those of whole lookups would come one after the other.
+    for (let index = 0; index < count; index++) tags[index] = slots[homes[index] + TAG];
     for (let index = 0, at = 0; index < count; index++, at += SLOT_WORDS) {
-      if (sizes[index] >>> 0 <= MOST_BYTES) prepareWords(at, view, byteLength, starts[index], sizes[index]);
+      const slot = homes[index];
+      const size = prepared[at + TAG];
+      const differences =
+        (slots[slot + HEAD] ^ prepared[at + HEAD]) |
+        (slots[slot + MIDDLE] ^ prepared[at + MIDDLE]) |
+        (slots[slot + TAIL] ^ prepared[at + TAIL]) |
+        ((tags[index] & 0xff) ^ size);
+      // Either sets all bits: any difference, and a size that a slot does not hold whole.
+      const doubt = (0 - Number(differences !== 0)) | ((INLINE_BYTES - size) >> 31);
+      codes[row + index] = ((tags[index] >> 8) - 1) | doubt;
     }
-    if (slots.length <= CACHED_WORDS) return;
-    for (let at = 0; at < SLOT_WORDS * count; at += SLOT_WORDS)
-      prepared[at + TAG] =
-        slots[homeOf(prepared[at + HEAD], prepared[at + MIDDLE], prepared[at + TAIL], mask)];
   }
 
-  /** As `intern`, for the string that had this index in the latest `prepare`. */
-  internPrepared(index: number, view: DataView, start: number, size: number): number {
+  /** As `intern`, for the string that had this index in the latest `guess`. */
+  internGuessed(index: number, view: DataView, start: number, size: number): number {
     const head = prepared[SLOT_WORDS * index + HEAD];
     const middle = prepared[SLOT_WORDS * index + MIDDLE];
     const tail = prepared[SLOT_WORDS * index + TAIL];
@@ -105,7 +139,7 @@ export class Interner {
       slot = (slot + SLOT_WORDS) & mask;
     }
     this.take(slot, ((this.pool.count + 1) << 8) | size, head, middle, tail);
-    if (2 * SLOT_WORDS * this.count > slots.length) this.rehash();
+    if (wordsFor(this.count) > slots.length) this.rehash();
     return this.pool.count;
   }
 
@@ -122,7 +156,7 @@ export class Interner {
     if (8 * SLOT_WORDS * used > this.slots.length) this.slots.fill(0);
     else this.truncate(0);
     this.count = 0;
-    this.slots = trimmed(this.slots, 2 * SLOT_WORDS * used);
+    this.slots = trimmed(this.slots, wordsFor(used));
     this.taken = trimmed(this.taken, used);
   }
 

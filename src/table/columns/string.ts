@@ -1,4 +1,5 @@
 import { recentViews, viewOf } from '../../core/byte-view.ts';
+import type { Cell, Cells } from '../../core/cells.ts';
 import { grown, INITIAL_CAPACITY, trimmed } from './buffers.ts';
 import { BytesColumn, NULL_CODE } from './bytes.ts';
 import { Interner, MAX_INTERNED_BYTES, MAX_INTERNED_CODE } from './interner.ts';
@@ -37,28 +38,21 @@ export class StringColumn extends BytesColumn {
     this.appendCode(this.codeOf(recentViews.of(bytes), start, end - start));
   }
 
-  /** Appends up to MOST_PREPARED spans of one buffer. A negative size stands for null. */
-  appendSpans(view: DataView, starts: Int32Array, sizes: Int32Array, count: number): void {
-    const { interner, pool } = this;
-    if (this.length + count > this.codes.length) this.codes = grown(this.codes, this.length + count);
+  /** Appends the spans of up to MOST_GUESSED cells. A negative cell stands for null. */
+  appendCells(cells: Cells, texts: Int32Array, count: number): void {
+    const { length } = this;
+    if (length + count > this.codes.length) this.codes = grown(this.codes, length + count);
     const { codes } = this;
-    const looksUp = this.isInterning && pool.count + count < MAX_INTERNED_CODE;
-    const mostBytes = looksUp ? MAX_INTERNED_BYTES : -1;
-    if (looksUp) interner.prepare(view, starts, sizes, count);
-    else this.isInterning = false;
+    this.isInterning &&= this.pool.count + count < MAX_INTERNED_CODE;
+    if (this.isInterning) this.interner.guess(cells, texts, count, codes, length);
+    else codes.fill(NULL_CODE, length, length + count);
     for (let index = 0; index < count; index++) {
-      const size = sizes[index];
-      let code = NULL_CODE;
-      if (size < 0) {
-        this.mayHaveNulls = true;
-      } else if (size > mostBytes) {
-        code = this.codeWithoutLookup(view, starts[index], size);
-      } else {
-        code = interner.internPrepared(index, view, starts[index], size);
-        if (code === pool.count) this.addEntry(view, starts[index], size);
-      }
-      codes[this.length++] = code;
+      if (codes[length + index] >= 0) continue;
+      this.length = length + index;
+      if (texts[index] < 0) this.mayHaveNulls = true;
+      else codes[length + index] = this.codeOfCell(cells, texts[index], index);
     }
+    this.length = length + count;
   }
 
   appendText(text: string): void {
@@ -106,8 +100,10 @@ export class StringColumn extends BytesColumn {
   }
 
   protected override codeOf(view: DataView, start: number, size: number): number {
-    if (!this.isInterning || size > MAX_INTERNED_BYTES) return this.codeWithoutLookup(view, start, size);
-    const code = this.interner.intern(view, start, size);
+    const looksUp = this.isInterning && size <= MAX_INTERNED_BYTES;
+    const code = looksUp
+      ? this.interner.intern(view, start, size)
+      : this.codeWithoutLookup(view, start, size);
     return code < this.pool.count ? code : this.addEntry(view, start, size);
   }
 
@@ -119,6 +115,17 @@ export class StringColumn extends BytesColumn {
     return this.pool.bytesOf(this.codes[row]).toString();
   }
 
+  private codeOfCell(cells: Cells, cell: Cell, guessed: number): number {
+    const view = cells.viewOf(cells.bufferIdOf(cell));
+    const start = cells.spanStart(cell);
+    const size = cells.spanLength(cell);
+    const looksUp = this.isInterning && size <= MAX_INTERNED_BYTES;
+    const code = looksUp
+      ? this.interner.internGuessed(guessed, view, start, size)
+      : this.codeWithoutLookup(view, start, size);
+    return code < this.pool.count ? code : this.addEntry(view, start, size);
+  }
+
   private codeOfText(text: string): number {
     if (3 * text.length <= encodedText.length)
       return this.codeOf(encodedTextView, 0, encodedText.write(text));
@@ -126,12 +133,12 @@ export class StringColumn extends BytesColumn {
     return this.codeOf(viewOf(bytes), 0, bytes.length);
   }
 
-  /** A long string is compared with the one before, so that exploding a message does not multiply it. */
+  /** As `intern`. A long string is compared only with the one before, so that exploding a message does not multiply it. */
   private codeWithoutLookup(view: DataView, start: number, size: number): number {
     const last = this.pool.count - 1;
     if (size > MAX_INTERNED_BYTES && last >= 0 && this.pool.matches(last, view, start, size)) return last;
     this.hasLongEntries ||= size > MAX_INTERNED_BYTES;
-    return this.addEntry(view, start, size);
+    return last + 1;
   }
 
   private addEntry(view: DataView, start: number, size: number): number {
