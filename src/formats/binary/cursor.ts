@@ -20,6 +20,24 @@ const UNSIGNED: BigUint64Array = new BigUint64Array(HALVES.buffer);
 const HIGH_BITS = 0x80808080 | 0;
 const LONGEST_TEXT_SCANNED = 256;
 
+/** `Math.min`, which V8 would compile to a branch. */
+function lesser(a: number, b: number): number {
+  return b + ((a - b) & ((a - b) >> 31));
+}
+
+/** How many bytes of a word belong to a varint, or five if it goes on. */
+function lengthIn(word: number): number {
+  const lastBits = ~word & HIGH_BITS;
+  return (40 - Math.clz32(~lastBits & (lastBits - 1))) >> 3;
+}
+
+/** The seven low bits of each of those bytes, closed up. */
+function joinedBits(word: number): number {
+  const lastBits = ~word & HIGH_BITS;
+  const kept = word & (lastBits ^ (lastBits - 1));
+  return (kept & 0x7f) | ((kept >> 1) & 0x3f80) | ((kept >> 2) & 0x1fc000) | ((kept >> 3) & 0xfe00000);
+}
+
 /**
  * Reads what Avro and Protobuf have in common. A one-byte read may pass `end` unchecked,
  * so whoever owns a range compares `at` with `end` afterwards.
@@ -71,25 +89,32 @@ export class ByteCursor {
     return first;
   }
 
+  /** Up to eight bytes come from two words. In each, the first byte without its high bit ends the integer. */
   private longVarint(): number {
+    const { view, at } = this;
+    if (at + 8 > this.bytes.length) return this.varintByBytes();
+    const first = view.getInt32(at, true);
+    let length = lengthIn(first);
+    let low = joinedBits(first);
+    let high = 0;
+    if (length > 4) {
+      const second = view.getInt32(at + 4, true);
+      length = 4 + lengthIn(second);
+      low |= joinedBits(second) << 28;
+      high = joinedBits(second) >> 4;
+    }
+    if (length > 8 || at + length > this.end) return this.varintByBytes();
+    this.at = at + length;
+    this.high = high;
+    return low;
+  }
+
+  private varintByBytes(): number {
     const { bytes, end } = this;
     let at = this.at;
     let low = 0;
     let high = 0;
-    // Up to four bytes come from one word: the first without its high bit ends the integer, and the rest close up.
-    if (at + 4 <= end) {
-      const word = this.view.getInt32(at, true);
-      const lastBits = ~word & HIGH_BITS;
-      const kept = word & (lastBits ^ (lastBits - 1));
-      low = (kept & 0x7f) | ((kept >> 1) & 0x3f80) | ((kept >> 2) & 0x1fc000) | ((kept >> 3) & 0xfe00000);
-      if (lastBits !== 0) {
-        this.at = at + ((32 - Math.clz32(lastBits & (0 - lastBits))) >> 3);
-        this.high = 0;
-        return low;
-      }
-      at += 4;
-    }
-    for (let shift = 7 * (at - this.at); shift < 64 && at < end; shift += 7) {
+    for (let shift = 0; shift < 64 && at < end; shift += 7) {
       const byte = bytes[at++];
       const bits = byte & 0x7f;
       if (shift < 28) {
@@ -159,9 +184,14 @@ export class ByteCursor {
   private isAscii(start: number, end: number): boolean {
     if (end < 4 || end - start > LONGEST_TEXT_SCANNED) return false;
     const view = this.view;
-    // For text of under four bytes this takes in some before it, which at worst costs the full check.
-    let seen = view.getInt32(end - 4, true);
-    for (let at = start; at < end - 4; at += 4) seen |= view.getInt32(at, true);
+    // Text of up to twelve bytes needs no loop, whose end would be mispredicted. Text of under four bytes takes in
+    // some before it, which at worst costs the full check.
+    const last = end - 4;
+    let seen =
+      view.getInt32(last, true) |
+      view.getInt32(lesser(start, last), true) |
+      view.getInt32(lesser(start + 4, last), true);
+    for (let at = start + 8; at < last; at += 4) seen |= view.getInt32(at, true);
     return (seen & HIGH_BITS) === 0;
   }
 

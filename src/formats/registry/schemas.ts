@@ -38,6 +38,7 @@ export class WriterSchemas<Writer> {
   private topic: string = '';
   /** The writers of the current subject, so that most messages build no string key. */
   private readonly ofSubject: Map<SchemaId, Writer> = new Map();
+  private last: { readonly id: SchemaId; readonly writer: Writer } | undefined = undefined;
   private readonly cache: SchemaCache<Writer> = new SchemaCache();
 
   constructor(
@@ -56,8 +57,11 @@ export class WriterSchemas<Writer> {
       this.topic = topic;
       this.subject = topic && subjectOf(topic, this.role);
       this.ofSubject.clear();
+      this.last = undefined;
     }
-    return this.ofSubject.get(id) ?? this.lookUp(id, this.subject);
+    if (this.last?.id !== id)
+      this.last = { id, writer: this.ofSubject.get(id) ?? this.lookUp(id, this.subject) };
+    return this.last.writer;
   }
 
   private lookUp(id: SchemaId, subject: string): Writer {
