@@ -1,4 +1,4 @@
-import type { Message } from '../../src/plugin.ts';
+import { lengthOf, type Message } from '../../src/plugin.ts';
 
 /** A reader that falls this far behind misses messages, which does no harm to a sample. */
 const WAITING_BYTES = 64 * 2 ** 20;
@@ -12,7 +12,7 @@ export class SampleBuffer {
 
   add(message: Message): void {
     if (this.waitingBytes > WAITING_BYTES) return;
-    this.waitingBytes += MESSAGE_BYTES + (message.value?.end ?? 0);
+    this.waitingBytes += MESSAGE_BYTES + lengthOf(message.value);
     this.waiting.push(message);
     this.wake?.();
   }

@@ -1,9 +1,10 @@
-import type { Channel, ConsumeMessage, Message as Delivery } from 'amqplib';
+import type { Channel, Message } from 'amqplib';
 import {
   BridgeError,
   type CloseMode,
   describeError,
   type Intake,
+  lengthOf,
   type Position,
   type QueueStream,
   type SourceContext,
@@ -12,14 +13,14 @@ import { Backpressure } from '../common/backpressure.ts';
 import type { TopicMatcher } from '../common/topic-matcher.ts';
 import { unlessAborted } from '../common/waiting.ts';
 import type { AmqpConnection } from './connection.ts';
+import type { Delivery } from './delivery.ts';
 import { DeliveryBuffer } from './delivery-buffer.ts';
 import { replyText } from './errors.ts';
+import { isPersistent } from './headers.ts';
 import { RabbitMqMessage } from './message.ts';
 import { maxPrefetch, type RabbitMqOptions } from './options.ts';
 import { PrefetchTuner } from './prefetch.ts';
 import { Spool } from './spool.ts';
-
-const PERSISTENT = 2;
 
 /** RabbitMQ hangs up on a client that reads nothing for 30 seconds. */
 const LONGEST_PAUSE_MS = 10_000;
@@ -78,7 +79,7 @@ export class AmqpConsumer {
       connection.frames,
       new Spool(context.stateDirectory),
       Math.min(LONGEST_PAUSE_MS, options.heartbeat / 2),
-      (delivery) => backpressure.push(new RabbitMqMessage(delivery, matcher), delivery.content.length),
+      (delivery) => backpressure.push(new RabbitMqMessage(delivery, matcher), lengthOf(delivery.body)),
       (error) => this.spoolFailed(error),
     );
     const backpressure = new Backpressure(intake, this.stream, context.bufferBytes, this.buffer);
@@ -100,6 +101,7 @@ export class AmqpConsumer {
     channel.on('close', () => {
       if (this.channel === channel) this.channel = undefined;
     });
+    this.connection.frames.onDelivery(channel, (delivery) => this.take(delivery));
     this.subscribed = this.consume(channel, exclusive);
     await unlessAborted(this.subscribed, this.connection.ended);
     channel.on('error', (error) => this.endedByBroker(`closed the channel: ${replyText(error)}`));
@@ -118,22 +120,19 @@ export class AmqpConsumer {
 
   private async consume(channel: Channel, exclusive: boolean): Promise<void> {
     await channel.prefetch(this.prefetch);
-    const take = (delivery: ConsumeMessage | null): void => this.take(delivery);
-    this.consumerTag = (await channel.consume(this.spec.options.queue, take, { exclusive })).consumerTag;
-  }
-
-  private take(delivery: ConsumeMessage | null): void {
-    if (delivery === null) {
+    const cancelled = (): void =>
       this.endedByBroker(
         'cancelled the consumer, as it does when the queue is deleted or its node goes down',
       );
-    } else if (this.taking) {
-      const tag = delivery.fields.deliveryTag;
-      if (delivery.properties.deliveryMode !== PERSISTENT) this.lastTransient = tag;
-      if (this.tuner?.onDelivery(tag, delivery.content.length, this.acknowledgedThrough))
-        this.applyPrefetch();
-      this.buffer.push(delivery);
-    }
+    this.consumerTag = (await channel.consume(this.spec.options.queue, cancelled, { exclusive })).consumerTag;
+  }
+
+  private take(delivery: Delivery): void {
+    if (!this.taking) return;
+    const { tag, properties, body } = delivery;
+    if (!isPersistent(properties)) this.lastTransient = tag;
+    if (this.tuner?.onDelivery(tag, lengthOf(body), this.acknowledgedThrough)) this.applyPrefetch();
+    this.buffer.push(delivery);
   }
 
   private acknowledge(through: Position): void {
@@ -141,7 +140,7 @@ export class AmqpConsumer {
     // An acknowledgement would let the broker deliver to the consumer that is being replaced.
     if (through <= this.acknowledgedThrough || (this.replacements > 0 && this.taking)) return;
     this.acknowledgedThrough = through;
-    this.channel?.ack({ fields: { deliveryTag: through } } as Delivery, true);
+    this.channel?.ack({ fields: { deliveryTag: through } } as Message, true);
   }
 
   /** A prefetch count applies only to new consumers. The channel keeps the old one's deliveries. */

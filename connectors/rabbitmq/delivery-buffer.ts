@@ -1,5 +1,5 @@
-import type { Message as Delivery } from 'amqplib';
 import type { Pausable } from '../common/backpressure.ts';
+import type { Delivery } from './delivery.ts';
 import type { FrameReader } from './frames.ts';
 import type { Spool } from './spool.ts';
 

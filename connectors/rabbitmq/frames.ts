@@ -1,42 +1,45 @@
 // The one place that reaches inside amqplib, which is pinned for that reason.
-import type { ChannelModel, MessageProperties } from 'amqplib';
+import type { Channel, ChannelModel } from 'amqplib';
+import { type Delivery, DeliveryParser } from './delivery.ts';
 
-const HEADER_FRAME = 2;
-/** A frame's type, channel and size. */
-const FRAME_HEAD_BYTES = 7;
-
-/** A message's properties, with bytes that begin with the frame they were read from. */
-export type FramedProperties = Partial<MessageProperties> & { frame: Buffer };
-
-/** The same properties, without the bytes that were read behind their frame. */
-export function ownFrame(properties: MessageProperties): FramedProperties {
-  const { frame } = properties as unknown as FramedProperties;
-  return { ...properties, frame: frame.subarray(0, FRAME_HEAD_BYTES + frame.readUInt32BE(3)) };
-}
+/** A frame is its type, channel and size, then its payload, and then this byte. */
+const FRAME_END = 0xce;
+const CHANNEL_AT = 1;
+const SIZE_AT = 3;
+const PAYLOAD_AT = 7;
 
 interface Internals {
-  readonly unparsed: { readonly bytes: Buffer };
+  readonly unparsed: { readonly bytes: Buffer; keepOnly(rest: Buffer): void };
   readonly stream: NodeJS.EventEmitter;
-  recvFrame(): { fields?: { frame?: Buffer } } | false;
+  /** Gives the next frame. After reading more bytes it calls itself. */
+  recvFrame(): object | false;
 }
 
-/** Adds what amqplib lacks: a way to stop reading, and headers as they were sent. It rounds 64-bit values. */
+/**
+ * Adds what amqplib lacks: a way to stop reading, and deliveries that stay where they were read. It would round
+ * the 64-bit values of headers, and make a dozen Buffers for each message.
+ */
 export class FrameReader {
   private readonly internals: Internals;
+  /** By channel number. */
+  private readonly parsers: Map<number, DeliveryParser> = new Map();
   private paused: boolean = false;
 
   constructor(model: ChannelModel) {
     const internals = model.connection as unknown as Internals;
     const receive = internals.recvFrame.bind(internals);
     this.internals = internals;
-    internals.recvFrame = (): ReturnType<Internals['recvFrame']> => {
-      if (this.paused) return false;
-      const { bytes } = internals.unparsed;
-      const frame = receive();
-      // After reading more it calls itself, and then the inner call has seen the whole frame.
-      if (frame !== false && frame.fields && bytes[0] === HEADER_FRAME) frame.fields.frame ??= bytes;
-      return frame;
+    internals.recvFrame = (): object | false => {
+      this.readDeliveries();
+      return !this.paused && receive();
     };
+  }
+
+  /** Takes all of the channel's deliveries, so that the callback of `consume` hears only of a cancellation. */
+  onDelivery(channel: Channel, take: (delivery: Delivery) => void): void {
+    const { ch: number } = channel as unknown as { ch: number };
+    this.parsers.set(number, new DeliveryParser(take));
+    channel.on('close', () => this.parsers.delete(number));
   }
 
   pause(): void {
@@ -46,6 +49,23 @@ export class FrameReader {
   resume(): void {
     if (!this.paused) return;
     this.paused = false;
-    this.internals.stream.emit('readable');
+    // Not at once, because the caller may be inside `readDeliveries`.
+    queueMicrotask(() => this.internals.stream.emit('readable'));
+  }
+
+  /** Stops at the first frame that is incomplete, malformed or about something else, which is amqplib's to handle. */
+  private readDeliveries(): void {
+    const { unparsed } = this.internals;
+    const { bytes } = unparsed;
+    const { length } = bytes;
+    let at = 0;
+    while (!this.paused && at + PAYLOAD_AT < length) {
+      const start = at + PAYLOAD_AT;
+      const end = start + bytes.readUInt32BE(at + SIZE_AT);
+      if (end >= length || bytes[end] !== FRAME_END) break;
+      if (!this.parsers.get(bytes.readUInt16BE(at + CHANNEL_AT))?.accept(bytes[at], bytes, start, end)) break;
+      at = end + 1;
+    }
+    if (at > 0) unparsed.keepOnly(bytes.subarray(at));
   }
 }

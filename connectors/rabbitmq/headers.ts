@@ -1,9 +1,13 @@
-// Reads the properties and headers of a content header frame as exact text.
-import { withPoint } from '../../src/plugin.ts';
+// Reads the properties and headers of a delivery as exact text, where they lie.
+import { type Span, withPoint } from '../../src/plugin.ts';
 
-/** Frame type, channel and size, then class, weight and body size. */
-const FLAGS_OFFSET = 19;
+const FLAGS_BYTES = 2;
+const FIRST_FLAG = 0x8000;
+/** Before a long string, a table or an array. */
+const LENGTH_BYTES = 4;
 const MAX_NESTING = 64;
+const ABSENT = -1;
+const PERSISTENT = 2;
 
 /** In the order of their flags, each with the tag of its type. */
 const PROPERTIES: readonly (readonly [name: string, tag: string])[] = [
@@ -21,33 +25,132 @@ const PROPERTIES: readonly (readonly [name: string, tag: string])[] = [
   ['user-id', 'short'],
   ['app-id', 'short'],
 ];
-
-const PROPERTY_FLAGS: ReadonlyMap<string, number> = new Map(
-  PROPERTIES.map(([name, tag], index) => [name, tag === 'F' ? 0 : 0x8000 >> index]),
+const indexOf = (wanted: string): number => PROPERTIES.findIndex(([name]) => name === wanted);
+const HEADERS = indexOf('headers');
+const DELIVERY_MODE = indexOf('delivery-mode');
+const TIMESTAMP = indexOf('timestamp');
+/** The properties that are shown as headers. */
+const INDEX_BY_NAME: ReadonlyMap<string, number> = new Map(
+  PROPERTIES.flatMap(([name], index) => (index === HEADERS ? [] : [[name, index]])),
 );
 
-export function hasProperty(frame: Buffer, name: string): boolean {
-  return (frame.readUInt16BE(FLAGS_OFFSET) & (PROPERTY_FLAGS.get(name) ?? 0)) !== 0;
-}
+type Scalar = readonly [
+  size: number,
+  read: (bytes: Buffer, at: number) => number | bigint | boolean | string,
+];
+
+const SCALARS: Readonly<Record<string, Scalar | undefined>> = {
+  t: [1, (bytes, at) => bytes[at] !== 0],
+  b: [1, (bytes, at) => bytes.readInt8(at)],
+  B: [1, (bytes, at) => bytes.readUInt8(at)],
+  s: [2, (bytes, at) => bytes.readInt16BE(at)],
+  u: [2, (bytes, at) => bytes.readUInt16BE(at)],
+  I: [4, (bytes, at) => bytes.readInt32BE(at)],
+  i: [4, (bytes, at) => bytes.readUInt32BE(at)],
+  l: [8, (bytes, at) => bytes.readBigInt64BE(at)],
+  L: [8, (bytes, at) => bytes.readBigInt64BE(at)],
+  T: [8, (bytes, at) => bytes.readBigUInt64BE(at)],
+  f: [4, (bytes, at) => bytes.readFloatBE(at)],
+  d: [8, (bytes, at) => bytes.readDoubleBE(at)],
+  D: [5, (bytes, at) => withPoint(BigInt(bytes.readInt32BE(at + 1)), bytes[at])],
+};
 
 /** Text and byte arrays are Buffers, and every other scalar is its spelling. */
 type Field = Buffer | string | null | Field[] | Map<string, Field>;
 
+export function isPersistent(properties: Span): boolean {
+  const at = propertyAt(properties, DELIVERY_MODE);
+  return at !== ABSENT && properties.bytes[at] === PERSISTENT;
+}
+
+/** In epoch milliseconds. The broker's own stamp, where it is set to add one, is finer than the property's seconds. */
+export function readTimestamp(properties: Span): number | undefined {
+  const stamp = headerField(properties, 'timestamp_in_ms');
+  if (typeof stamp === 'string' && Number.isFinite(Number(stamp))) return Number(stamp);
+  const seconds = propertyField(properties, TIMESTAMP);
+  return seconds === null ? undefined : Number(seconds) * 1000;
+}
+
 /** A header wins over a property of the same name. Tables and arrays become JSON. */
-export function readHeaders(frame: Buffer): Map<string, Buffer> {
-  const reader = new FieldReader(frame.subarray(FLAGS_OFFSET + 2), 0);
-  const flags = frame.readUInt16BE(FLAGS_OFFSET);
-  const headers = new Map<string, Buffer>();
-  const set = (name: string, field: Field): void => {
-    if (field !== null) headers.set(name, Buffer.isBuffer(field) ? field : Buffer.from(toJson(field)));
-  };
-  PROPERTIES.forEach(([name, tag], index) => {
-    if ((flags & (0x8000 >> index)) === 0) return;
-    const field = reader.field(tag);
-    if (field instanceof Map) for (const entry of field) set(...entry);
-    else if (!headers.has(name)) set(name, field);
+export function readHeader(properties: Span, name: string): Buffer | undefined {
+  const index = INDEX_BY_NAME.get(name);
+  const field =
+    headerField(properties, name) ?? (index === undefined ? null : propertyField(properties, index));
+  if (field === null) return undefined;
+  return Buffer.isBuffer(field) ? field : Buffer.from(toJson(field));
+}
+
+export function readHeaderNames(properties: Span): string[] {
+  const names = PROPERTIES.flatMap(([name], index) => {
+    const field = propertyField(properties, index);
+    if (field instanceof Map) return [...field.keys()].filter((key) => field.get(key) !== null);
+    return field === null ? [] : name;
   });
-  return headers;
+  return [...new Set(names)];
+}
+
+function propertyAt({ bytes, start }: Span, wanted: number): number {
+  const flags = bytes.readUInt16BE(start);
+  if ((flags & (FIRST_FLAG >> wanted)) === 0) return ABSENT;
+  let at = start + FLAGS_BYTES;
+  for (let index = 0; index < wanted; index++) {
+    if (flags & (FIRST_FLAG >> index)) at = fieldEnd(bytes, at, PROPERTIES[index][1]);
+  }
+  return at;
+}
+
+function propertyField(properties: Span, index: number): Field {
+  const at = propertyAt(properties, index);
+  return at === ABSENT ? null : readField(properties.bytes, at, PROPERTIES[index][1], 0);
+}
+
+/** The last header of that name. The others are only skipped. */
+function headerField(properties: Span, name: string): Field {
+  const { bytes } = properties;
+  const tableAt = propertyAt(properties, HEADERS);
+  if (tableAt === ABSENT) return null;
+  const end = fieldEnd(bytes, tableAt, 'F');
+  let at = tableAt + LENGTH_BYTES;
+  const nameBytes = at < end ? Buffer.byteLength(name) : 0;
+  let field: Field = null;
+  while (at < end) {
+    const tagAt = fieldEnd(bytes, at, 'short');
+    const tag = String.fromCharCode(bytes[tagAt]);
+    if (bytes[at] === nameBytes && bytes.toString('utf8', at + 1, tagAt) === name)
+      field = readField(bytes, tagAt + 1, tag, 1);
+    at = fieldEnd(bytes, tagAt + 1, tag);
+  }
+  return field;
+}
+
+function fieldEnd(bytes: Buffer, at: number, tag: string): number {
+  if (tag === 'short') return at + 1 + bytes[at];
+  if (tag === 'S' || tag === 'x' || tag === 'F' || tag === 'A')
+    return at + LENGTH_BYTES + bytes.readUInt32BE(at);
+  // Besides the scalars only void is left, because the broker refuses any other tag.
+  return at + (SCALARS[tag]?.[0] ?? 0);
+}
+
+function readField(bytes: Buffer, at: number, tag: string, depth: number): Field {
+  const scalar = SCALARS[tag];
+  if (scalar) return String(scalar[1](bytes, at));
+  const end = fieldEnd(bytes, at, tag);
+  if (end === at) return null;
+  const content = bytes.subarray(at + (tag === 'short' ? 1 : LENGTH_BYTES), end);
+  return (tag === 'F' || tag === 'A') && depth <= MAX_NESTING
+    ? readContainer(content, tag, depth + 1)
+    : content;
+}
+
+function readContainer(bytes: Buffer, kind: 'F' | 'A', depth: number): Field {
+  const entries: [string, Field][] = [];
+  for (let at = 0; at < bytes.length; ) {
+    const tagAt = kind === 'F' ? fieldEnd(bytes, at, 'short') : at;
+    const tag = String.fromCharCode(bytes[tagAt]);
+    entries.push([bytes.toString('utf8', at + 1, tagAt), readField(bytes, tagAt + 1, tag, depth)]);
+    at = fieldEnd(bytes, tagAt + 1, tag);
+  }
+  return kind === 'F' ? new Map(entries) : entries.map(([, field]) => field);
 }
 
 function toJson(field: Field): string {
@@ -55,79 +158,4 @@ function toJson(field: Field): string {
   if (Array.isArray(field)) return `[${field.map(toJson).join(',')}]`;
   if (!(field instanceof Map)) return String(field);
   return `{${[...field].map(([name, value]) => `${JSON.stringify(name)}:${toJson(value)}`).join(',')}}`;
-}
-
-class FieldReader {
-  private offset: number = 0;
-
-  constructor(
-    private readonly bytes: Buffer,
-    private readonly depth: number,
-  ) {}
-
-  field(tag: string = this.take(1).toString()): Field {
-    switch (tag) {
-      case 'short':
-        return this.take(this.take(1)[0]);
-      case 'S':
-      case 'x':
-        return this.sized();
-      case 'F':
-      case 'A':
-        return this.container(tag);
-      case 't':
-        return String(this.take(1)[0] !== 0);
-      case 'b':
-        return String(this.take(1).readInt8());
-      case 'B':
-        return String(this.take(1).readUInt8());
-      case 's':
-        return String(this.take(2).readInt16BE());
-      case 'u':
-        return String(this.take(2).readUInt16BE());
-      case 'I':
-        return String(this.take(4).readInt32BE());
-      case 'i':
-        return String(this.take(4).readUInt32BE());
-      case 'l':
-      case 'L':
-        return String(this.take(8).readBigInt64BE());
-      case 'T':
-        return String(this.take(8).readBigUInt64BE());
-      case 'f':
-        return String(this.take(4).readFloatBE());
-      case 'd':
-        return String(this.take(8).readDoubleBE());
-      case 'D':
-        return decimalText(this.take(5));
-      default:
-        // Only void is left: amqplib has refused any other tag.
-        return null;
-    }
-  }
-
-  private container(tag: 'F' | 'A'): Field {
-    const inner = new FieldReader(this.sized(), this.depth + 1);
-    if (this.depth > MAX_NESTING) return inner.bytes;
-    const table = new Map<string, Field>();
-    const array: Field[] = [];
-    while (inner.offset < inner.bytes.length) {
-      if (tag === 'F') table.set(String(inner.field('short')), inner.field());
-      else array.push(inner.field());
-    }
-    return tag === 'F' ? table : array;
-  }
-
-  private sized(): Buffer {
-    return this.take(this.take(4).readUInt32BE());
-  }
-
-  private take(length: number): Buffer {
-    this.offset += length;
-    return this.bytes.subarray(this.offset - length, this.offset);
-  }
-}
-
-function decimalText(bytes: Buffer): string {
-  return withPoint(BigInt(bytes.readInt32BE(1)), bytes[0]);
 }

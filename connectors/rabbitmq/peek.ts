@@ -21,12 +21,10 @@ export async function* peek(
   const queue = new Queue(connection, options);
   const samples = new SampleBuffer();
   const channel = await connection.channel();
+  connection.frames.onDelivery(channel, (delivery) => samples.add(new RabbitMqMessage(delivery, matcher)));
   const watch = async (name: string, count: number): Promise<void> => {
     await channel.prefetch(count);
-    await channel.consume(
-      name,
-      (delivery) => delivery && samples.add(new RabbitMqMessage(delivery, matcher)),
-    );
+    await channel.consume(name, () => {});
   };
 
   const exists = !options.declare || (await queue.exists());

@@ -2,8 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { appendFileSync, closeSync, mkdirSync, openSync, readSync, unlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { deserialize, serialize } from 'node:v8';
-import type { Message as Delivery } from 'amqplib';
-import { ownFrame } from './frames.ts';
+import { bytesOf, spanOf } from '../../src/plugin.ts';
+import type { Delivery } from './delivery.ts';
 
 /** A first-in, first-out queue on disk, for deliveries that must be read while the pipeline has no room. */
 export class Spool {
@@ -13,9 +13,12 @@ export class Spool {
 
   constructor(private readonly directory: string) {}
 
-  push({ fields, properties, content }: Delivery): void {
+  push({ properties, body, ...rest }: Delivery): void {
     this.writing ??= new SpoolFile(this.directory);
-    this.writing.append(serialize({ fields, properties: ownFrame(properties), content }));
+    // Views of their own bytes, or all that was read with them would be written too.
+    this.writing.append(
+      serialize({ ...rest, properties: spanOf(bytesOf(properties)), body: spanOf(bytesOf(body)) }),
+    );
   }
 
   shift(): Delivery | undefined {
