@@ -7,6 +7,9 @@ import { connectionLost, handshakeError } from './errors.ts';
 import { FrameReader } from './frames.ts';
 import type { RabbitMqOptions } from './options.ts';
 
+/** While deliveries are left waiting, Node still wakes up for each packet until it holds this much. */
+const STREAM_BYTES = 4096;
+
 /** One connection, which never reconnects: a delivery tag means something only on its own channel. */
 export class AmqpConnection {
   readonly frames: FrameReader;
@@ -98,12 +101,13 @@ async function dial(address: Address, options: RabbitMqOptions, signal: AbortSig
   if (!url.searchParams.has('heartbeat')) url.searchParams.set('heartbeat', String(options.heartbeat / 1000));
   const username = options.username ?? address.username ?? 'guest';
   const password = options.password ?? address.password ?? (username === 'guest' ? 'guest' : '');
-  const socketOptions: SocketOptions & { signal: AbortSignal } = {
+  const socketOptions: SocketOptions & { signal: AbortSignal; highWaterMark: number } = {
     ...options.tls,
     credentials:
       options.mechanism === 'external' ? credentials.external() : credentials.plain(username, password),
     clientProperties: { connection_name: `dh-bridge ${options.queue}` },
     noDelay: true,
+    highWaterMark: STREAM_BYTES,
     timeout: CONNECT_TIMEOUT_MS,
     signal,
   };

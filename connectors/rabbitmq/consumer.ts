@@ -24,11 +24,14 @@ import { Spool } from './spool.ts';
 
 /** RabbitMQ hangs up on a client that reads nothing for 30 seconds. */
 const LONGEST_PAUSE_MS = 10_000;
+/** With this many messages waiting, and a window as large, a short delay holds nothing up. */
+const LONG_BACKLOG = 4096;
 
 export interface AmqpConsumerSpec {
   readonly options: RabbitMqOptions;
   readonly context: SourceContext;
   readonly matcher: TopicMatcher;
+  readonly isQuorum: boolean;
 }
 
 /** Carries the deliveries of one channel into the pipeline, and its acknowledgements back. */
@@ -46,6 +49,8 @@ export class AmqpConsumer {
   /** The last request for a consumer, and how many replacements are under way. */
   private subscribed: Promise<void> = Promise.resolve();
   private replacements: number = 0;
+  /** What the broker is known to have ready. */
+  private backlog: number = 0;
   private lastTransient: Position = 0;
   private safeThrough: Position = 0;
   private acknowledgedThrough: Position = 0;
@@ -83,6 +88,7 @@ export class AmqpConsumer {
       (error) => this.spoolFailed(error),
     );
     const backpressure = new Backpressure(intake, this.stream, context.bufferBytes, this.buffer);
+    connection.frames.mayCoalesce = (): boolean => Math.min(this.backlog, this.prefetch) >= LONG_BACKLOG;
   }
 
   /** Whether the pipeline holds a message that a classic queue forgets when the broker restarts. */
@@ -91,7 +97,12 @@ export class AmqpConsumer {
   }
 
   private get prefetch(): number {
-    return this.tuner?.count ?? maxPrefetch(this.spec.options, this.spec.context);
+    return this.tuner?.count ?? maxPrefetch(this.spec.options, this.spec.context, this.spec.isQuorum);
+  }
+
+  reportBacklog(messages: number): void {
+    this.backlog = messages;
+    this.stream.reportBacklog(messages);
   }
 
   async start(exclusive: boolean): Promise<void> {
@@ -129,6 +140,7 @@ export class AmqpConsumer {
 
   private take(delivery: Delivery): void {
     if (!this.taking) return;
+    this.backlog--;
     const { tag, properties, body } = delivery;
     if (!isPersistent(properties)) this.lastTransient = tag;
     if (this.tuner?.onDelivery(tag, lengthOf(body), this.acknowledgedThrough)) this.applyPrefetch();

@@ -8,6 +8,8 @@ export const SCHEMES: Readonly<Record<string, Scheme>> = {
 };
 
 const MAX_PREFETCH = 65_535;
+/** A classic queue spends more on each message when it has many more than this unacknowledged. */
+const CLASSIC_DEFAULT_PREFETCH = 8192;
 
 const address = settings.url(...Object.keys(SCHEMES)).transform((written) => parseAddress(written, SCHEMES));
 
@@ -92,6 +94,10 @@ export const rabbitmqOptions = settings
 export type RabbitMqOptions = z.output<typeof rabbitmqOptions>;
 export type Binding = z.output<typeof binding>;
 
-export function maxPrefetch({ prefetch }: RabbitMqOptions, { windowMessages }: SourceContext): number {
-  return prefetch ?? Math.min(windowMessages, MAX_PREFETCH);
+export function maxPrefetch(
+  { prefetch }: RabbitMqOptions,
+  { windowMessages }: SourceContext,
+  isQuorum: boolean,
+): number {
+  return prefetch ?? Math.min(windowMessages, isQuorum ? MAX_PREFETCH : CLASSIC_DEFAULT_PREFETCH);
 }

@@ -16,7 +16,7 @@ export async function* peek(
   connection: AmqpConnection,
   options: RabbitMqOptions,
   matcher: TopicMatcher,
-  prefetch: number,
+  quorumPrefetch: number,
 ): AsyncGenerator<Message> {
   const queue = new Queue(connection, options);
   const samples = new SampleBuffer();
@@ -32,7 +32,7 @@ export async function* peek(
   const info = exists && !isBusy ? await queue.examine() : undefined;
   if (info && !info.mayLimitDeliveries) {
     // A quorum queue puts what is handed back behind what was handed back before, so take all of that.
-    await watch(queue.name, info.isQuorum ? prefetch : CLASSIC_PREFETCH);
+    await watch(queue.name, info.isQuorum ? quorumPrefetch : CLASSIC_PREFETCH);
   } else if (options.bindings) {
     const limits = { 'x-queue-type': 'classic', 'x-max-length': CLASSIC_PREFETCH };
     const copies = await channel.assertQueue('', { exclusive: true, durable: false, arguments: limits });

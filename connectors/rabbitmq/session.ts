@@ -16,7 +16,6 @@ export class ConsumerSession {
 
   constructor(
     private readonly queue: Queue,
-    private readonly isQuorum: boolean,
     private readonly spec: AmqpConsumerSpec,
     intake: Intake,
   ) {
@@ -30,7 +29,7 @@ export class ConsumerSession {
     const keyed = tableKind === 'keyed';
     const consume = (exclusive: boolean): Promise<void> => this.consumer.start(exclusive);
     try {
-      await (keyed ? consumeAlone(this.queue, this.isQuorum, consume, log) : consume(false));
+      await (keyed ? consumeAlone(this.queue, this.spec.isQuorum, consume, log) : consume(false));
       this.reportBacklog().catch((error) => log.debug(`No more backlog: ${describeError(error)}`));
       throw await unlessAborted(this.consumer.stopped, this.connection.ended);
     } finally {
@@ -43,7 +42,7 @@ export class ConsumerSession {
   private async reportBacklog(): Promise<never> {
     const channel = await this.connection.channel();
     for (;;) {
-      this.consumer.stream.reportBacklog((await channel.checkQueue(this.queue.name)).messageCount);
+      this.consumer.reportBacklog((await channel.checkQueue(this.queue.name)).messageCount);
       await sleep(BACKLOG_POLL_MS, undefined, { signal: this.connection.ended, ref: false });
     }
   }
@@ -52,7 +51,7 @@ export class ConsumerSession {
   private async closeKeyed(): Promise<void> {
     const { connection, consumer } = this;
     // A classic queue is exclusive for as long as the consumer lasts, and a quorum queue as the connection does.
-    if (!connection.failure && (this.isQuorum || !consumer.isCancelled)) {
+    if (!connection.failure && (this.spec.isQuorum || !consumer.isCancelled)) {
       const drained = consumer.close('drain').then(() => true);
       if (await Promise.race([drained, connection.failed])) return;
     }
@@ -61,7 +60,7 @@ export class ConsumerSession {
 
   /** False if the held messages are the only copies: the queue was deleted, or forgot them in a restart. */
   private async willRedeliver(): Promise<boolean> {
-    const survivesRestart = this.isQuorum || !this.consumer.holdsTransient;
+    const survivesRestart = this.spec.isQuorum || !this.consumer.holdsTransient;
     const reason = describeError(this.connection.failure);
     if (/shutdown/.test(reason)) return survivesRestart;
     let probe: AmqpConnection | undefined;

@@ -47,7 +47,7 @@ export class RabbitMqSource implements Source {
       connection = await AmqpConnection.open(options, signal);
       const queue = new Queue(connection, options);
       const { isQuorum } = await this.prepare(queue, intake);
-      await new ConsumerSession(queue, isQuorum, { options, context, matcher }, intake).run();
+      await new ConsumerSession(queue, { options, context, matcher, isQuorum }, intake).run();
     } catch (error) {
       if (!signal.aborted) throw explained(error, connection);
     } finally {
@@ -59,7 +59,7 @@ export class RabbitMqSource implements Source {
     let connection: AmqpConnection | undefined;
     try {
       connection = await AmqpConnection.open(this.options, signal);
-      yield* peek(connection, this.options, this.matcher, maxPrefetch(this.options, this.context));
+      yield* peek(connection, this.options, this.matcher, maxPrefetch(this.options, this.context, true));
     } catch (error) {
       if (!signal.aborted) throw explained(error, connection);
     } finally {

@@ -19,8 +19,8 @@ const BACKLOG_INTERVALS = 5;
 
 /** Collects one table's rows into batches, and decides when each is sealed for writing. */
 export class Batcher implements ChunkTarget {
-  /** Counts the messages that the source is known to have ready, beyond those that were added. */
-  unread: () => number = () => 0;
+  /** Whether the source is known to have more messages ready than a batch of this size will take. */
+  hasBacklog: (maxRows: number) => boolean = () => false;
   private readonly buffers: BatchBuffers;
   /** The size at which the batch is full, as of the start of the chunk. */
   private maxBytes: number = 0;
@@ -172,7 +172,7 @@ export class Batcher implements ChunkTarget {
     this.context.status.waitingSince ??= received;
     // Every write starts a cycle of the whole server, so all tables wait for the same ticks.
     const { intervalMs, maxRows } = this.limits;
-    const intervals = this.unread() > maxRows ? BACKLOG_INTERVALS : 1;
+    const intervals = this.hasBacklog(maxRows) ? BACKLOG_INTERVALS : 1;
     const tick = (Math.floor(this.sealedAt / intervalMs) + intervals) * intervalMs;
     const delay = intervalMs === 0 ? 0 : tick - this.clock.monotonic();
     // Timers can fire a millisecond early, which would allow two writes in one interval.

@@ -122,7 +122,7 @@ export class LogBuffer extends SourceBuffer<LogPositions> implements Assignment 
       stream.next = Math.min(...this.batchers.map(({ cursors }) => cursors[stream.index].next));
     const unread = (): number =>
       this.streams.reduce((sum, stream) => sum + this.endOf(stream) - stream.next, 0);
-    for (const batcher of this.batchers) batcher.unread = unread;
+    for (const batcher of this.batchers) batcher.hasBacklog = (maxRows): boolean => unread() > maxRows;
   }
 
   protected override async finish(): Promise<void> {

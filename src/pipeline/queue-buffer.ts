@@ -43,6 +43,7 @@ export class QueueBuffer extends SourceBuffer<QueuePosition> implements QueueStr
       this.context.status.waitingSince ??= message.received;
       this.hasMessages.notify();
     }
+    if (this.inBroker > 0) this.inBroker--;
     const waiting = this.held.length - this.taken;
     if (waiting >= CHUNK_MESSAGES || this.batchers.some((batcher) => this.isUrgent(batcher, waiting)))
       this.distributeHeld();
@@ -101,6 +102,8 @@ export class QueueBuffer extends SourceBuffer<QueuePosition> implements QueueStr
 
   protected rewind(): void {
     this.taken = 0;
+    const hasBacklog = (maxRows: number): boolean => this.inBroker > Math.min(maxRows, this.halfWindow);
+    for (const batcher of this.batchers) batcher.hasBacklog = hasBacklog;
   }
 
   private hold(bytes: number): void {
@@ -129,8 +132,11 @@ export class QueueBuffer extends SourceBuffer<QueuePosition> implements QueueStr
   }
 
   /** At half the window, the broker refills one half while the other is written. */
+  private get halfWindow(): number {
+    return (this.spec.window ?? Number.POSITIVE_INFINITY) / 2;
+  }
+
   private isUrgent({ unsealed }: Batcher, moreMessages: number): boolean {
-    const halfWindow = (this.spec.window ?? Number.POSITIVE_INFINITY) / 2;
-    return this.isDraining || !this.hasRoom || unsealed + moreMessages >= halfWindow;
+    return this.isDraining || !this.hasRoom || unsealed + moreMessages >= this.halfWindow;
   }
 }

@@ -74,6 +74,20 @@ test('the prefetch follows the size of the messages, and changing it uses up no 
   expect(await readyCount(rabbit, queue)).toBe(0);
 });
 
+test.each([
+  ['classic', 8192],
+  ['quorum', 20_000],
+])('a long backlog in a %s queue arrives in order, through a window of %i', async (type, window) => {
+  const queue = await declareQueue(rabbit, { type });
+  await publishAmqp(rabbit, queue, numbered(12_000));
+  const context = { windowMessages: 20_000, bufferBytes: 2 ** 25 };
+  const run = startRun(sourceOf(queue, {}, context));
+  await run.received(16 + 8192);
+  run.acknowledge();
+  await run.received(12_000);
+  expect([run.spec.window, run.texts()]).toEqual([window, numbered(12_000)]);
+});
+
 test('changing the prefetch does not delete an auto-delete queue', async () => {
   const { queue } = await withChannel(rabbit, (channel) =>
     channel.assertQueue(uniqueName('queue'), { autoDelete: true }),

@@ -41,3 +41,19 @@ test('a slow table gets each message once when a faster one attaches again while
 
   for (const X of [0, 1, 2, 3]) expect(await write(slow, slowBatcher)).toEqual([{ X }]);
 });
+
+test('a queue has a backlog while the broker holds more than half a window, less what has come since', () => {
+  const clock = { now: () => 0, monotonic: () => 0, schedule: () => () => {} };
+  const memory = { poolBytes: 2 ** 22, reserveBytes: 2 ** 20, maxHeldBytes: 2 ** 20 };
+  const plan = { source: {}, memory, batch: { maxRows: 1000, maxBytes: 2 ** 20, intervalMs: 100 } };
+  const context = createContext(plan, { clock });
+  const mapping = specOf({ columns: { X: { type: 'int', from: 'value' } } });
+  const store = { next: 0 };
+  const buffer = new QueueBuffer(context, [store], new AbortController(), { window: 20, acknowledge() {} });
+  const batcher = new Batcher(context, tableHeader(mapping), [{ name: 'queue', next: 0 }], new Refusals());
+  buffer.attach(store, batcher, mapping);
+  buffer.reportBacklog(11);
+  expect(batcher.hasBacklog(1000)).toBe(true);
+  buffer.push(messageOf('0', 0));
+  expect([batcher.hasBacklog(1000), buffer.backlog().lag]).toEqual([false, 11]);
+});
