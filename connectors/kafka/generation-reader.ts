@@ -1,3 +1,4 @@
+import { addAbortListener } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { type Assignment, describeError, type Intake, isFatal } from '../../src/plugin.ts';
@@ -36,16 +37,22 @@ export class GenerationReader {
     this.monitor = new LeaderMonitor(cluster, generation.assignment.logs);
   }
 
-  async run(stopped: Promise<unknown>): Promise<void> {
+  async run(signal: AbortSignal): Promise<void> {
     const { generation } = this;
-    const stopping = stopped.then(() => {
-      this.isStopping = true;
+    // The signal outlives every generation, so nothing of this one may stay attached to it.
+    let listener: Disposable | undefined;
+    const stopping = new Promise<void>((resolve) => {
+      listener = addAbortListener(signal, () => {
+        this.isStopping = true;
+        resolve();
+      });
     });
     const ended = Promise.race([stopping, generation.rebalancing, generation.over]).then(() => undefined);
     try {
       let logs = await Promise.race([ended, this.findLeaders()]);
       while (logs && !generation.isOver && !this.isStopping) logs = await this.read(logs, ended);
     } finally {
+      listener?.[Symbol.dispose]();
       generation.end();
     }
     if (generation.failure && !this.isStopping) throw generation.failure;

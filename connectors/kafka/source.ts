@@ -1,4 +1,3 @@
-import { once } from 'node:events';
 import {
   describeError,
   type Inspection,
@@ -6,6 +5,7 @@ import {
   type Message,
   type SourceContext,
 } from '../../src/plugin.ts';
+import { unlessAborted } from '../common/waiting.ts';
 import { logName } from './client/wire.ts';
 import { GenerationReader } from './generation-reader.ts';
 import type { MemberSubscription } from './group/assignor.ts';
@@ -34,18 +34,14 @@ export class KafkaSource {
   async run(intake: Intake, signal: AbortSignal): Promise<void> {
     const cluster = this.settings.newCluster();
     const coordinator = new Coordinator(cluster, this.settings.options.group);
-    const connection = new AbortController();
-    const stopped = once(connection.signal, 'abort').then(() => undefined);
-    const stop = (): void => connection.abort();
-    signal.addEventListener('abort', stop);
     try {
       while (!signal.aborted) {
-        const reader = await Promise.race([this.join(coordinator, intake, connection.signal), stopped]);
-        await reader?.run(stopped);
+        const reader = await unlessAborted(this.join(coordinator, intake, signal), signal).catch((error) => {
+          if (!signal.aborted) throw error;
+        });
+        await reader?.run(signal);
       }
     } finally {
-      signal.removeEventListener('abort', stop);
-      stop();
       intake.reportOutage(undefined);
       const giveUp = setTimeout(() => cluster.close(), LEAVE_MS);
       await this.member.leave(coordinator).catch((error) => this.settings.log.debug(describeError(error)));
