@@ -4,14 +4,21 @@ import type { SourceType } from './core/source.ts';
 
 export { z } from 'zod';
 export type { Codec } from './core/compression.ts';
-export { DecompressionError, decompress } from './core/compression.ts';
+export { DecompressionError, decompress, tryDecompress } from './core/compression.ts';
 export type { ConnectionSettingNames } from './core/connection-hints.ts';
 export { connectionHint, tlsHint } from './core/connection-hints.ts';
 export { BridgeError, describeError, isFatal } from './core/errors.ts';
 export type { ValueFormatType } from './core/format.ts';
 export type { Log } from './core/log.ts';
 export type { Message, MessageParts, Position, Span } from './core/message.ts';
-export { copyMessage, OMITTED_PAYLOAD_HEADER, PlainMessage } from './core/message.ts';
+export {
+  bytesOf,
+  copyMessage,
+  lengthOf,
+  OMITTED_PAYLOAD_HEADER,
+  PlainMessage,
+  spanOf,
+} from './core/message.ts';
 export { retry } from './core/retry.ts';
 export type { TlsSettings } from './core/settings.ts';
 export * as settings from './core/settings.ts';

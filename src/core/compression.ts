@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { gunzipSync, inflateRawSync, inflateSync } from 'node:zlib';
+import { promisify } from 'node:util';
+import { constants, gunzip, gunzipSync, inflateRawSync, inflateSync, type ZlibOptions } from 'node:zlib';
 import { inputProblem, loadLibrary, outOfMemory, require } from './library.ts';
 import { noteGarbage } from './runtime.ts';
 
@@ -16,19 +17,23 @@ export class DecompressionError extends Error {
   }
 }
 
-/** Gives undefined when the output would be longer than `maxBytes`. */
-type Expand = (bytes: Buffer, maxBytes: number) => Buffer | undefined;
+/** Both give undefined when the output would be longer than `maxBytes`. */
+interface Expander {
+  expand(bytes: Buffer, maxBytes: number): Buffer | undefined;
+  /** Where the library can work on the thread pool. */
+  expandInPool?(bytes: Buffer, maxBytes: number): Promise<Buffer> | undefined;
+}
 
 /** Each is called on first use. */
-const LOADERS: Readonly<Record<Codec, () => Expand>> = {
-  gzip: () => withZlib(gunzipSync),
+const LOADERS: Readonly<Record<Codec, () => Expander>> = {
+  gzip: loadGzip,
   deflate: () => withZlib(inflateRawSync),
   zlib: () => withZlib(inflateSync),
   snappy: loadSnappy,
   lz4: loadLz4,
   zstd: () => loadLibrary('@bokuweb/zstd-wasm', loadZstd),
 };
-const loaded: Partial<Record<Codec, Expand>> = {};
+const loaded: Partial<Record<Codec, Expander>> = {};
 const MOST_BYTES: number = 2 ** 30;
 
 /** Gives a buffer that the caller owns. Only bad input throws a DecompressionError. */
@@ -37,7 +42,7 @@ export function decompress(codec: Codec, bytes: Buffer, maxBytes: number): Buffe
   const limit = Math.min(maxBytes, MOST_BYTES);
   let output: Buffer | undefined;
   try {
-    output = loaded[codec](bytes, limit);
+    output = loaded[codec].expand(bytes, limit);
   } catch (error) {
     const problem = inputProblem(error, `expanding ${codec} data`);
     throw new DecompressionError('corrupt', `the ${codec} data is corrupt (${problem})`);
@@ -47,47 +52,109 @@ export function decompress(codec: Codec, bytes: Buffer, maxBytes: number): Buffe
   throw new DecompressionError('too large', `the ${codec} data expands to more than ${limit} bytes`);
 }
 
-function withZlib(inflate: typeof inflateSync): Expand {
-  return (bytes, maxBytes) => {
-    try {
-      return inflate(bytes, { maxOutputLength: Math.max(maxBytes, 1) });
-    } catch (error) {
-      if ((error as NodeJS.ErrnoException).code === 'ERR_BUFFER_TOO_LARGE') return undefined;
-      throw error;
-    }
+/**
+ * Expands on the thread pool, so `bytes` must stay as they are until it resolves. Gives undefined if the codec
+ * cannot run there or anything goes wrong. `decompress` then does the work, or says what is wrong.
+ */
+export async function tryDecompress(
+  codec: Codec,
+  bytes: Buffer,
+  maxBytes: number,
+): Promise<Buffer | undefined> {
+  try {
+    loaded[codec] ??= LOADERS[codec]();
+    const output = await loaded[codec].expandInPool?.(bytes, Math.min(maxBytes, MOST_BYTES));
+    noteGarbage(output?.length ?? 0);
+    return output;
+  } catch {
+    return undefined;
+  }
+}
+
+function zlibOptions(_bytes: Buffer, maxBytes: number): ZlibOptions {
+  return { maxOutputLength: Math.max(maxBytes, 1) };
+}
+
+function withZlib(inflate: typeof inflateSync, optionsFor: typeof zlibOptions = zlibOptions): Expander {
+  return {
+    expand(bytes, maxBytes): Buffer | undefined {
+      try {
+        return inflate(bytes, optionsFor(bytes, maxBytes));
+      } catch (error) {
+        if ((error as NodeJS.ErrnoException).code === 'ERR_BUFFER_TOO_LARGE') return undefined;
+        throw error;
+      }
+    },
   };
 }
 
-function loadSnappy(): Expand {
+const GZIP_LENGTH_BYTES = 4;
+/** How far the length that gzip data states is believed. */
+const GZIP_LIKELY_RATIO = 64;
+
+/** The data ends with its expanded length. One chunk that holds it all saves a copy, and trips to the pool. */
+function gzipOptions(bytes: Buffer, maxBytes: number): ZlibOptions {
+  const stated = bytes.length < GZIP_LENGTH_BYTES ? 0 : bytes.readUInt32LE(bytes.length - GZIP_LENGTH_BYTES);
+  const likely = Math.min(stated, maxBytes, bytes.length * GZIP_LIKELY_RATIO);
+  return { ...zlibOptions(bytes, maxBytes), chunkSize: Math.max(likely + 1, constants.Z_DEFAULT_CHUNK) };
+}
+
+function loadGzip(): Expander {
+  const gunzipInPool = promisify(gunzip);
+  return {
+    ...withZlib(gunzipSync, gzipOptions),
+    expandInPool: (bytes, maxBytes) => gunzipInPool(bytes, gzipOptions(bytes, maxBytes)),
+  };
+}
+
+function loadSnappy(): Expander {
   const snappy: typeof import('snappy') = loadLibrary('snappy');
-  return (bytes, maxBytes) => {
-    // A block starts with its expanded length, as a varint.
-    let length = 0;
-    for (let index = 0; index < 5; index++) {
-      length += (bytes.readUInt8(index) & 0x7f) * 128 ** index;
-      if (bytes[index] < 0x80) break;
-    }
-    return length > maxBytes ? undefined : (snappy.uncompressSync(bytes, { asBuffer: true }) as Buffer);
+  const options = { asBuffer: true };
+  return {
+    expand: (bytes, maxBytes) =>
+      snappyLength(bytes) > maxBytes ? undefined : (snappy.uncompressSync(bytes, options) as Buffer),
+    expandInPool: (bytes, maxBytes) =>
+      snappyLength(bytes) > maxBytes ? undefined : (snappy.uncompress(bytes, options) as Promise<Buffer>),
   };
 }
 
-function loadLz4(): Expand {
+/** A block starts with its expanded length, as a varint. */
+function snappyLength(block: Buffer): number {
+  let length = 0;
+  for (let index = 0; index < 5; index++) {
+    length += (block.readUInt8(index) & 0x7f) * 128 ** index;
+    if (block[index] < 0x80) break;
+  }
+  return length;
+}
+
+/** The library takes no limit and reads one frame, so frames are measured first. */
+function loadLz4(): Expander {
   const lz4: typeof import('lz4-napi') = loadLibrary('lz4-napi');
-  return (bytes, maxBytes) => {
-    // The library takes no limit and reads one frame, so frames are measured first.
-    const pieces: Buffer[] = [];
-    let room = maxBytes;
-    do {
-      let frame = measureLz4Frame(bytes, () => lz4BlockLimit(bytes));
-      if (frame.expanded > room) frame = measureLz4Frame(bytes, lz4BlockLength);
-      if (frame.expanded > room) return undefined;
-      const piece = lz4.decompressFrameSync(bytes.subarray(0, frame.length));
-      pieces.push(piece);
-      room -= piece.length;
-      bytes = bytes.subarray(frame.length);
-    } while (bytes.length > 0);
-    return pieces.length === 1 ? pieces[0] : Buffer.concat(pieces);
+  return {
+    expand(bytes, maxBytes): Buffer | undefined {
+      const pieces: Buffer[] = [];
+      let room = maxBytes;
+      do {
+        const length = fittingLz4Frame(bytes, room);
+        if (length === undefined) return undefined;
+        const piece = lz4.decompressFrameSync(bytes.subarray(0, length));
+        pieces.push(piece);
+        room -= piece.length;
+        bytes = bytes.subarray(length);
+      } while (bytes.length > 0);
+      return pieces.length === 1 ? pieces[0] : Buffer.concat(pieces);
+    },
+    expandInPool: (bytes, maxBytes) =>
+      fittingLz4Frame(bytes, maxBytes) === bytes.length ? lz4.decompressFrame(bytes) : undefined,
   };
+}
+
+/** The length of the first frame, unless it expands to more than `room`. */
+function fittingLz4Frame(bytes: Buffer, room: number): number | undefined {
+  let frame = measureLz4Frame(bytes, () => lz4BlockLimit(bytes));
+  if (frame.expanded > room) frame = measureLz4Frame(bytes, lz4BlockLength);
+  return frame.expanded > room ? undefined : frame.length;
 }
 
 const LZ4_MAGIC = 0x184d2204;
@@ -147,7 +214,7 @@ declare const WebAssembly: Record<'Module' | 'Instance', new (...parts: object[]
 const ZSTD_NO_MEMORY = -64;
 const ZSTD_OUTPUT_TOO_SMALL = -70;
 
-function loadZstd(name: string): Expand {
+function loadZstd(name: string): Expander {
   // The package's own entry point starts asynchronously, so Emscripten's hook is used instead.
   const folder = dirname(require.resolve(name));
   const script = join(folder, 'zstd.js');
@@ -159,7 +226,7 @@ function loadZstd(name: string): Expand {
   zstd.instantiateWasm = (imports, receive): void => receive(new WebAssembly.Instance(code, imports));
   zstd.init();
   const context = zstd._ZSTD_createDCtx();
-  return (bytes, maxBytes) => {
+  const expand: Expander['expand'] = (bytes, maxBytes) => {
     // Pages that are never written take no memory.
     const input = zstd._malloc(bytes.length + maxBytes);
     if (input === 0) throw outOfMemory('expanding zstd data');
@@ -172,4 +239,5 @@ function loadZstd(name: string): Expand {
     if (length === ZSTD_NO_MEMORY) throw outOfMemory('expanding zstd data');
     throw new Error(`zstd error ${-length}`);
   };
+  return { expand };
 }

@@ -133,6 +133,7 @@ export class Fetcher {
       for (const part of parts) {
         if (part.isOutOfRange && this.isWanted(part)) return;
         await this.offer(part);
+        await this.reader.idle();
       }
       lease.release();
     }
@@ -159,6 +160,8 @@ export class Fetcher {
       }
       if (outcome === 'done') return;
       if (outcome === 'refused') await this.waitForRoom();
+      const { expanding } = this.reader;
+      if (expanding) await expanding;
     }
   }
 

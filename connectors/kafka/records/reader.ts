@@ -10,6 +10,7 @@ import { int64At, logName } from '../client/wire.ts';
 import { type BatchDefect, Batches } from './batches.ts';
 import { expandRecords } from './compression.ts';
 import * as layout from './layout.ts';
+import { ReadAhead } from './read-ahead.ts';
 import { RecordView } from './record.ts';
 import { AbortedProducers, type AbortedTransaction } from './transactions.ts';
 
@@ -50,6 +51,7 @@ export class BatchReader {
   /** The current batch's records, expanded if need be. */
   private bytes = NO_BYTES;
   private aborted = new AbortedProducers([]);
+  private ahead = new ReadAhead(NOTHING_FETCHED.batches, 0);
   private batch = 0;
   private baseOffset: Position = 0;
   private offsetAfter: Position = 0;
@@ -66,11 +68,22 @@ export class BatchReader {
     this.fetched = fetched;
     this.taken = this.shown;
     this.aborted = new AbortedProducers(aborted);
+    this.ahead = new ReadAhead(batches, this.maxBatchBytes);
     this.offsetAfter = from;
     this.batch = -1;
     this.problem = undefined;
     this.recordsLeft = this.at = this.end = 0;
     if (batches.count === 0 && batches.defect) throw defectError(batches.defect, log, from);
+  }
+
+  /** Set while the next batch is being expanded on another thread. A `read` before that ends would repeat the work. */
+  get expanding(): Promise<void> | undefined {
+    return this.recordsLeft > 0 ? undefined : this.ahead.pending(this.batch + 1);
+  }
+
+  /** Resolves once the fetched bytes may be overwritten. */
+  idle(): Promise<void> {
+    return this.ahead.idle();
   }
 
   read(stream: LogStream): ReadOutcome {
@@ -97,8 +110,9 @@ export class BatchReader {
       this.hasMore()
     ) {
       if (this.recordsLeft <= 0) {
-        if (this.at === this.end) this.openNextBatch();
-        else this.giveUp('is damaged: its records do not fill it');
+        if (this.at !== this.end) this.giveUp('is damaged: its records do not fill it');
+        else if (bytesRead > 0 && this.expanding) break;
+        else this.openNextBatch();
         continue;
       }
       if (shown === records.length) records.push(new RecordView());
@@ -125,6 +139,7 @@ export class BatchReader {
     const { batches } = this.fetched;
     const { view } = batches;
     const batch = ++this.batch;
+    const expanded = this.ahead.take(batch);
     const start = batches.starts[batch];
     this.baseOffset = batches.baseOffsets[batch];
     this.offsetAfter = batches.offsetAfter(batch);
@@ -141,16 +156,18 @@ export class BatchReader {
     this.end = batches.starts[batch + 1];
     const compression = attributes & layout.COMPRESSION;
     if (compression === 0) this.bytes = batches.bytes;
-    else this.expand(compression);
+    else this.expand(compression, expanded);
   }
 
-  private expand(compression: number): void {
+  private expand(compression: number, expanded: Buffer | undefined): void {
     try {
-      const bytes = expandRecords(
-        compression,
-        this.fetched.batches.bytes.subarray(this.at, this.end),
-        this.maxBatchBytes,
-      );
+      const bytes =
+        expanded ??
+        expandRecords(
+          compression,
+          this.fetched.batches.bytes.subarray(this.at, this.end),
+          this.maxBatchBytes,
+        );
       this.at = 0;
       this.end = bytes.length;
       this.bytes = bytes;
