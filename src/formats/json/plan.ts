@@ -1,10 +1,12 @@
 import { mixHash } from '../../core/byte-view.ts';
 import type { Cells, Frame } from '../../core/cells.ts';
-import { Kind, type Projection } from '../../core/slots.ts';
+import { Kind, Projection } from '../../core/slots.ts';
 import { NameIndex } from './name-index.ts';
 
 // Where names are data, they never repeat, so only so many are remembered.
 const MAX_UNWANTED_MEMBERS = 4096;
+/** An unwanted object's plan takes as much memory as this many members. */
+const MEMBERS_PER_PLAN = 32;
 const MAX_LABEL_BYTES = 256;
 const NO_LABEL = 2 ** 29;
 /** A label of up to four words is compared without a loop. */
@@ -19,6 +21,8 @@ export class JsonMember {
   /** The member that came after this one last time. */
   next: JsonMember = this;
   labelLength: number = NO_LABEL;
+  /** For an object that is not wanted, since known labels make it quicker to check too. */
+  unwantedPlan: JsonPlan | undefined = undefined;
   readonly wantsJson: boolean;
   /** Negative when the value is not wanted. */
   readonly slot: number;
@@ -82,6 +86,11 @@ export function recentIndex(view: DataView, quote: number, closingQuote: number)
   return hash >>> (32 - RECENT_BITS);
 }
 
+/** How many more unwanted members may be remembered. */
+interface Allowance {
+  members: number;
+}
+
 /** A wanted path, laid out for the JSON reader, with what it has learnt about the objects there. */
 export class JsonPlan {
   readonly slot: number;
@@ -99,11 +108,14 @@ export class JsonPlan {
   private readonly slots: readonly number[];
   private readonly names: NameIndex | undefined;
   private readonly members: JsonMember[] = [];
-  private readonly maxMembers: number;
+  private readonly allowance: Allowance;
   /** Stands for every name that is not remembered. */
   private readonly stranger: JsonMember = new JsonMember(undefined);
 
-  constructor(projection: Projection) {
+  /** `allowance` is given for an unwanted object, and is that of the wanted one around it. */
+  constructor(projection: Projection, allowance?: Allowance) {
+    const hasMembers = projection.fields.size > 0 || allowance !== undefined;
+    this.allowance = allowance ?? { members: MAX_UNWANTED_MEMBERS };
     this.slot = projection.slot;
     this.jsonSlot = projection.jsonSlot;
     this.hasFields = projection.fields.size > 0;
@@ -111,10 +123,9 @@ export class JsonPlan {
       Array.from(projection.elements, ([index, element]) => [index, new JsonPlan(element)]),
     );
     this.each = projection.each && new Repeat(projection.each, projection.eachMember);
-    this.recent = Array.from({ length: this.hasFields ? 2 ** RECENT_BITS : 0 }, () => this.stranger);
+    this.recent = Array.from({ length: hasMembers ? 2 ** RECENT_BITS : 0 }, () => this.stranger);
     this.slots = slotsUnder(projection);
-    this.maxMembers = projection.fields.size + MAX_UNWANTED_MEMBERS;
-    this.names = projection.fields.size > 0 ? new NameIndex() : undefined;
+    this.names = hasMembers ? new NameIndex() : undefined;
     for (const [name, field] of projection.fields) {
       const bytes = new TextEncoder().encode(name);
       this.names?.intern(new DataView(bytes.buffer), 0, bytes.length);
@@ -127,11 +138,21 @@ export class JsonPlan {
     if (names === undefined) return this.stranger;
     const index = names.find(view, start, end);
     if (index >= 0) return this.members[index];
-    if (names.size === this.maxMembers || end - start > MAX_LABEL_BYTES) return this.stranger;
+    if (this.allowance.members <= 0 || end - start > MAX_LABEL_BYTES) return this.stranger;
+    this.allowance.members--;
     const member = new JsonMember(undefined);
     names.intern(view, start, end);
     this.members.push(member);
     return member;
+  }
+
+  /** Undefined once enough has been remembered. */
+  planOfUnwanted(member: JsonMember): JsonPlan | undefined {
+    if (member.unwantedPlan === undefined && this.allowance.members > 0) {
+      this.allowance.members -= MEMBERS_PER_PLAN;
+      member.unwantedPlan = new JsonPlan(new Projection(), this.allowance);
+    }
+    return member.unwantedPlan;
   }
 
   clear(cells: Cells, frame: Frame): void {

@@ -116,7 +116,10 @@ export class JsonReader {
       if (quote <= input.lastWordAt) plan.recent[recentIndex(input.view, quote, afterName - 1)] = member;
     }
     plan.current = member;
-    return member.plan ? this.readValue(start, member.plan, frame, depth) : this.skipValue(start, depth);
+    if (member.plan !== undefined) return this.readValue(start, member.plan, frame, depth);
+    const isObject = input.byteAt(start) === OPEN_BRACE && depth < this.limits.nesting;
+    const unwanted = isObject ? plan.planOfUnwanted(member) : undefined;
+    return unwanted ? this.readFields(start, unwanted, frame, depth + 1) : this.skipValue(start, depth);
   }
 
   private readEachMember(brace: number, each: Repeat, parent: Cell, depth: number): number {
