@@ -50,9 +50,11 @@ export class LocalState {
   }
 
   /** On disk when it resolves. */
-  async update(change: (content: LocalContent) => Partial<LocalContent>): Promise<void> {
+  async update(
+    change: (content: LocalContent) => Partial<LocalContent> | Promise<Partial<LocalContent>>,
+  ): Promise<void> {
     const before = await this.read();
-    const after = { ...before, ...change(before) };
+    const after = { ...before, ...(await change(before)) };
     if (JSON.stringify(after) !== JSON.stringify(before))
       await writeJsonFile(this.host, this.path, { version: FORMAT_VERSION, ...after });
   }

@@ -100,10 +100,12 @@ class TableOpener {
   async make(lease: Lease): Promise<OpenedTable | undefined> {
     const { client, checkpoints, request } = this;
     const alias = await checkpoints.aliasFor(lease);
-    const former = await this.formerEpoch(lease);
+    const isUnused = await this.isUnused(lease);
+    if (!isUnused) await checkpoints.barrier();
+    const former = isUnused ? undefined : await this.recorded();
     const state = former && (await this.stateOf(former));
     if (former && state === 'current') return this.join(former);
-    const existing = await client.describe(request.name);
+    const existing = isUnused ? undefined : await client.describe(request.name);
     if (!existing && !request.create) return undefined;
     const header = request.header(existing);
     if (existing) requireFit(header, existing);
@@ -124,13 +126,10 @@ class TableOpener {
   }
 
   /** A former holder's record may still be queued. That cannot matter if both its session and its table are gone. */
-  private async formerEpoch(lease: Lease): Promise<TableEpoch | undefined> {
-    if (lease.isFirst) {
-      const [size, table] = await Promise.all([this.client.sizeOf(this.request.name), this.recorded()]);
-      if (size === undefined && !table) return undefined;
-    }
-    await this.checkpoints.barrier();
-    return this.recorded();
+  private async isUnused(lease: Lease): Promise<boolean> {
+    if (!lease.isFirst) return false;
+    const [info, table] = await Promise.all([this.client.describe(this.request.name), this.recorded()]);
+    return !info && !table;
   }
 
   private async recorded(): Promise<TableEpoch | undefined> {

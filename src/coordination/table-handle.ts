@@ -24,7 +24,7 @@ export class TableHandle {
   readonly epoch: string;
   readonly anchor: string;
   readonly startedEmpty: boolean;
-  /** Called when `check` is worth calling at once. */
+  /** Called, from the first `check` on, when another is worth calling at once. */
   onChange: () => void = () => {};
   private readonly table: TableEpoch;
   private readonly closed: AbortController = new AbortController();
@@ -46,7 +46,6 @@ export class TableHandle {
     this.epoch = table.epoch;
     this.anchor = table.anchor;
     this.startedEmpty = table.startedEmpty;
-    this.watch();
   }
 
   /** Gives the table's size, and throws a retryable error once its name no longer means this table. */

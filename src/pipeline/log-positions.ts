@@ -71,11 +71,7 @@ export class LogPositions implements PositionStore {
     this.found = access.found;
     this.size = 0;
     this.isWriting = false;
-    await status.retryWhilePaused(
-      'storage',
-      () => recovery.retireObsolete(table, spec.group, this.all()),
-      signal,
-    );
+    await status.retryWhilePaused('storage', () => recovery.retireObsolete(table, local, this.all()), signal);
     await this.remember();
     if (starts.some(({ beginsRestore }) => beginsRestore)) status.beginRestore('the broker');
     this.saveAt = runtime.clock.monotonic() + SAVE_INTERVAL_MS;

@@ -1,5 +1,5 @@
 // What `state_dir` does for a table that is restored from logs: it holds a third copy of the positions, and dead letters.
-import { LocalState } from '../coordination/local-state.ts';
+import { type LocalContent, LocalState } from '../coordination/local-state.ts';
 import { ACCEPT_LOG_LOSS, type LogProgress } from '../coordination/log-progress.ts';
 import type { TableHandle } from '../coordination/table-handle.ts';
 import type { DeadLetter, DeadLetters } from '../state/dead-letters.ts';
@@ -7,6 +7,9 @@ import type { RecoveryOptions } from './options.ts';
 
 /** By `topic/partition`, in one table epoch. */
 type Logs = ReadonlyMap<string, LogProgress>;
+
+/** What `state_dir` holds of them, from any table epoch. */
+type Remembered = Readonly<Record<string, LogProgress>>;
 
 /** Names a log in dead letters, apart from an earlier log whose positions it uses again. */
 export function letterStream(stream: string, { identity, truncations }: LogProgress): string {
@@ -32,6 +35,11 @@ export function lossIn(logs: Logs): string | undefined {
   return undefined;
 }
 
+/** A new group starts afresh, which is how a loss is accepted. */
+function logsOf(content: LocalContent, group: string | undefined): Remembered {
+  return content.group === group ? content.logs : {};
+}
+
 export class LogRecovery {
   private readonly local: LocalState;
   /** For each log, the table epoch whose obsolete letters are gone. */
@@ -45,10 +53,8 @@ export class LogRecovery {
     this.local = new LocalState(options.host, options.directory, options.log);
   }
 
-  /** A new group starts afresh, which is how a loss is accepted. */
-  async remembered(group: string | undefined): Promise<Record<string, LogProgress>> {
-    const content = await this.local.read();
-    return content.group === group ? content.logs : {};
+  async remembered(group: string | undefined): Promise<Remembered> {
+    return logsOf(await this.local.read(), group);
   }
 
   /** A loss that only this process could notice. */
@@ -57,8 +63,7 @@ export class LogRecovery {
   }
 
   /** Comes before the restore stores any letter, since a position is stored only once. */
-  async retireObsolete({ epoch }: TableHandle, group: string | undefined, logs: Logs): Promise<void> {
-    const remembered = await this.remembered(group);
+  async retireObsolete({ epoch }: TableHandle, remembered: Remembered, logs: Logs): Promise<void> {
     const isDone = (stream: string): boolean =>
       this.retiredFor.get(stream) === epoch || remembered[stream]?.tableEpoch === epoch;
     if ([...logs.keys()].every(isDone)) return;
@@ -67,8 +72,17 @@ export class LogRecovery {
   }
 
   /** Saves every replica's positions, since any of those logs may be this one's after the next restart. */
-  async remember(table: TableHandle, group: string | undefined, logs: Logs): Promise<void> {
-    const remembered = await this.remembered(group);
+  remember(table: TableHandle, group: string | undefined, logs: Logs): Promise<void> {
+    return this.local.update(async (content) => {
+      const remembered = logsOf(content, group);
+      const merged = await this.merge(table, remembered, logs);
+      await this.retireObsolete(table, remembered, logs);
+      return { group, logs: merged };
+    });
+  }
+
+  /** Keeps the earlier origin of each log, and reports a loss that the other replicas have overlooked. */
+  private async merge(table: TableHandle, remembered: Remembered, logs: Logs): Promise<Remembered> {
     const saved = new Map(logs);
     for (const [stream, progress] of logs) {
       const before = remembered[stream];
@@ -81,8 +95,7 @@ export class LogRecovery {
       if (before.identity === progress.identity && before.origin < progress.origin && !progress.loss)
         saved.set(stream, { ...progress, origin: before.origin });
     }
-    await this.retireObsolete(table, group, logs);
-    await this.local.update(() => ({ group, logs: { ...remembered, ...Object.fromEntries(saved) } }));
+    return { ...remembered, ...Object.fromEntries(saved) };
   }
 
   /** A replica with an empty `state_dir` starts afresh when the server and the broker have both forgotten a log. */
