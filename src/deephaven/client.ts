@@ -54,6 +54,7 @@ export class Deephaven implements DeephavenClient {
     this.encodings = this.connection.use(probeEncodings);
     // A failure shows at the first upload.
     this.encodings.catch(() => {});
+    await this.scope.unbindDrafts();
   }
 
   close(): Promise<void> {
@@ -131,7 +132,7 @@ export class Deephaven implements DeephavenClient {
       const table = hasMaps(columns) ? await this.scope.find(variable) : undefined;
       if (table && sendsMapsAsText(table, columns)) {
         const present = columns.filter(({ name }) => table.columns.some((column) => column.name === name));
-        view = await publishExactView(this.console, variable, present);
+        view = await publishExactView(this.scope, this.console, variable, present);
       }
       yield* doGet(this.connection.session(), scopeTicket(view ?? variable), columns);
     } catch (error) {
@@ -141,7 +142,7 @@ export class Deephaven implements DeephavenClient {
       }
       throw await this.fencedIfGone(variable, error);
     } finally {
-      // After an outage this fails too, and must not hide the first error.
+      // After an outage this fails too, which must not hide the first error. The next `connect` catches up.
       if (view) await this.scope.unbind([view]).catch(() => {});
     }
   }

@@ -1,4 +1,3 @@
-import { randomId, systemClock } from '../core/clock.ts';
 import { BridgeError } from '../core/errors.ts';
 import type { Log } from '../core/log.ts';
 import { holdsType } from '../core/types.ts';
@@ -36,7 +35,7 @@ export async function createTable(
     );
   }
   // The name appears only when the table is complete, in case this process dies on the way.
-  const draft = schema ? newDraft() : variable;
+  const draft = schema ? scope.newDraft() : variable;
   await scope.publish(draft, (session) => createInputTable(session, header));
   if (!schema) return;
   const failure = await setBarrageSchema(scripts, draft, variableIn('python', draft), schema);
@@ -58,23 +57,20 @@ export async function createTable(
 
 /** Gives a new variable with these columns of a table, and Arrow maps in them. Undefined without a Python console. */
 export async function publishExactView(
+  scope: QueryScope,
   scripts: ScriptConsole,
   table: string,
   columns: readonly ColumnHeader[],
 ): Promise<string | undefined> {
   const schema = encodeExportSchema(columns.map(({ name, type }) => ({ name, type })));
   if (!schema || (await scripts.language()) !== 'python') return undefined;
-  const draft = newDraft();
+  const draft = scope.newDraft();
   const view = `${variableIn('python', table)}.view([${columns.map(({ name }) => quoted(name))}])`;
   const failure = await setBarrageSchema(scripts, draft, view, schema);
   if (!failure) return draft;
   throw new BridgeError('SCRIPT_FAILED', `The maps of ${table} cannot be read back, because ${failure}`, {
     retry: true,
   });
-}
-
-function newDraft(): string {
-  return `_bridge_draft_${randomId(systemClock)}`;
 }
 
 /** Binds the variable to `table`, a Python expression, with that schema. Gives the reason if it cannot. */

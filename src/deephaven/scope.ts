@@ -1,3 +1,4 @@
+import { randomId, systemClock } from '../core/clock.ts';
 import { BridgeError } from '../core/errors.ts';
 import type { DeephavenConnection } from './connection.ts';
 import type { ScriptConsole } from './console.ts';
@@ -7,10 +8,25 @@ import { type TableInfo, tableInfo } from './table-info.ts';
 
 /** The variables of the server's scripts. */
 export class QueryScope {
+  /** Those that may still be bound. */
+  private readonly drafts: Set<string> = new Set();
+
   constructor(
     private readonly connection: DeephavenConnection,
     private readonly console: ScriptConsole,
   ) {}
+
+  /** A name for a passing table. The caller unbinds it or, after an outage, `unbindDrafts` does. */
+  newDraft(): string {
+    const draft = `_bridge_draft_${randomId(systemClock)}`;
+    this.drafts.add(draft);
+    return draft;
+  }
+
+  async unbindDrafts(): Promise<void> {
+    await this.unbind([...this.drafts]);
+    this.drafts.clear();
+  }
 
   /** Undefined if the variable holds no table, for whatever reason. */
   async find(variable: string): Promise<TableInfo | undefined> {
@@ -66,6 +82,7 @@ export class QueryScope {
       session.export(({ ticket }) => session.call('EmptyTable', { result: ticket, size: 0 })),
     );
     await this.console.deleteVariables(existing);
+    for (const variable of existing) this.drafts.delete(variable);
   }
 
   async watch(variables: readonly string[], onChange: () => void, signal: AbortSignal): Promise<void> {

@@ -1,6 +1,6 @@
 import * as fs from 'node:fs/promises';
 import { hostname } from 'node:os';
-import { dirname, resolve } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import { type Clock, randomId, systemClock } from '../core/clock.ts';
 import { isRunning } from '../core/process.ts';
 
@@ -38,6 +38,9 @@ export interface Host {
 
 export const DRAFT_SUFFIX: string = '.draft';
 
+/** A younger draft may be that of a live process. One whose draft is removed all the same gets an error. */
+const DRAFT_LIFE_MS: number = 60_000;
+
 export const NO_ROOM: readonly string[] = ['ENOSPC', 'EDQUOT'];
 
 export function hasErrno(error: unknown, codes: readonly string[]): boolean {
@@ -68,6 +71,20 @@ export async function writeAtomically(
     throw error;
   }
   await disk.sync(dirname(path));
+}
+
+/** Removes the drafts that killed processes have left among these files. Never rejects, since they only take room. */
+export async function removeOldDrafts(
+  { disk, clock }: Host,
+  directory: string,
+  names: readonly string[],
+): Promise<void> {
+  const remove = async (path: string): Promise<void> => {
+    const found = await disk.stat(path);
+    if (found && found.mtimeMs < clock.now() - DRAFT_LIFE_MS) await disk.remove(path);
+  };
+  const drafts = names.filter((name) => name.endsWith(DRAFT_SUFFIX));
+  await Promise.allSettled(drafts.map((name) => remove(join(directory, name))));
 }
 
 async function withFile<T>(

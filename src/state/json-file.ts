@@ -1,10 +1,16 @@
-import { dirname } from 'node:path';
+import { basename, dirname } from 'node:path';
 import { BridgeError } from '../core/errors.ts';
-import { type Host, writeAtomically } from './disk.ts';
+import { type Host, removeOldDrafts, writeAtomically } from './disk.ts';
 
-/** Undefined if the file is missing. */
-export async function readJsonFile({ disk }: Host, path: string): Promise<unknown> {
-  const bytes = await disk.read(path);
+/** Undefined if the file is missing. It also clears up after an interrupted `writeJsonFile`. */
+export async function readJsonFile(host: Host, path: string): Promise<unknown> {
+  const names = await host.disk.list(dirname(path)).catch(() => []);
+  await removeOldDrafts(
+    host,
+    dirname(path),
+    names.filter((name) => name.startsWith(`${basename(path)}.`)),
+  );
+  const bytes = await host.disk.read(path);
   try {
     return bytes && JSON.parse(bytes.toString());
   } catch (cause) {

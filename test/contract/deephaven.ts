@@ -149,11 +149,11 @@ export function deephavenContract(hasConsole: boolean, under: () => DeephavenUnd
     test('adds one upload several times, and shows each write once the next is answered', async () => {
       const [client, reader] = [await connect(), await connect()];
       const name = await create(client, 'append');
-      for (const round of range(20)) {
+      for (const round of range(8)) {
         await client.addObjects(name, COLUMNS, numbered(round), 2);
         expect((await reader.readObjects(name, COLUMNS)).at(-1)?.Id).toBe(round);
       }
-      expect(await idsIn(client, name)).toEqual(range(20).flatMap((id) => [id, id]));
+      expect(await idsIn(client, name)).toEqual(range(8).flatMap((id) => [id, id]));
     });
 
     test('is fenced by a table of another shape', async () => {

@@ -1,6 +1,6 @@
 // A process without the journal's lock leaves its rows in the inbox, as a segment with one entry.
 import { join } from 'node:path';
-import { type Disk, type Host, writeAtomically } from '../disk.ts';
+import { type Disk, type Host, removeOldDrafts, writeAtomically } from '../disk.ts';
 import { Layout, type RowChanges } from './layout.ts';
 import { damageIn } from './manifest.ts';
 import { frameLayout, newSegmentFile, readSegment, SEGMENT_SUFFIX } from './segment.ts';
@@ -19,7 +19,9 @@ export class Inbox {
   }
 
   async waiting(): Promise<string[]> {
-    return (await this.disk.list(this.folder)).filter((name) => name.endsWith(SEGMENT_SUFFIX));
+    const names = await this.disk.list(this.folder);
+    await removeOldDrafts(this.host, this.folder, names);
+    return names.filter((name) => name.endsWith(SEGMENT_SUFFIX));
   }
 
   async deliver(layout: Layout, changes: RowChanges): Promise<void> {

@@ -106,3 +106,18 @@ test('maps of another value type than the config says are a fatal error to read 
     .catch((error) => error);
   expect(error).toMatchObject({ code: 'COLUMN_UNREADABLE', retry: false });
 });
+
+test('a read that an outage interrupts leaves no view once the client has connected again', async () => {
+  const client = await connected(server.config);
+  const name = await tableWith(client, TAGS);
+  await addTags(client, name, TAGS, CROWDED);
+  await expectTags(name, ['{a=1, b=2, c=3, d=4, e=5}', '{f=6}', '{}', null]);
+  const drafts = async () => (await reader.tables()).filter((table) => table.startsWith('_bridge_draft'));
+  for await (const _ of client.read(name, TAGS)) {
+    await client.close();
+    break;
+  }
+  await eventually(async () => expect(await drafts()).toHaveLength(1));
+  await client.connect();
+  await eventually(async () => expect(await drafts()).toEqual([]));
+});
