@@ -31,6 +31,8 @@ type Library = typeof import('mqtt');
 const WITHHOLD_PUBACK = new Error('acknowledged later');
 
 const NO_SUBSCRIPTION_EXISTED = 0x11;
+const NOT_AUTHORIZED = 0x87;
+const TOPIC_FILTER_INVALID = 0x8f;
 const LARGEST_PACKET_BYTES = 2 ** 28 + 5;
 /** How long a peer that has closed its socket gets to answer a write with a reset. */
 const RESET_WAIT_MS = 1000;
@@ -58,6 +60,8 @@ export class Connection {
   readonly ended: AbortSignal;
   failure: BridgeError | undefined;
   connack: IConnackPacket | undefined;
+  /** Whether the broker ended the connection, and said that it was for something that this client may not do. */
+  wasForbidden: boolean = false;
   private readonly client: MqttClient;
   private readonly ending: AbortController = new AbortController();
   /** Unlike `ending`, it lets the pipeline drain after the caller's signal has aborted. */
@@ -140,6 +144,7 @@ export class Connection {
     this.client.stream.on('error', (error: Error) => this.fail(error));
     this.client.on('close', () => this.fail(new Error('the connection was closed')));
     this.client.on('disconnect', ({ reasonCode = 0 }) => {
+      this.wasForbidden = reasonCode === NOT_AUTHORIZED || reasonCode === TOPIC_FILTER_INVALID;
       this.fail(disconnectError(reasonCode, this.words(reasonCode), options));
     });
     this.client.on('packetsend', ({ cmd }) => cmd === 'pingreq' && this.pings.push(undefined));

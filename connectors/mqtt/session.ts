@@ -16,6 +16,9 @@ const MARKER_FILTER = 'dh-bridge/session-marker';
 
 const MARKER_WARNING = `The MQTT connection ended at the subscription to ${MARKER_FILTER}, so the bridge goes on without it. The broker's access rules may forbid that topic.`;
 
+/** Some brokers hang up on a forbidden topic without a word, which looks like a network fault until it repeats. */
+const HANG_UPS_TO_GIVE_UP = 3;
+
 const record = z.object({
   format: z.literal(1),
   clientId: z.string(),
@@ -38,6 +41,8 @@ export class MqttSession {
   /** An attempt that got no answer may have begun a new, empty session all the same. */
   private inDoubt: boolean = false;
   private markerEndsConnection: boolean = false;
+  /** How many connections in a row have ended at the marker. */
+  private hangUps: number = 0;
   /** This process began the session, and no connection has lasted long enough to subscribe. */
   private isUnused: boolean = false;
 
@@ -152,10 +157,11 @@ export class MqttSession {
           connection.subscribe(MARKER_FILTER, subscription),
         ]),
       );
+      this.hangUps = 0;
       return existed ? 'found' : 'absent';
     } catch {
-      // Some brokers hang up on a client that asks for a topic which their access rules forbid.
-      this.markerEndsConnection = connection.failure !== undefined;
+      if (connection.failure) this.hangUps++;
+      this.markerEndsConnection = connection.wasForbidden || this.hangUps >= HANG_UPS_TO_GIVE_UP;
       if (this.markerEndsConnection) this.log.warn(MARKER_WARNING);
       connection.ended.throwIfAborted();
       return 'refused';

@@ -69,15 +69,33 @@ test('an attempt with no answer does not hide that the session was lost', async 
   expect(await reportsOf(source)).toEqual(['present', 'missing', 'present']);
 });
 
-test('a broker that hangs up on the marker is asked for it only once', async () => {
-  const proxy = await startProxy(mosquitto.port);
-  onTestFinished(() => proxy.close());
-  const client = clientOf(mosquitto, { url: `mqtt://${proxy.address}` });
-  const source = client.make();
-  void proxy.cutBeforeAnswer('session-marker');
-  expect(await startRun(source).outcome).toMatchObject({ retry: true });
-  void proxy.cutBeforeAnswer('session-marker');
-  expect([await reportsOf(source), await reportsOf(client.make())]).toEqual([['present'], ['present']]);
+describe('a connection that ends at the marker', () => {
+  async function cutTimes(times) {
+    const proxy = await startProxy(mosquitto.port);
+    onTestFinished(() => proxy.close());
+    const client = clientOf(mosquitto, { url: `mqtt://${proxy.address}` });
+    const source = client.make();
+    for (let time = 0; time < times; time++) {
+      void proxy.cutBeforeAnswer('session-marker');
+      expect(await startRun(source).outcome).toMatchObject({ retry: true });
+    }
+    return { proxy, client, source };
+  }
+
+  test('once is no refusal, so the marker still shows a lost session', async () => {
+    const { proxy, client, source } = await cutTimes(1);
+    expect(await reportsOf(source)).toEqual(['present']);
+    await eraseSession(client.id);
+    void proxy.cutBeforeAnswer();
+    expect(await startRun(source).outcome).toMatchObject({ retry: true });
+    expect(await reportsOf(source)).toEqual(['present', 'missing', 'present']);
+  });
+
+  test('three times in a row is a refusal, and the broker is asked no more', async () => {
+    const { proxy, client, source } = await cutTimes(3);
+    void proxy.cutBeforeAnswer('session-marker');
+    expect([await reportsOf(source), await reportsOf(client.make())]).toEqual([['present'], ['present']]);
+  });
 });
 
 describe('the subscriptions file of version 1', () => {
