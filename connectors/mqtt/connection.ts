@@ -24,6 +24,7 @@ import {
 import type { MqttOptions } from './options.ts';
 import type { Omission, PayloadFile } from './payload-file.ts';
 import { PayloadLimiter } from './payload-limiter.ts';
+import { PublishReader } from './publish-reader.ts';
 
 type Library = typeof import('mqtt');
 
@@ -269,9 +270,14 @@ export class Connection {
   private filterInput(): void {
     const { stream } = this.client;
     const push = stream.push.bind(stream);
+    const reader = new PublishReader(this.version, {
+      isReady: (): boolean => !this.paused && !this.proceed,
+      receive: (packet): void => this.deliver(packet),
+    });
+    this.client.on('packetreceive', () => reader.noteRead());
     stream.push = (chunk: Buffer | null): boolean => {
       if (chunk === null) return push(null);
-      const bytes = this.limiter.filter(chunk);
+      const bytes = reader.filter(this.limiter.filter(chunk));
       this.heardLately ||= this.limiter.isWithinPacket;
       return bytes.length === 0 || push(bytes);
     };
@@ -282,6 +288,11 @@ export class Connection {
       this.proceed = (): void => this.handle(packet, done);
       return;
     }
+    this.deliver(packet);
+    done(packet.qos === 1 ? WITHHOLD_PUBACK : undefined);
+  }
+
+  private deliver(packet: Publish): void {
     this.heardLately = true;
     const { omissions } = this.limiter;
     this.publishes++;
@@ -290,7 +301,6 @@ export class Connection {
       omissions.delete(this.publishes);
     }
     this.onPublish?.(packet);
-    done(packet.qos === 1 ? WITHHOLD_PUBACK : undefined);
   }
 
   /** The answer to a ping waits behind every unread message, and mqtt.js would take that for a dead broker. */

@@ -1,4 +1,5 @@
 import type { Omission, PayloadFile } from './payload-file.ts';
+import { VarintReader, varintBytes } from './varint.ts';
 
 const PUBLISH = 3;
 const QOS_BITS = 0b110;
@@ -25,8 +26,7 @@ export class PayloadLimiter {
   /** How much of an ordinary packet is still to come. */
   private bytesToPass: number = 0;
   private large: LargePublish | undefined;
-  /** Where the integer that `readVarint` last read ends. */
-  private varintEnd: number = 0;
+  private readonly varint: VarintReader = new VarintReader();
 
   constructor(
     private readonly version: 4 | 5,
@@ -45,20 +45,20 @@ export class PayloadLimiter {
     this.undecided = undefined;
     let at = this.bytesToPass;
     while (at < bytes.length) {
-      const length = this.readVarint(bytes, at + 1);
+      const length = this.varint.read(bytes, at + 1);
       const isPublish = bytes[at] >> 4 === PUBLISH;
       if (length < 0 || (isPublish && length > this.maxPayloadBytes + HEAD_BYTES)) {
         this.bytesToPass = 0;
-        if (length >= 0 && bytes.length - this.varintEnd >= HEAD_BYTES)
+        if (length >= 0 && bytes.length - this.varint.end >= HEAD_BYTES)
           return Buffer.concat([
             bytes.subarray(0, at),
-            this.beginLarge(bytes[at], length, bytes.subarray(this.varintEnd)),
+            this.beginLarge(bytes[at], length, bytes.subarray(this.varint.end)),
           ]);
         this.undecided = bytes.subarray(at);
         return bytes.subarray(0, at);
       }
       if (isPublish) this.publishes++;
-      at = this.varintEnd + length;
+      at = this.varint.end + length;
     }
     this.bytesToPass = at - bytes.length;
     return bytes;
@@ -72,11 +72,11 @@ export class PayloadLimiter {
     const topicEnd = 2 + body.readUInt16BE(0);
     const propertiesStart = topicEnd + (firstByte & QOS_BITS ? 2 : 0);
     const headEnd =
-      this.version === 5 ? this.readVarint(body, propertiesStart) + this.varintEnd : propertiesStart;
+      this.version === 5 ? this.varint.read(body, propertiesStart) + this.varint.end : propertiesStart;
     // Properties that are too large themselves go into the file, in front of the payload.
     const kept = headEnd <= HEAD_BYTES ? headEnd : propertiesStart;
     const head = Buffer.concat([body.subarray(0, kept), Buffer.alloc(kept === headEnd ? 0 : 1)]);
-    const packet = Buffer.concat([Buffer.of(firstByte, ...varint(head.length)), head]);
+    const packet = Buffer.concat([Buffer.of(firstByte, ...varintBytes(head.length)), head]);
     const file = this.openFile(body.toString('utf8', 2, topicEnd), length - kept);
     this.large = { packet, file, bytesLeft: length - kept };
     return this.divert(this.large, body.subarray(kept));
@@ -91,21 +91,4 @@ export class PayloadLimiter {
     this.omissions.set(++this.publishes, large.file.finish());
     return Buffer.concat([large.packet, this.filter(bytes.subarray(payload.length))]);
   }
-
-  /** Gives -1 if the bytes end first. */
-  private readVarint(bytes: Buffer, start: number): number {
-    let value = 0;
-    for (let index = 0; start + index < bytes.length; index++) {
-      const byte = bytes[start + index];
-      value |= (byte & 0x7f) << (7 * index);
-      if (byte >= 0x80 && index < 3) continue;
-      this.varintEnd = start + index + 1;
-      return value;
-    }
-    return -1;
-  }
-}
-
-function varint(value: number): number[] {
-  return value < 0x80 ? [value] : [(value & 0x7f) | 0x80, ...varint(value >> 7)];
 }
