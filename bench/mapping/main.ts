@@ -1,11 +1,10 @@
 /** Decoding and mapping alone, in CPU time for each message: `npm run bench:mapping -- [--against DIR] [SHAPE...]`. */
+import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { resolve } from 'node:path';
 import { parseArgs } from 'node:util';
-import { Worker } from 'node:worker_threads';
-import { tuneRuntime } from '../../src/core/runtime.ts';
 import * as features from '../workloads/features.ts';
 import * as shapes from '../workloads/shapes.ts';
 import { mappingOf, messagesOf, type Workload } from '../workloads/workload.ts';
@@ -38,7 +37,7 @@ const SHAPES: Record<string, [Workload, kind?: 'keyed']> = {
 };
 const SCHEMA_ID = 1;
 const MOST_MESSAGES = 100_000;
-const WARM_UP_ROUNDS = 3;
+const WARM_UP_ROUNDS = 5;
 
 const { values: flags, positionals } = parseArgs({
   allowPositionals: true,
@@ -82,27 +81,30 @@ async function measure(checkouts: string[], workload: Workload, kind: string): P
     format: schema ? { format: schema.format, registry: { url } } : { format: 'json' },
     chunk: Number(flags.chunk),
   };
-  const sides = checkouts.map((checkout) => ({
-    worker: new Worker(resolve('bench/mapping/side.js'), { workerData: { ...job, checkout } }),
-    times: [] as number[],
-  }));
+  const sides = await Promise.all(
+    checkouts.map(async (checkout) => {
+      const child = fork(resolve('bench/mapping/side.js'), { execArgv: [], serialization: 'advanced' });
+      child.send({ ...job, checkout });
+      await once(child, 'message');
+      return { child, times: [] as number[] };
+    }),
+  );
   const rowCounts = new Set<number>();
   for (let round = -WARM_UP_ROUNDS; round < Number(flags.rounds); round++) {
-    for (const { worker, times } of sides) {
-      worker.postMessage('run');
-      const [{ rows, nanos }] = await once(worker, 'message');
+    for (const { child, times } of sides) {
+      child.send('run');
+      const [{ rows, nanos }] = await once(child, 'message');
       rowCounts.add(rows);
       if (round >= 0) times.push(nanos);
     }
   }
-  await Promise.all(sides.map(({ worker }) => worker.terminate()));
+  for (const { child } of sides) child.kill();
   if (rowCounts.size > 1 || rowCounts.has(0)) throw new Error(`the runs gave ${[...rowCounts]} rows`);
   return sides.map(({ times }) => times.sort((a, b) => a - b)[times.length >> 1]);
 }
 
 const unknown = positionals.find((name) => !(name in SHAPES));
 if (unknown) throw new Error(`there is no shape ${unknown}; choose from ${Object.keys(SHAPES).join(', ')}`);
-tuneRuntime();
 await once(registry.listen(0, '127.0.0.1'), 'listening');
 const checkouts = [resolve('.'), ...(flags.against ? [resolve(flags.against)] : [])];
 const print = (name: string, cells: string[]) =>

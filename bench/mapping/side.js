@@ -1,16 +1,16 @@
-// One built checkout mapping one shape, in a thread of its own, so that V8 optimises for that shape alone.
+// One built checkout mapping one shape, in a process of its own, so that V8 has that checkout's flags and sees no other shape.
+import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { parentPort, workerData } from 'node:worker_threads';
 
-const { checkout, mapping, table, format, payloads, ends, chunk } = workerData;
+const [{ checkout, mapping, table, format, payloads, ends, chunk }] = await once(process, 'message');
 const BATCH_MESSAGES = 100_000;
 const importBuilt = (file) => import(pathToFileURL(join(checkout, 'dist', file)));
 
 /** Release 0.1.0 has no bundle. */
 async function importModules() {
-  const modules = ['core/errors', 'core/limits', 'formats/index', 'table/batch'];
+  const modules = ['core/errors', 'core/limits', 'core/runtime', 'formats/index', 'table/batch'];
   const decoder = existsSync(join(checkout, 'dist/src/mapping/row-plan.js')) ? 'message-decoder' : 'mapper';
   modules.push('mapping/options', 'mapping/spec', `mapping/${decoder}`);
   return Object.assign({}, ...(await Promise.all(modules.map((module) => importBuilt(`src/${module}.js`)))));
@@ -19,6 +19,8 @@ async function importModules() {
 const isBundled = existsSync(join(checkout, 'dist/bundle'));
 const built = isBundled ? (await importBuilt('bundle/internals.cjs')).default : await importModules();
 const { BadMessage, Batch, builtInFormats, DEFAULT_LIMITS: limits, NotReady, tableHeader } = built;
+
+built.tuneRuntime();
 
 function formatOf({ format: name, ...settings }, role) {
   const type = builtInFormats.find((each) => each.format === name);
@@ -115,4 +117,5 @@ async function timeOnce() {
   }
 }
 
-parentPort.on('message', async () => parentPort.postMessage(await timeOnce()));
+process.on('message', async () => process.send(await timeOnce()));
+process.send('ready');

@@ -1,4 +1,4 @@
-// Two of V8's defaults suit a browser better than a process that moves millions of messages.
+// Some of V8's defaults suit a browser better than a process that moves millions of messages.
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 
@@ -11,6 +11,8 @@ let garbageBytes = 0;
 export function tuneRuntime(): void {
   // A message passes through many small functions. Inlining more of them pays, until compiling takes too long.
   setFlagsFromString('--max-inlined-bytecode-size-cumulative=2000');
+  // Code that V8 swaps into a running loop folds no constants, and a function that is called often can get stuck with it.
+  setFlagsFromString('--no-use-osr');
   setFlagsFromString('--expose-gc');
   collect = runInNewContext('gc');
 }
