@@ -37,7 +37,8 @@ export const GROUPS: Record<string, Case[]> = {
     kafkaRace('snappy', { ...plain, compression: 'snappy' }),
     kafkaRace('lz4', { ...plain, compression: 'lz4' }),
     kafkaRace('zstd', { ...plain, compression: 'zstd' }),
-    kafkaRace('batches-of-one', { ...plain, messages: 1 * M, batchBytes: 0 }),
+    // A request takes one batch for each partition, so with fewer the topic would take long to fill.
+    kafkaRace('batches-of-one', { ...plain, messages: 1 * M, batchBytes: 0, partitions: 32 }),
     kafkaRace('64-partitions', { ...plain, partitions: 64 }),
     kafkaRace('20-pipelines', { ...plain, messages: 120 * K, pipelines: 20 }),
     journalRestore('journal-restore', features.readings(100), 15 * K),

@@ -20,7 +20,7 @@ export class DecompressionError extends Error {
 /** Both give undefined when the output would be longer than `maxBytes`. */
 interface Expander {
   expand(bytes: Buffer, maxBytes: number): Buffer | undefined;
-  /** Where the library can work on the thread pool. */
+  /** For the codecs that gain by the thread pool. */
   expandInPool?(bytes: Buffer, maxBytes: number): Promise<Buffer> | undefined;
 }
 
@@ -109,23 +109,17 @@ function loadGzip(): Expander {
 
 function loadSnappy(): Expander {
   const snappy: typeof import('snappy') = loadLibrary('snappy');
-  const options = { asBuffer: true };
   return {
-    expand: (bytes, maxBytes) =>
-      snappyLength(bytes) > maxBytes ? undefined : (snappy.uncompressSync(bytes, options) as Buffer),
-    expandInPool: (bytes, maxBytes) =>
-      snappyLength(bytes) > maxBytes ? undefined : (snappy.uncompress(bytes, options) as Promise<Buffer>),
+    expand(bytes, maxBytes): Buffer | undefined {
+      // A block starts with its expanded length, as a varint.
+      let length = 0;
+      for (let index = 0; index < 5; index++) {
+        length += (bytes.readUInt8(index) & 0x7f) * 128 ** index;
+        if (bytes[index] < 0x80) break;
+      }
+      return length > maxBytes ? undefined : (snappy.uncompressSync(bytes, { asBuffer: true }) as Buffer);
+    },
   };
-}
-
-/** A block starts with its expanded length, as a varint. */
-function snappyLength(block: Buffer): number {
-  let length = 0;
-  for (let index = 0; index < 5; index++) {
-    length += (block.readUInt8(index) & 0x7f) * 128 ** index;
-    if (block[index] < 0x80) break;
-  }
-  return length;
 }
 
 /** The library takes no limit and reads one frame, so frames are measured first. */

@@ -9,51 +9,37 @@ const LENGTH_BYTES = 4;
 export function expandRecords(compression: number, compressed: Buffer, maxBytes: number): Buffer {
   const codec = CODECS[compression];
   if (!codec) throw new DecompressionError('corrupt', `compression ${compression} is unknown`);
-  let room = maxBytes;
-  return join(
-    Array.from(blocksOf(codec, compressed), (block) => {
-      const part = decompress(codec, block, room);
-      room -= part.length;
-      return part;
-    }),
-  );
+  const isXerial = compressed.length > XERIAL_HEADER_BYTES && compressed.readUInt32BE(0) === XERIAL_MAGIC;
+  return codec === 'snappy' && isXerial
+    ? expandXerial(compressed, maxBytes)
+    : decompress(codec, compressed, maxBytes);
 }
 
-/**
- * The same on the thread pool, where no block may grow more than `maxRatio` times.
- * Gives undefined for all that it cannot do, and leaves that to `expandRecords`.
- */
+/** The same on the thread pool. Gives undefined for all that it cannot do, which is left to `expandRecords`. */
 export async function tryExpandRecords(
   compression: number,
   compressed: Buffer,
   maxBytes: number,
-  maxRatio: number,
 ): Promise<Buffer | undefined> {
   const codec = CODECS[compression];
-  if (!codec) return undefined;
-  const parts = await Promise.all(
-    Array.from(blocksOf(codec, compressed), (block) =>
-      tryDecompress(codec, block, Math.min(maxBytes, block.length * maxRatio)),
-    ),
-  );
-  if (!parts.every((part) => part !== undefined)) return undefined;
-  return parts.reduce((total, { length }) => total + length, 0) <= maxBytes ? join(parts) : undefined;
+  return codec && tryDecompress(codec, compressed, maxBytes);
+}
+
+/** Snappy is too quick to gain by another thread, and zstd's library cannot use one. */
+export function suitsThreadPool(compression: number): boolean {
+  return CODECS[compression] === 'gzip' || CODECS[compression] === 'lz4';
 }
 
 /** librdkafka writes one bare snappy block, but Java a header and then blocks, each after its length. */
-function* blocksOf(codec: Codec, compressed: Buffer): Generator<Buffer> {
-  const isXerial = compressed.length > XERIAL_HEADER_BYTES && compressed.readUInt32BE(0) === XERIAL_MAGIC;
-  if (codec !== 'snappy' || !isXerial) {
-    yield compressed;
-    return;
-  }
+function expandXerial(compressed: Buffer, maxBytes: number): Buffer {
+  const parts: Buffer[] = [];
+  let total = 0;
   for (let start = XERIAL_HEADER_BYTES + LENGTH_BYTES; start < compressed.length; ) {
     const end = start + compressed.readUInt32BE(start - LENGTH_BYTES);
-    yield compressed.subarray(start, end);
+    const part = decompress('snappy', compressed.subarray(start, end), maxBytes - total);
+    parts.push(part);
+    total += part.length;
     start = end + LENGTH_BYTES;
   }
-}
-
-function join(parts: Buffer[]): Buffer {
-  return parts.length === 1 ? parts[0] : Buffer.concat(parts);
+  return parts.length === 1 ? parts[0] : Buffer.concat(parts, total);
 }

@@ -1,5 +1,5 @@
 import type { Batches } from './batches.ts';
-import { tryExpandRecords } from './compression.ts';
+import { suitsThreadPool, tryExpandRecords } from './compression.ts';
 import * as layout from './layout.ts';
 
 /** Handing a smaller batch to another thread costs more than expanding it. */
@@ -57,16 +57,14 @@ export class ReadAhead {
   private start(batch: number): void {
     const { bytes, view, starts } = this.batches;
     const compression = view.getInt16(starts[batch] + layout.ATTRIBUTES) & layout.COMPRESSION;
-    if (compression === 0) return;
+    if (!suitsThreadPool(compression)) return;
     const compressed = bytes.subarray(starts[batch] + layout.RECORDS, starts[batch + 1]);
-    const end = (records: Buffer | undefined): void => {
+    const maxBytes = Math.min(this.maxBatchBytes, compressed.length * MAX_RATIO);
+    const running = tryExpandRecords(compression, compressed, maxBytes).then((records) => {
       job.records = records;
       job.running = undefined;
       this.running.delete(running);
-    };
-    const running = tryExpandRecords(compression, compressed, this.maxBatchBytes, MAX_RATIO).then(end, () =>
-      end(undefined),
-    );
+    });
     const job: Job = { batch, running, records: undefined };
     this.running.add(running);
     this.jobs.push(job);

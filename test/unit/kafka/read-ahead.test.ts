@@ -40,7 +40,7 @@ async function read(batches, { waits }) {
   return { seen, expandedInline: vi.mocked(expandRecords).mock.calls.length };
 }
 
-describe.each(['gzip', 'snappy', 'xerial', 'lz4'])('%s batches', (compression) => {
+describe.each(['gzip', 'lz4'])('%s batches', (compression) => {
   it('are expanded on the thread pool after the first, and read in order', async () => {
     const batches = Array.from({ length: 50 }, (_, batch) => batchOf(compression, batch));
     const seen = Array.from({ length: 50 * RECORDS }, (_, position) => [position, textOf(position, 200)]);
