@@ -14,7 +14,7 @@ const headline = { messages: 5 * M, goal: { span: 'fromLaunch', ratio: 2, server
 // The keyed case needs messages that do not repeat, and the other two read its topic.
 const json = { ...headline, workload: shapes.trades, repeats: 1 };
 const avro = { ...headline, workload: features.avroTrades };
-const plain: KafkaRace = { workload: shapes.trades, messages: 2 * M };
+const plain: KafkaRace = { workload: shapes.trades, messages: 1.6 * M };
 const keyed = { kind: 'keyed', messages: 1.5 * M } as const;
 
 const BROKERS = { kafka: 'kafka', mqtt: 'mqtt', rabbitmq: 'classic' } as const;
@@ -33,7 +33,7 @@ export const GROUPS: Record<string, Case[]> = {
     kafkaRace('plain', plain),
     kafkaRace('tls', { ...plain, tls: true }),
     kafkaRace('delay-20ms', { ...plain, roundTripMs: 20, beside: plain }),
-    kafkaRace('gzip', { ...plain, messages: 1.4 * M, compression: 'gzip' }),
+    kafkaRace('gzip', { ...plain, messages: 1.2 * M, compression: 'gzip' }),
     kafkaRace('snappy', { ...plain, compression: 'snappy' }),
     kafkaRace('lz4', { ...plain, compression: 'lz4' }),
     kafkaRace('zstd', { ...plain, compression: 'zstd' }),
@@ -47,18 +47,18 @@ export const GROUPS: Record<string, Case[]> = {
     kafkaRace('100-columns', { workload: shapes.wide(100), messages: 200 * K }),
     kafkaRace('1000-columns', { workload: shapes.wide(1000), messages: 20 * K }),
     kafkaRace('5-of-200-fields', { workload: shapes.fewOf(200), messages: 240 * K }),
-    kafkaRace('nested', { workload: shapes.nested, messages: 1.4 * M }),
+    kafkaRace('nested', { workload: shapes.nested, messages: 1 * M }),
     kafkaRace('shuffled-optional', { workload: shapes.shuffled, messages: 1.8 * M }),
-    kafkaRace('pretty-printed', { workload: shapes.pretty, messages: 1.6 * M }),
-    kafkaRace('escaped-text', { workload: shapes.escaped, messages: 1 * M }),
-    kafkaRace('unique-strings', { workload: shapes.uniqueStrings, messages: 1 * M, repeats: 2 }),
-    kafkaRace('17-digit-doubles', { workload: shapes.longDoubles, messages: 1 * M }),
-    kafkaRace('iso-timestamps', { workload: shapes.isoTimes, messages: 800 * K }),
+    kafkaRace('pretty-printed', { workload: shapes.pretty, messages: 1.2 * M }),
+    kafkaRace('escaped-text', { workload: shapes.escaped, messages: 800 * K }),
+    kafkaRace('unique-strings', { workload: shapes.uniqueStrings, messages: 700 * K, repeats: 2 }),
+    kafkaRace('17-digit-doubles', { workload: shapes.longDoubles, messages: 800 * K }),
+    kafkaRace('iso-timestamps', { workload: shapes.isoTimes, messages: 640 * K }),
     kafkaRace('decimals', { workload: shapes.decimals, messages: 1.4 * M }),
     kafkaRace('100kB-messages', { workload: shapes.large, messages: 6 * K }),
   ],
   features: [
-    kafkaRace('avro-nullable', { workload: features.avroNullable, messages: 2 * M }),
+    kafkaRace('avro-nullable', { workload: features.avroNullable, messages: 1.8 * M }),
     kafkaRace('protobuf', { workload: features.protobufTrades, messages: 1.8 * M }),
     kafkaRace('debezium', { ...keyed, workload: features.debezium, messages: 1 * M }),
     kafkaRace('explode-10', { workload: features.readings(10), kind: 'append', messages: 120 * K }),
