@@ -16,52 +16,33 @@ const POINT = 0x2e;
 const LETTER_E = 0x65;
 const LOWER_CASE = 0x20;
 
-// One byte, four times over.
-const ZEROS = 0x30303030;
-const HIGH_BITS = 0x80808080 | 0;
-/** Added to a byte, it reaches the high bit from 10 on. */
-const TEN_TO_HIGH_BIT = 0x76767676;
-
-const SCALES = Int32Array.of(1, 10, 100, 1000, 10_000);
-
 /** Any larger exponent is left to the platform just the same. */
 const MAX_EXPONENT = 2 ** 30;
 const NO_FRACTION = -1;
 
 /** Gives the position after the number. A fraction or an exponent is also kept as it was written. */
 export function readNumber(input: Input, start: number, cell: Cell): number {
-  let word = input.wordAt(start);
-  const isNegative = (word & 0xff) === MINUS;
+  const isNegative = input.byteAt(start) === MINUS;
   const firstDigit = isNegative ? start + 1 : start;
-  if (isNegative) word = input.wordAt(firstDigit);
-  const startsWithZero = (word & 0xff) === ZERO;
-  // All digits as one integer, which is rounded past 2^53, and its lowest 32 bits, which are always exact.
+  const startsWithZero = input.byteAt(firstDigit) === ZERO;
+  // As `nearestDouble` takes them.
   let digits = 0;
   let lowBits = 0;
   let fraction = NO_FRACTION;
   let at = firstDigit;
   let stop = 0;
-  for (; ; word = input.wordAt(at)) {
-    const values = word ^ ZEROS;
-    const others = ((values + TEN_TO_HIGH_BIT) | values) & HIGH_BITS;
-    // The lowest set bit lies in the first byte that is no digit. With none set, this comes to four.
-    const count = (32 - Math.clz32(~others & (others - 1))) >> 3;
-    if (cell !== NO_CELL && count > 0) {
-      // The shift puts zeros in front of fewer than four digits. Then neighbours merge, twice.
-      const four = values << (32 - 8 * count);
-      const pairs = (Math.imul(four, 10) + (four >> 8)) & 0x00ff00ff;
-      const value = (pairs & 0xff) * 100 + (pairs >> 16);
-      digits = digits * SCALES[count] + value;
-      lowBits = (Math.imul(lowBits, SCALES[count]) + value) | 0;
+  for (; ; at++) {
+    stop = input.byteAt(at);
+    if (stop >= ZERO && stop <= ZERO + 9) {
+      digits = digits * 10 + (stop - ZERO);
+      lowBits = (Math.imul(lowBits, 10) + stop - ZERO) | 0;
+      continue;
     }
-    at += count;
-    if (count === 4) continue;
-    stop = (word >> (8 * count)) & 0xff;
     if (fraction !== NO_FRACTION) break;
     if (at === firstDigit) return readWord(input, start, cell);
     if (startsWithZero && at > firstDigit + 1) throw input.problem('a number has a leading zero', start);
     if (stop !== POINT) break;
-    fraction = ++at;
+    fraction = at + 1;
   }
   if (at === fraction) throw input.expected('a digit after the decimal point', at);
   const hasExponent = (stop | LOWER_CASE) === LETTER_E;

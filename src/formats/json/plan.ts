@@ -6,12 +6,12 @@ import { NameIndex } from './name-index.ts';
 // Where names are data, they never repeat, so only so many are remembered.
 const MAX_UNWANTED_MEMBERS = 4096;
 /** An unwanted object's plan takes as much memory as this many members. */
-const MEMBERS_PER_PLAN = 32;
+const MEMBERS_PER_PLAN = 64;
 const MAX_LABEL_BYTES = 256;
 const NO_LABEL = 2 ** 29;
 /** A label of up to four words is compared without a loop. */
 const SHORT_LABEL_BYTES = 16;
-const RECENT_BITS = 8;
+const RECENT_BITS = 10;
 
 /**
  * A name in an object, and how it was last written. Its label is all that stands between the comma

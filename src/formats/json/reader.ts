@@ -4,9 +4,9 @@ import type { Span } from '../../core/message.ts';
 import { Kind, type Projection } from '../../core/slots.ts';
 import { FrameBudget, tooDeep } from '../limits.ts';
 import { Input, UNWANTED } from './input.ts';
+import { readKnownMembers, type ValueReader } from './members.ts';
 import { readNumber } from './numbers.ts';
-import { readPlainMembers } from './plain.ts';
-import { JsonPlan, type Repeat, recentIndex } from './plan.ts';
+import { type JsonMember, JsonPlan, type Repeat, recentIndex } from './plan.ts';
 import { Name, StringReader } from './strings.ts';
 import { readWord } from './words.ts';
 
@@ -25,7 +25,7 @@ const OPEN_BRACE = 0x7b;
 const CLOSE_BRACE = 0x7d;
 
 /** Walks JSON into cells. Methods take the position of a token, and give the position after what they read. */
-export class JsonReader {
+export class JsonReader implements ValueReader {
   readonly input: Input;
   private readonly strings: StringReader;
   private readonly name: Name = new Name();
@@ -52,6 +52,13 @@ export class JsonReader {
     const frame = this.budget.addTo(records);
     const isObject = root.jsonSlot === undefined && input.byteAt(at) === OPEN_BRACE;
     return isObject ? this.readObject(at, root, frame, 1) : this.readValue(at, root, frame, 0);
+  }
+
+  readValueOf(member: JsonMember, start: number, plan: JsonPlan, frame: Frame, depth: number): number {
+    if (member.plan !== undefined) return this.readValue(start, member.plan, frame, depth);
+    const isObject = this.input.byteAt(start) === OPEN_BRACE && depth < this.limits.nesting;
+    const unwanted = isObject ? plan.planOfUnwanted(member) : undefined;
+    return unwanted ? this.readFields(start, unwanted, frame, depth + 1) : this.skipValue(start, depth);
   }
 
   private readValue(from: number, plan: JsonPlan, frame: Frame, depth: number): number {
@@ -89,37 +96,35 @@ export class JsonReader {
     const { input } = this;
     plan.current = plan.opening;
     for (let at = brace; ; ) {
-      let end = readPlainMembers(input, at, plan, frame);
+      let end = readKnownMembers(this, at, plan, frame, depth);
       if (input.byteAt(end) === CLOSE_BRACE) return end + 1;
       if (end === at || input.byteAt(end) === COMMA) {
         const first = input.skipSpace(end + 1);
         if (end === brace && input.byteAt(first) === CLOSE_BRACE) return first + 1;
-        end = this.readMember(end + 1, first, plan, frame, depth);
+        end = this.learnMember(end + 1, first, plan, frame, depth);
       }
       at = input.skipSpace(end);
       if (input.byteAt(at) !== COMMA) return this.close(at, CLOSE_BRACE);
     }
   }
 
-  private readMember(labelStart: number, quote: number, plan: JsonPlan, frame: Frame, depth: number): number {
-    const { input } = this;
-    const previous = plan.current;
-    let member = previous.next;
-    let start = labelStart + member.labelLength;
-    if (!member.isAt(input.view, labelStart, input.end)) {
-      const { name } = this;
-      const afterName = this.strings.readName(this.requireName(quote), name);
-      member = plan.memberNamed(name.view, name.start, name.end);
-      start = this.skipColon(afterName);
-      member.learnLabel(input.view, labelStart, start);
-      previous.next = member;
-      if (quote <= input.lastWordAt) plan.recent[recentIndex(input.view, quote, afterName - 1)] = member;
-    }
+  /** Reads a member whose label was not foreseen, and remembers it for the next object. */
+  private learnMember(
+    labelStart: number,
+    quote: number,
+    plan: JsonPlan,
+    frame: Frame,
+    depth: number,
+  ): number {
+    const { input, name } = this;
+    const afterName = this.strings.readName(this.requireName(quote), name);
+    const member = plan.memberNamed(name.view, name.start, name.end);
+    const start = this.skipColon(afterName);
+    member.learnLabel(input.view, labelStart, start);
+    if (quote <= input.lastWordAt) plan.recent[recentIndex(input.view, quote, afterName - 1)] = member;
+    plan.current.next = member;
     plan.current = member;
-    if (member.plan !== undefined) return this.readValue(start, member.plan, frame, depth);
-    const isObject = input.byteAt(start) === OPEN_BRACE && depth < this.limits.nesting;
-    const unwanted = isObject ? plan.planOfUnwanted(member) : undefined;
-    return unwanted ? this.readFields(start, unwanted, frame, depth + 1) : this.skipValue(start, depth);
+    return this.readValueOf(member, start, plan, frame, depth);
   }
 
   private readEachMember(brace: number, each: Repeat, parent: Cell, depth: number): number {

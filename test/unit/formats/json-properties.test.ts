@@ -161,6 +161,8 @@ test('a member with a known label is read as in a first message, wherever its pa
   const scraps = fc.array(fc.constantFrom(...pieces), { maxLength: 5 }).map((parts) => parts.join(''));
   const values = fc.oneof(
     numberTexts,
+    fc.double({ min: -1e19, max: 1e19, noNaN: true }).map(String),
+    fc.bigInt(2n ** 52n, 2n ** 66n).map((whole) => `${whole}`.replace(/\d{3}$/, '.$&')),
     scraps,
     scraps.map((text) => `"${text}"`),
   );
