@@ -6,6 +6,7 @@ import { latency } from './measures/latency.ts';
 import { journalRestore, queueRace } from './measures/queue-race.ts';
 import * as features from './workloads/features.ts';
 import * as shapes from './workloads/shapes.ts';
+import * as untuned from './workloads/untuned.ts';
 
 const K = 1000;
 const M = 1_000_000;
@@ -67,6 +68,11 @@ export const GROUPS: Record<string, Case[]> = {
     kafkaRace('merge', { ...keyed, workload: features.partialUpdates, beside: plain }),
     kafkaRace('maps', { workload: features.maps, messages: 1 * M, beside: plain }),
     kafkaRace('dead-letters', { workload: features.tenthBad, messages: 1 * M, beside: plain }),
+  ],
+  untuned: [
+    kafkaRace('vehicles', { workload: untuned.vehicles, kind: 'keyed', messages: 1 * M }),
+    kafkaRace('access-log', { workload: untuned.accessLog, kind: 'append', messages: 600 * K }),
+    kafkaRace('machine-states', { workload: untuned.machineStates, messages: 600 * K }),
   ],
   queues: [
     queueRace('mqtt', 'mqtt', shapes.trades, 200 * K),

@@ -7,6 +7,7 @@ import { resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import * as features from '../workloads/features.ts';
 import * as shapes from '../workloads/shapes.ts';
+import * as untuned from '../workloads/untuned.ts';
 import { mappingOf, messagesOf, type Workload } from '../workloads/workload.ts';
 
 const SHAPES: Record<string, [Workload, kind?: 'keyed']> = {
@@ -34,6 +35,9 @@ const SHAPES: Record<string, [Workload, kind?: 'keyed']> = {
   merge: [features.partialUpdates, 'keyed'],
   maps: [features.maps],
   'dead-letters': [features.tenthBad],
+  vehicles: [untuned.vehicles, 'keyed'],
+  'access-log': [untuned.accessLog],
+  'machine-states': [untuned.machineStates],
 };
 const SCHEMA_ID = 1;
 const MOST_MESSAGES = 100_000;

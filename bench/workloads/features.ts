@@ -12,7 +12,7 @@ function framed(schemaId: number, body: Uint8Array, prefixLength: number): Buffe
   return message;
 }
 
-function avroRecords(fields: Field[], typeOf: (field: Field) => unknown): Workload {
+export function avroRecords(fields: Field[], typeOf: (field: Field) => unknown): Workload {
   const schema = {
     type: 'record',
     name: 'Trade',
