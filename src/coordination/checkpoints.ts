@@ -2,7 +2,15 @@ import { BridgeError } from '../core/errors.ts';
 import type { DeephavenClient } from '../deephaven/api.ts';
 import { Fenced } from '../deephaven/errors.ts';
 import type { Lease } from './lease.ts';
-import { CHECKPOINTS, type Checkpoint, type CheckpointOf, fromRow, keyOf, toRow } from './records.ts';
+import {
+  CHECKPOINTS,
+  type Checkpoint,
+  type CheckpointOf,
+  fromRow,
+  keyOf,
+  SERVER_ROWS,
+  toRow,
+} from './records.ts';
 
 /** The bridge uses this second name, so that a script which deletes or redefines the first loses nothing. */
 export const CHECKPOINTS_ANCHOR = '_bridge_anchor';
@@ -11,6 +19,8 @@ const KEY_COLUMNS = CHECKPOINTS.columns.slice(0, CHECKPOINTS.keys.length);
 const BARRIER_CYCLES = 3;
 /** The second answer comes from a later cycle, so the cycle of the first has ended. */
 const VISIBLE_CYCLES = 2;
+/** A filter on the server takes two more calls, which cost about as much as decoding this many rows. */
+const MOST_UNFILTERED_ROWS = 300;
 const BARRIER: Checkpoint = { kind: 'barrier', epoch: '' };
 
 /** One table's checkpoints, as they were when they were read. */
@@ -27,6 +37,8 @@ export class CheckpointSet {
 
 /** What the bridges know of one table. It lives on the server, and so is lost together with the rows. */
 export class Checkpoints {
+  private needsFilter: boolean = false;
+
   constructor(
     readonly client: DeephavenClient,
     readonly table: string,
@@ -34,9 +46,13 @@ export class Checkpoints {
 
   /** A `write` is sure to show only after the next cycle. */
   async read(): Promise<CheckpointSet> {
-    const rows = await this.client.readObjects(CHECKPOINTS_ANCHOR, CHECKPOINTS.columns).catch(rethrow);
-    const names: unknown[] = [this.table, `#${this.table}`];
-    const own = rows.filter((row) => names.includes(row.TableName) || row.Stream === '#server');
+    const names = [this.table, `#${this.table}`];
+    const filter = this.needsFilter ? { column: 'TableName', values: [...names, SERVER_ROWS] } : undefined;
+    const rows = await this.client
+      .readObjects(CHECKPOINTS_ANCHOR, CHECKPOINTS.columns, filter)
+      .catch(rethrow);
+    const own = rows.filter((row) => names.includes(String(row.TableName)) || row.Stream === '#server');
+    this.needsFilter ||= rows.length - own.length > MOST_UNFILTERED_ROWS;
     return new CheckpointSet(own.map(fromRow));
   }
 

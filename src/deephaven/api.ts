@@ -9,6 +9,12 @@ export interface Upload {
   release(): Promise<void>;
 }
 
+/** The rows in which a string column has one of these values. */
+export interface RowFilter {
+  readonly column: string;
+  readonly values: readonly string[];
+}
+
 /** The offsets in one partition's rows. */
 export interface OffsetSummary {
   readonly highest: number;
@@ -87,7 +93,7 @@ export interface DeephavenClient {
     times?: number,
   ): Promise<void>;
   deleteObjects(variable: string, columns: readonly ColumnHeader[], keys: readonly PlainRow[]): Promise<void>;
-  readObjects(variable: string, columns: readonly ColumnHeader[]): Promise<PlainRow[]>;
+  readObjects(variable: string, columns: readonly ColumnHeader[], filter?: RowFilter): Promise<PlainRow[]>;
 
   /** Publishes a running summary of a blink table's position columns, which covers the rows from now on. */
   trackOffsets(variable: string, table: string, prefix: string): Promise<void>;

@@ -5,12 +5,12 @@ import { holdsType } from '../core/types.ts';
 import type { ColumnHeader, TableHeader } from '../table/header.ts';
 import { mayHaveNullMaps, withEmptyMaps } from '../table/null-maps.ts';
 import { type PlainRow, Rows, rowsFromObjects, rowsToObjects } from '../table/rows.ts';
-import type { DeephavenClient, OffsetSummary, SharedToken, Upload } from './api.ts';
+import type { DeephavenClient, OffsetSummary, RowFilter, SharedToken, Upload } from './api.ts';
 import { DeephavenConnection } from './connection.ts';
 import { ScriptConsole } from './console.ts';
 import { createTable, publishExactView } from './create.ts';
 import { Fenced, hasStatus } from './errors.ts';
-import { doGet } from './flight.ts';
+import { doGet, doGetFiltered } from './flight.ts';
 import { arrowMapColumns, misstatesMaps, sendsMapsAsText } from './maps.ts';
 import { aggregateOffsets, readOffsets, readSummary } from './offsets.ts';
 import type { DeephavenOptions } from './options.ts';
@@ -170,10 +170,11 @@ export class Deephaven implements DeephavenClient {
     await this.delete(variable, rowsFromObjects(columns, keys));
   }
 
-  async readObjects(variable: string, columns: readonly ColumnHeader[]): Promise<PlainRow[]> {
-    const batches: PlainRow[][] = [];
-    for await (const rows of this.read(variable, columns)) batches.push(rowsToObjects(rows));
-    return batches.flat();
+  readObjects(variable: string, columns: readonly ColumnHeader[], filter?: RowFilter): Promise<PlainRow[]> {
+    if (!filter) return allObjects(this.read(variable, columns));
+    return this.using(variable, (session) =>
+      allObjects(doGetFiltered(session, scopeTicket(variable), columns, filter)),
+    );
   }
 
   trackOffsets(variable: string, table: string, prefix: string): Promise<void> {
@@ -228,6 +229,12 @@ export class Deephaven implements DeephavenClient {
     const isGone = hasStatus(error, status.NOT_FOUND) || (!isOutage && !(await this.scope.find(variable)));
     return isGone ? new Fenced(variable, error) : error;
   }
+}
+
+async function allObjects(read: AsyncIterable<Rows>): Promise<PlainRow[]> {
+  const batches: PlainRow[][] = [];
+  for await (const rows of read) batches.push(rowsToObjects(rows));
+  return batches.flat();
 }
 
 function hasMaps(columns: readonly ColumnHeader[]): boolean {

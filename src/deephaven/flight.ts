@@ -8,6 +8,7 @@ import { openMessage } from '../table/arrow/message.ts';
 import { readFields } from '../table/arrow/read-schema.ts';
 import type { ColumnHeader } from '../table/header.ts';
 import type { Rows } from '../table/rows.ts';
+import type { RowFilter } from './api.ts';
 import { method, type RequestOf, type Ticket } from './protocol.ts';
 import type { DeephavenSession, Export } from './session.ts';
 
@@ -89,5 +90,24 @@ export async function* doGet(
     }
   } finally {
     letGo();
+  }
+}
+
+export async function* doGetFiltered(
+  session: DeephavenSession,
+  table: Ticket,
+  columns: readonly ColumnHeader[],
+  { column, values }: RowFilter,
+): AsyncGenerator<Rows> {
+  const oneOf = {
+    target: { column: { text: column } },
+    candidates: values.map((text) => ({ literal: { text } })),
+  };
+  const request = { source: { ticket: table }, conditions: [{ oneOf }] };
+  const view = await session.export(({ ticket }) => session.call('Filter', { result: ticket, ...request }));
+  try {
+    yield* doGet(session, view.ticket, columns);
+  } finally {
+    void view.release();
   }
 }

@@ -15,6 +15,9 @@ export interface TableDescription {
 type Nothing = Record<never, never>;
 type Write = { inputTable: Ticket; rows: Ticket };
 type Aggregation = { columns: { function: { max: Nothing } | { last: Nothing }; names: string[] } };
+type Condition = {
+  oneOf: { target: { column: { text: string } }; candidates: { literal: { text: string } }[] };
+};
 type Fields = { name: string }[];
 
 /** Each method's request and response. */
@@ -27,6 +30,7 @@ interface Methods {
   FetchTable: [{ result: Ticket; source: { ticket: Ticket } }, TableDescription];
   Slice: [{ result: Ticket; source: { ticket: Ticket }; start: number; end: number }, TableDescription];
   View: [{ result: Ticket; source: { ticket: Ticket }; columns: string[] }, TableDescription];
+  Filter: [{ result: Ticket; source: { ticket: Ticket }; conditions: Condition[] }, TableDescription];
   EmptyTable: [{ result: Ticket; size: number }, TableDescription];
   CreateInputTable: [{ result: Ticket; schema: Uint8Array; kind: object }, TableDescription];
   MergeTables: [{ result: Ticket; sources: { ticket: Ticket }[] }, TableDescription];

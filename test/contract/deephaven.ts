@@ -156,6 +156,24 @@ export function deephavenContract(hasConsole: boolean, under: () => DeephavenUnd
       expect(await idsIn(client, name)).toEqual(range(8).flatMap((id) => [id, id]));
     });
 
+    test('reads the rows that a filter names, and takes its values as text', async () => {
+      const client = await connect();
+      const name = await create(client, 'keyed');
+      const texts = ['a', 'A', '#a$', '`, "\\', null];
+      await client.addObjects(
+        name,
+        COLUMNS,
+        texts.map((Text, Id) => ({ Id, Text })),
+        2,
+      );
+      const idsWith = async (...values) =>
+        (await client.readObjects(name, COLUMNS, { column: 'Text', values })).map(({ Id }) => Id);
+      expect(await idsWith('a', texts[2], texts[3])).toEqual([0, 2, 3]);
+      expect(await idsWith('b')).toEqual([]);
+      await client.unbind([name]);
+      await expect(idsWith('a')).rejects.toThrow(Fenced);
+    });
+
     test('is fenced by a table of another shape', async () => {
       const client = await connect();
       const name = await create(client, 'append');

@@ -2,7 +2,7 @@
 import { status } from '@grpc/grpc-js';
 import { BridgeError, describeError } from '../../src/core/errors.ts';
 import { typeText } from '../../src/core/types.ts';
-import type { DeephavenClient, SharedToken, Upload } from '../../src/deephaven/api.ts';
+import type { DeephavenClient, RowFilter, SharedToken, Upload } from '../../src/deephaven/api.ts';
 import { disconnected, Fenced } from '../../src/deephaven/errors.ts';
 import { requireLegalName } from '../../src/deephaven/fit.ts';
 import type { TableInfo } from '../../src/deephaven/table-info.ts';
@@ -249,8 +249,11 @@ export class SimulatedClient implements DeephavenClient {
     await this.write(variable, await this.uploadObjects(columns, project(keys, columns)), true);
   }
 
-  readObjects(variable: string, columns: readonly ColumnHeader[]) {
-    return this.ask('read', () => project(this.server.visibleRows(this.tableIn(variable)), columns));
+  readObjects(variable: string, columns: readonly ColumnHeader[], filter?: RowFilter) {
+    const passes = (row: PlainRow) => !filter || filter.values.includes(row[filter.column] as string);
+    return this.ask('read', () =>
+      project(this.server.visibleRows(this.tableIn(variable)).filter(passes), columns),
+    );
   }
 
   trackOffsets(variable: string, table: string, prefix: string) {
