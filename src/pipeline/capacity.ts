@@ -11,8 +11,12 @@ const KEY_BYTES = 100;
 
 /** Keeps a table within `max_rows`, so that a long backlog cannot exhaust the server's heap. */
 export class Capacity {
-  /** The last measured size plus the rows admitted since. Other replicas' rows show at the next `measure`. */
+  /** The last measured size plus the rows that it may have lacked. Other replicas' rows show at the next `measure`. */
   private size: number = 0;
+  /** Running totals of the admitted rows: all, all but the last write's, and those that a read is sure to show. */
+  private admitted: number = 0;
+  private answered: number = 0;
+  private shown: number = 0;
   private rowsSeen: number = 0;
   private bytesSeen: number = 0;
   private readonly overheadBytes: number;
@@ -36,9 +40,9 @@ export class Capacity {
 
   /** Also checks that the name still means this table. */
   async measure(): Promise<number> {
-    const seenBefore = this.rowsSeen;
+    const { shown } = this;
     const size = await this.table.check();
-    this.size = size + (this.rowsSeen - seenBefore);
+    this.size = size + (this.admitted - shown);
     return size;
   }
 
@@ -49,14 +53,29 @@ export class Capacity {
     this.rowsSeen += adds.length;
     this.bytesSeen += adds.byteLength;
     if (this.size + adds.length > this.maxRows) {
-      await this.measure();
+      await this.measureAllWrites();
       // A keyed table's rows may all be updates, so it takes whole batches until it is over the limit.
       const needed = kind === 'keyed' ? 0 : least;
       await this.context.status.retryWhilePaused('capacity', async () => this.requireRoom(needed), signal);
     }
     const admitted = kind === 'keyed' ? adds.length : Math.min(adds.length, this.maxRows - this.size);
-    if (admitted === adds.length) this.size += admitted;
+    if (admitted === adds.length) this.noteWrite(admitted);
     return admitted;
+  }
+
+  /** Writes go one at a time, and each shows in a read once the next has been answered. */
+  private noteWrite(rows: number): void {
+    this.shown = this.answered;
+    this.answered = this.admitted;
+    this.admitted += rows;
+    this.size += rows;
+  }
+
+  /** A read just after a write's answer can still lack its rows. */
+  private async measureAllWrites(): Promise<void> {
+    if (this.shown < this.admitted) await this.table.checkpoints.nextCycle();
+    this.shown = this.answered = this.admitted;
+    await this.measure();
   }
 
   private requireRoom(rows: number): void {

@@ -1,0 +1,28 @@
+import { expect, test } from 'vitest';
+import { Capacity } from '../../../src/pipeline/capacity.ts';
+
+const rows = (length) => ({ length, byteLength: length });
+
+test.each([
+  ['between writes', false],
+  ['also while one is under way', true],
+])('an append table stops at max_rows though its size, measured %s, lags behind', async (_, measures) => {
+  let [landed, shown] = [0, 0];
+  const nextCycle = async () => {
+    shown = landed;
+  };
+  const table = { header: { kind: 'append' }, check: async () => shown, checkpoints: { nextCycle } };
+  const context = { plan: { table: { maxRows: 250 } }, status: { retryWhilePaused: (_, work) => work() } };
+  const capacity = new Capacity(context, table, { columns: [] }, 0);
+  const write = async (length) => {
+    const admitted = await capacity.admit(rows(length), 1);
+    if (admitted < length) return admitted;
+    if (measures) await capacity.measure();
+    await nextCycle();
+    landed += length;
+    return admitted;
+  };
+
+  expect([await write(100), await write(100), await write(100), await write(50)]).toEqual([100, 100, 50, 50]);
+  await expect(write(1)).rejects.toThrow('table.max_rows');
+});
