@@ -14,7 +14,7 @@ import type { DeephavenSession, Export } from './session.ts';
 
 /** FlightData's field 1000, length-delimited. The server wants it last. */
 const BODY_TAG = (1000 << 3) | 2;
-const MAX_SPARE_BYTES = 24 * 2 ** 20;
+const MAX_SPARE_BYTES = 8 * 2 ** 20;
 
 /** Shared by all clients. The most recently used comes last. */
 const spares: Buffer[] = [];

@@ -23,6 +23,9 @@ import {
 export const NO_TIME_LIMIT = Number.POSITIVE_INFINITY;
 const DEFAULT_TOKEN_LIFE_MS = 300_000;
 
+/** By URL. Sessions share it, because one that begins while the process is busy gets no quick answer. */
+const quickestAnswersMs = new Map<string, number>();
+
 export interface CallLimits {
   /** How long the call may make no progress. Absent means the `timeout` option. */
   readonly timeout?: number;
@@ -49,8 +52,6 @@ export interface Export {
 export class DeephavenSession {
   /** Whether the server has opened a session for these calls. */
   hasToken = false;
-  /** The quickest answer so far, which is the closest to the network's own delay. */
-  roundTripMs = Number.POSITIVE_INFINITY;
   /** The server keeps a stub of each export until the session ends. */
   exportsMade = 0;
   /** A newer session took its place while the connection was sound. */
@@ -69,6 +70,11 @@ export class DeephavenSession {
     private authorization: string,
   ) {
     this.uploadChannels = new ChannelPool(options);
+  }
+
+  /** The server's quickest answer so far, which is the closest to the network's own delay. */
+  get roundTripMs(): number {
+    return quickestAnswersMs.get(this.options.url) ?? Number.POSITIVE_INFINITY;
   }
 
   async logIn(): Promise<void> {
@@ -210,7 +216,7 @@ export class DeephavenSession {
     });
     const began = performance.now();
     await this.follow(name, call, limits).finished;
-    this.roundTripMs = Math.min(this.roundTripMs, performance.now() - began);
+    quickestAnswersMs.set(this.options.url, Math.min(this.roundTripMs, performance.now() - began));
     if (!response) throw this.failure(name, status.INTERNAL, 'the answer was empty');
     return response;
   }

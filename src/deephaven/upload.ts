@@ -1,6 +1,6 @@
 import { status } from '@grpc/grpc-js';
 import type { Log } from '../core/log.ts';
-import { encodeRows } from '../table/arrow/index.ts';
+import { BATCH_BYTES, encodeRows } from '../table/arrow/index.ts';
 import type { Encoding } from '../table/header.ts';
 import { type Rows, rowsFromObjects } from '../table/rows.ts';
 import { hasStatus } from './errors.ts';
@@ -19,6 +19,16 @@ export interface Encodings {
   readonly runEnd: boolean;
 }
 
+/** Told that an upload's row keys have no gaps, the server finds its rows through an array and not a hash table. */
+const FLAT_TABLE: ReadonlyMap<string, string> = new Map([
+  ['deephaven:attribute.IsFlat', 'true'],
+  ['deephaven:attribute_type.IsFlat', 'java.lang.Boolean'],
+]);
+const LEAST_BATCH_BYTES = 256 * 2 ** 10;
+
+/** Of all clients. Each holds two copies of the record batch that it is sending, so many at once send smaller ones. */
+let uploadsUnderWay = 0;
+
 export async function upload(
   session: DeephavenSession,
   rows: Rows,
@@ -26,11 +36,17 @@ export async function upload(
   log?: Log,
 ): Promise<UploadedRows> {
   const { length } = rows;
-  const messages = encodeRows(rows, { ...accepted, log });
-  const exported = needsStripes(session, rows)
-    ? await putInStripes(session, messages)
-    : await session.export((target) => doPut(target, messages));
-  return { ...exported, length };
+  uploadsUnderWay++;
+  const batchBytes = Math.max(LEAST_BATCH_BYTES, BATCH_BYTES / uploadsUnderWay);
+  try {
+    const messages = encodeRows(rows, { ...accepted, log, metadata: FLAT_TABLE, batchBytes });
+    const exported = needsStripes(session, rows)
+      ? await putInStripes(session, messages)
+      : await session.export((target) => doPut(target, messages));
+    return { ...exported, length };
+  } finally {
+    uploadsUnderWay--;
+  }
 }
 
 /** Tries each encoding, because the version does not tell. */

@@ -142,9 +142,9 @@ export class LogPositions implements PositionStore {
   private noteSize(): void {
     const { size: tableSize } = this;
     if (!this.owner || !hasOwnPosition(this.owner.target)) return;
-    this.progress = this.progress.map((each, index) =>
-      this.hasTail(index) || tableSize <= (each.tableSize ?? 0) ? each : { ...each, tableSize },
-    );
+    for (const [index, each] of this.progress.entries())
+      if (tableSize > (each.tableSize ?? 0) && !this.hasTail(index))
+        this.progress[index] = { ...each, tableSize };
   }
 
   private async writeCheckpoints(): Promise<void> {

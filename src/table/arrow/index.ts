@@ -1,5 +1,5 @@
 export { mapEntriesIn, RowsDecoder } from './decode.ts';
-export { type EncodeOptions, encodeRows } from './encode.ts';
+export { BATCH_BYTES, type EncodeOptions, encodeRows } from './encode.ts';
 export { javaTypeOf } from './fields.ts';
 export { type IpcMessage, joinStream, type ReceivedMessage, splitStream } from './message.ts';
 export { type DecodedField, type DecodedSchema, decodeSchema } from './read-schema.ts';

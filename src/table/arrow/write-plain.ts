@@ -1,5 +1,6 @@
 import { copyBytes, viewOf } from '../../core/byte-view.ts';
 import type { ColumnType } from '../../core/types.ts';
+import { gatherWords } from '../columns/buffers.ts';
 import type { BytePool } from '../columns/byte-pool.ts';
 import { NULL_CODE } from '../columns/bytes.ts';
 import {
@@ -133,16 +134,16 @@ export function writeValues(body: BodyWriter, column: Column, start: number, end
 
 /** Writes the listed rows in the plain layout. */
 export function writeRows(body: BodyWriter, column: Column, type: ColumnType, rows: Int32Array): void {
-  if (column instanceof BytesColumn && !rows.some((row) => column.isNull(row))) {
+  if (column instanceof BytesColumn) {
     // Only the codes need gathering, since the bytes can stay in their pool.
-    body.addNode(rows.length, 0);
-    body.addEmptyBuffer();
-    writeBytes(
-      body,
-      column.pool,
-      rows.map((row) => column.codes[row]),
-    );
-    return;
+    const codes = new Int32Array(rows.length);
+    gatherWords(column.codes, rows, 1, codes, 0);
+    if (!codes.includes(NULL_CODE)) {
+      body.addNode(rows.length, 0);
+      body.addEmptyBuffer();
+      writeBytes(body, column.pool, codes);
+      return;
+    }
   }
   const gathered = createColumn(type);
   gathered.appendRows(column, rows);

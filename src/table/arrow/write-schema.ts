@@ -59,6 +59,14 @@ function writeDictionary(builder: Builder, id: number, bits: number): number {
   return DictionaryEncoding.endDictionaryEncoding(builder);
 }
 
+export type Metadata = Iterable<readonly [key: string, value: string]>;
+
+function writePairs(builder: Builder, metadata: Metadata): number[] {
+  return [...metadata].map(([key, value]) =>
+    KeyValue.createKeyValue(builder, builder.createSharedString(key), builder.createSharedString(value)),
+  );
+}
+
 function writeField(builder: Builder, field: WireField): number {
   const name = builder.createSharedString(field.name);
   const type = writeType(builder, field);
@@ -67,10 +75,7 @@ function writeField(builder: Builder, field: WireField): number {
     : 0;
   const childFields = (field.children ?? []).map((child) => writeField(builder, child));
   const children = Field.createChildrenVector(builder, childFields);
-  const pairs = [...(field.metadata ?? [])].map(([key, value]) =>
-    KeyValue.createKeyValue(builder, builder.createSharedString(key), builder.createSharedString(value)),
-  );
-  const metadata = Field.createCustomMetadataVector(builder, pairs);
+  const metadata = Field.createCustomMetadataVector(builder, writePairs(builder, field.metadata ?? []));
   Field.startField(builder);
   Field.addName(builder, name);
   Field.addNullable(builder, !field.required);
@@ -82,14 +87,14 @@ function writeField(builder: Builder, field: WireField): number {
   return Field.endField(builder);
 }
 
-export function writeSchema(fields: readonly WireField[]): Uint8Array {
+export function writeSchema(fields: readonly WireField[], metadata?: Metadata): Uint8Array {
   const builder = new Builder();
   const written = fields.map((field) => writeField(builder, field));
   const schema = Schema.createSchema(
     builder,
     Endianness.Little,
     Schema.createFieldsVector(builder, written),
-    0,
+    metadata ? Schema.createCustomMetadataVector(builder, writePairs(builder, metadata)) : 0,
     0,
   );
   return finishMessage(builder, MessageHeader.Schema, schema, 0);
