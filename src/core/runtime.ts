@@ -1,11 +1,15 @@
 // Some of V8's defaults suit a browser better than a process that moves millions of messages.
-import { setFlagsFromString } from 'node:v8';
+import { getHeapStatistics, setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 
 const COLLECT_AFTER_BYTES = 8 * 2 ** 20;
+/** V8 lets old buffers grow by 64 MiB before it looks for dead ones, and the process never gives that memory back. */
+const MOST_GROWTH_BYTES = 24 * 2 ** 20;
 
-let collect: ((options: { type: 'minor' }) => void) | undefined;
+let collect: ((options?: { type: 'minor' }) => void) | undefined;
 let garbageBytes = 0;
+/** The least that buffers have taken since the last full collection. */
+let leastBufferBytes = Number.POSITIVE_INFINITY;
 
 /** For a process that runs pipelines. */
 export function tuneRuntime(): void {
@@ -25,5 +29,12 @@ export function noteGarbage(bytes: number): void {
   garbageBytes += bytes;
   if (garbageBytes < COLLECT_AFTER_BYTES) return;
   garbageBytes = 0;
-  collect?.({ type: 'minor' });
+  const bufferBytes = getHeapStatistics().external_memory;
+  leastBufferBytes = Math.min(leastBufferBytes, bufferBytes);
+  if (bufferBytes - leastBufferBytes < MOST_GROWTH_BYTES) {
+    collect?.({ type: 'minor' });
+  } else {
+    leastBufferBytes = Number.POSITIVE_INFINITY;
+    collect?.();
+  }
 }

@@ -1,11 +1,19 @@
 import type { Clock } from '../core/clock.ts';
+import { noteGarbage } from '../core/runtime.ts';
 import type { TableHeader } from '../table/header.ts';
 import type { MemoryAccount } from './memory-pool.ts';
 import { PendingBatch } from './pending-batch.ts';
 
-/** A busy account's buffers are given up after this long without a write, or when a batch uses less than this part of them. */
-const IDLE_MS = 1000;
+/** A busy account's buffers are given up after this long without a batch that used this part of them. */
+const IDLE_MS = 2000;
 const LEAST_USE = 1 / 4;
+
+/** Buffers grow by doubling, and strings have their hash tables, so a batch takes about twice the bytes of its rows. */
+const OVERHEAD = 2;
+/** The part of a table's memory that one batch may take. Half lets the next fill while it is written. */
+const BATCH_PART = 1 / 2;
+/** With many pipelines busy, each has one batch at a time. All of them upload at once, and the rest is for those copies. */
+const ONLY_BATCH_PART = 2 / 3;
 
 /** Reuses one table's batches. An emptied batch keeps its buffers, so it stays on the account until it is dropped. */
 export class BatchBuffers {
@@ -13,6 +21,7 @@ export class BatchBuffers {
   current: PendingBatch;
   private readonly spare: PendingBatch[] = [];
   private charged: number = 0;
+  private neededAt: number = 0;
   private cancelTimer: () => void = () => {};
 
   constructor(
@@ -27,12 +36,24 @@ export class BatchBuffers {
 
   /** The size that the current batch may reach. */
   get room(): number {
-    return this.current.chargedBytes + this.account.available;
+    return Math.min(
+      this.current.chargedBytes + Math.ceil(this.account.available / OVERHEAD),
+      this.largestBatchAfter(0),
+    );
+  }
+
+  /** Whether a batch may begin while `sealed` is not yet written. One large batch costs less than two small ones. */
+  hasRoomBeside(sealed: PendingBatch): boolean {
+    return !this.isSingle && this.room >= sealed.chargedBytes / 2;
   }
 
   /** Notes that the current batch has reached this size. */
   charge(bytes: number): void {
-    if (bytes > this.current.chargedBytes) this.setCharge(this.current, bytes);
+    const growth = bytes - this.current.chargedBytes;
+    if (growth <= 0) return;
+    this.setCharge(this.current, bytes);
+    // Buffers that grow leave their former selves behind.
+    noteGarbage(OVERHEAD * growth);
   }
 
   /** Goes on to the spare with the largest buffers. The caller keeps the former batch until `recycle`. */
@@ -43,10 +64,8 @@ export class BatchBuffers {
 
   recycle(written: PendingBatch): void {
     const { account } = this;
-    const { byteLength, chargedBytes } = written;
-    const isOversized = account.isBusy && byteLength < LEAST_USE * chargedBytes;
-    const needed = isOversized ? 0 : Math.max(0, chargedBytes - account.excess);
-    if (needed < chargedBytes) {
+    const needed = this.chargeToKeep(written);
+    if (needed < written.chargedBytes) {
       // Buffers cannot shrink, so a new batch takes over the part of the charge that stays.
       const smaller = new PendingBatch(this.header);
       this.setCharge(written, 0);
@@ -57,14 +76,36 @@ export class BatchBuffers {
       this.spare.push(written);
     }
     this.putBackUnused();
+    if (this.isSingle && this.isUnused()) this.dropSpares();
     this.cancelTimer();
     if (account.isBusy) this.cancelTimer = this.clock.schedule(IDLE_MS, () => this.dropUnused());
   }
 
   close(): void {
     this.cancelTimer();
-    this.account.add(-this.charged);
+    this.account.add(-OVERHEAD * this.charged);
     this.charged = 0;
+  }
+
+  private chargeToKeep({ byteLength, chargedBytes }: PendingBatch): number {
+    const { account } = this;
+    const now = this.clock.monotonic();
+    if (byteLength >= LEAST_USE * chargedBytes) this.neededAt = now;
+    else if (account.isBusy && now - this.neededAt > IDLE_MS) return 0;
+    const excess = Math.floor(account.excess / OVERHEAD);
+    return excess > 0
+      ? Math.max(0, Math.min(chargedBytes - excess, this.largestBatchAfter(excess)))
+      : chargedBytes;
+  }
+
+  private largestBatchAfter(paidBack: number): number {
+    const whole = this.charged - paidBack + this.account.available / OVERHEAD;
+    return Math.ceil(whole * (this.isSingle ? ONLY_BATCH_PART : BATCH_PART));
+  }
+
+  /** The table has one batch at a time. */
+  get isSingle(): boolean {
+    return this.account.isBusy && this.account.pool.isCrowded;
   }
 
   /** So a pipeline with memory for only one large batch fills the same buffers each time. */
@@ -74,15 +115,19 @@ export class BatchBuffers {
     this.advance();
   }
 
-  private dropUnused(): void {
+  private dropSpares(): void {
     for (const batch of this.spare.splice(0)) this.setCharge(batch, 0);
+  }
+
+  private dropUnused(): void {
+    this.dropSpares();
     if (!this.isUnused()) return;
     this.setCharge(this.current, 0);
     this.advance();
   }
 
   private setCharge(batch: PendingBatch, bytes: number): void {
-    this.account.add(bytes - batch.chargedBytes);
+    this.account.add(OVERHEAD * (bytes - batch.chargedBytes));
     this.charged += bytes - batch.chargedBytes;
     batch.chargedBytes = bytes;
   }

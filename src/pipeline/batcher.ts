@@ -17,6 +17,25 @@ const MOST_SEALED = 2;
 /** Under a backlog a batch may fill for this many intervals, since large ones cost the server least. */
 const BACKLOG_INTERVALS = 5;
 
+/** How many of a chunk's first messages follow `next` without a gap and gave one row each. Mostly that is all. */
+function countPlain(
+  messages: readonly Message[],
+  first: number,
+  end: number,
+  next: Position,
+  { rowCounts, refusals }: TableMapper,
+): number {
+  let count = 0;
+  while (
+    first + count < end &&
+    messages[first + count].position === next + count &&
+    rowCounts[count] === 1 &&
+    refusals[count] === undefined
+  )
+    count++;
+  return count;
+}
+
 /** Collects one table's rows into batches, and decides when each is sealed for writing. */
 export class Batcher implements ChunkTarget {
   /** Whether the source is known to have more messages ready than a batch of this size will take. */
@@ -24,6 +43,11 @@ export class Batcher implements ChunkTarget {
   private readonly buffers: BatchBuffers;
   /** The size at which the batch is full, as of the start of the chunk. */
   private maxBytes: number = 0;
+  /** What the batch can still take. `isFilledBy` is asked for each message, so these are worked out for each chunk. */
+  private messagesLeft: number = 0;
+  private rowsLeft: number = 0;
+  private bytesLeft: number = 0;
+  private rowBytes: number = 0;
   /** Memory is short, and the next batch begins only when a written one has given its buffers back. */
   private awaitsBuffers: boolean = false;
   /** Oldest first, until they are recycled. */
@@ -36,6 +60,7 @@ export class Batcher implements ChunkTarget {
   /** `due` waits for the writer to be idle, `urgent` only for a free place, and `full` takes nothing more. */
   private readiness: 'empty' | 'filling' | 'due' | 'urgent' | 'full' = 'empty';
   private sealedAt: number = Number.NEGATIVE_INFINITY;
+  private lastMessages: number = 0;
   private cancelTimer: () => void = () => {};
   private readonly limits: Plan['batch'];
   private readonly clock: Clock;
@@ -74,6 +99,7 @@ export class Batcher implements ChunkTarget {
     this.chunkStream = stream;
     this.chunkNext = this.cursors[stream].next;
     this.maxBytes = Math.min(this.limits.maxBytes, this.buffers.room);
+    this.measureRoom();
   }
 
   /** The table skips a message that it has already. */
@@ -87,11 +113,8 @@ export class Batcher implements ChunkTarget {
   }
 
   isFilledBy(messages: number, rows: number, bytes: number): boolean {
-    const { batch, limits } = this;
     return (
-      batch.messages + messages >= Math.min(limits.maxRows, this.refusals.messageLimit) ||
-      batch.rows.length + rows >= limits.maxRows ||
-      batch.byteLength + rows * batch.rows.rowBytes + bytes >= this.maxBytes
+      messages >= this.messagesLeft || rows >= this.rowsLeft || rows * this.rowBytes + bytes >= this.bytesLeft
     );
   }
 
@@ -102,7 +125,15 @@ export class Batcher implements ChunkTarget {
     const cursor = this.cursors[chunkStream];
     let row = batch.rows.length;
     mapper.write(batch.rows);
-    for (let index = 0; index < end - first; index++) {
+    const plain = cursor.written ? 0 : countPlain(messages, first, end, cursor.next, mapper);
+    if (plain > 0) {
+      batch.noteRows(cursor.name, cursor.next, row, plain);
+      batch.messages += plain;
+      cursor.next += plain;
+      row += plain;
+      if (this.readiness === 'empty') this.begin(messages[first].received);
+    }
+    for (let index = plain; index < end - first; index++) {
       const message = messages[first + index];
       const { position } = message;
       if (position < cursor.next) continue;
@@ -117,6 +148,7 @@ export class Batcher implements ChunkTarget {
     }
     // The message that fills a batch goes beyond its limit, which must not raise the limit for the next.
     this.buffers.charge(Math.min(batch.byteLength, this.maxBytes));
+    this.measureRoom();
     if (this.readiness !== 'empty' && this.isFilledBy(0, 0, 0)) this.reach('full');
   }
 
@@ -143,6 +175,9 @@ export class Batcher implements ChunkTarget {
   /** Takes back the oldest batch, once it has been written. */
   recycle(): void {
     const [written] = this.sealed.splice(0, 1);
+    // Nothing could be read during that write, so the next batch needs an interval of its own to fill.
+    if (this.awaitsBuffers) this.sealedAt = this.clock.monotonic();
+    this.lastMessages = written.messages;
     this.buffers.recycle(written);
     this.checkBuffers();
     this.handedOut--;
@@ -160,10 +195,18 @@ export class Batcher implements ChunkTarget {
     return this.buffers.current;
   }
 
-  /** One large batch at a time costs less than a large and a small one by turns. */
+  private measureRoom(): void {
+    const { batch, limits } = this;
+    this.messagesLeft = Math.min(limits.maxRows, this.refusals.messageLimit) - batch.messages;
+    this.rowsLeft = limits.maxRows - batch.rows.length;
+    this.bytesLeft = this.maxBytes - batch.byteLength;
+    this.rowBytes = batch.rows.rowBytes;
+  }
+
   private checkBuffers(): void {
-    const lastBytes = this.sealed.at(-1)?.chargedBytes ?? 0;
-    this.awaitsBuffers = this.readiness === 'empty' && this.buffers.room < lastBytes / 2;
+    const last = this.sealed.at(-1);
+    this.awaitsBuffers =
+      this.readiness === 'empty' && last !== undefined && !this.buffers.hasRoomBeside(last);
   }
 
   private begin(received: number): void {
@@ -172,7 +215,9 @@ export class Batcher implements ChunkTarget {
     this.context.status.waitingSince ??= received;
     // Every write starts a cycle of the whole server, so all tables wait for the same ticks.
     const { intervalMs, maxRows } = this.limits;
-    const intervals = this.hasBacklog(maxRows) ? BACKLOG_INTERVALS : 1;
+    const intervals = this.hasBacklog(this.buffers.isSingle ? this.lastMessages : maxRows)
+      ? BACKLOG_INTERVALS
+      : 1;
     const tick = (Math.floor(this.sealedAt / intervalMs) + intervals) * intervalMs;
     const delay = intervalMs === 0 ? 0 : tick - this.clock.monotonic();
     // Timers can fire a millisecond early, which would allow two writes in one interval.

@@ -1,5 +1,6 @@
 /** Shares move whenever a borrower comes or goes, which is not worth giving buffers up for while memory is left. */
 const SHARE_TOLERANCE = 1.25;
+const CROWDED_ACCOUNTS = 5;
 
 /**
  * The process's memory for batches and held messages. Each account has a reserve, and borrows from the rest.
@@ -18,6 +19,11 @@ export class MemoryPool {
 
   get unlent(): number {
     return Math.max(0, this.lendable - this.lent);
+  }
+
+  /** So many are busy that the process has work while any one of them waits for its server. */
+  get isCrowded(): boolean {
+    return this.busy >= CROWDED_ACCOUNTS;
   }
 
   /** All accounts are opened before the first borrows. */
@@ -44,7 +50,7 @@ export class MemoryAccount {
   private used: number = 0;
 
   constructor(
-    private readonly pool: MemoryPool,
+    readonly pool: MemoryPool,
     private readonly reserve: number,
   ) {}
 

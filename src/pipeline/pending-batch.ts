@@ -56,18 +56,18 @@ export class PendingBatch {
     return this.rows.byteLength + this.letterBytes;
   }
 
-  /** Notes that the rows from `firstRow` on came from this message. */
-  noteRows(stream: string, position: Position, firstRow: number): void {
+  /** Notes that the rows from `firstRow` on came from this message, or one each from `count` consecutive ones. */
+  noteRows(stream: string, position: Position, firstRow: number, count: number = 1): void {
     const { run } = this;
-    this.mapped++;
+    this.mapped += count;
     if (
       firstRow === run.firstRow + run.count &&
       position === run.position + run.count &&
       stream === run.stream
     ) {
-      run.count++;
+      run.count += count;
     } else {
-      this.run = { stream, position, firstRow, count: 1 };
+      this.run = { stream, position, firstRow, count };
       this.runs.push(this.run);
     }
   }

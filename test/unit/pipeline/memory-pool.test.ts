@@ -10,7 +10,7 @@ import { Random } from '../../simulation/random.ts';
 import { messageOf, specOf } from '../mapping/support.ts';
 
 const POOL = 1_500_000;
-const MAX_BATCH = 250_000;
+const MAX_BATCH = 100_000;
 const ROW = 1000;
 const mapping = specOf({ columns: { X: { type: 'string', from: 'value' } } });
 const messageAt = (position) => messageOf(`"${String(position).padEnd(ROW, 'x')}"`, position);
@@ -92,7 +92,7 @@ test('pipelines that become busy one after another end with about even parts, ea
   const { pipelines } = processOf(20, 'log');
   for (let round = 0; round < 8; round++) await roundOf(pipelines);
   for (const rows of [...(await roundOf(pipelines)), ...(await roundOf(pipelines))])
-    expect(rows * ROW).toBeGreaterThan((0.6 * POOL) / 20);
+    expect(rows * ROW).toBeGreaterThan((0.25 * POOL) / 20);
 });
 
 test.each(['log', 'queue'])('a %s keeps its reserve while all the others are stuck', async (source) => {
@@ -102,7 +102,7 @@ test.each(['log', 'queue'])('a %s keeps its reserve while all the others are stu
   expect(pool.unlent).toBeLessThan(2 * ROW);
   for (let round = 0; round < 5; round++) {
     const [rows] = await roundOf([healthy]);
-    expect(rows * ROW).toBeGreaterThan(reserve / 2);
+    expect(rows * ROW).toBeGreaterThan(reserve / 5);
   }
 });
 
