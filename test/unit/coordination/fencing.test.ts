@@ -14,8 +14,9 @@ const header = {
   columns: [{ name: 'Id', type: { name: 'int' } }],
 } as const;
 
-function deployment(seed = 1) {
-  const clock = virtualClock(seed);
+function deployment() {
+  const virtual = virtualClock();
+  const clock = { ...virtual, now: () => Math.round(virtual.now()) };
   const server = new SimulatedDeephaven(clock);
   async function open() {
     const client = server.client();
