@@ -11,7 +11,8 @@ import { trades } from '../workloads/shapes.ts';
 import type { Workload } from '../workloads/workload.ts';
 
 const MESSAGES_PER_SECOND = 1000;
-const WARM_UP_MESSAGES = 2000;
+/** The bridge is a new process, and at this rate V8 is still compiling it for several seconds. */
+const WARM_UP_MESSAGES = 10_000;
 const MEASURED_MESSAGES = 3000;
 const PEER_REFRESH_MS = 10;
 
