@@ -141,3 +141,20 @@ test.each(['log', 'queue'])(
     }
   },
 );
+
+test.each(['log', 'queue'])('whenever each %s closes, the pool gets all its memory back', async (source) => {
+  for (let seed = 1; seed <= 5; seed++) {
+    const random = new Random(seed);
+    const { pipelines, pool, passTime } = processOf(12, source);
+    const whole = pool.unlent;
+    while (pipelines.length > 0) {
+      const pipeline = random.pick(pipelines);
+      if (random.chance(0.1)) await pipelines.splice(pipelines.indexOf(pipeline), 1)[0].close();
+      else if (random.chance(0.15)) passTime();
+      else if (random.chance(0.4)) await pipeline.write();
+      else pipeline.fill();
+    }
+    passTime();
+    expect([pool.unlent, pool.busy], `seed ${seed}`).toEqual([whole, 0]);
+  }
+});
