@@ -26,7 +26,7 @@ export async function fenceAliases(
   await checkpoints.barrier();
 }
 
-/** Their checkpoints go last, so an alias that is not on record has no write under way. */
+/** Fences them and then deletes their records, so an alias that is not on record has no write under way. */
 export async function revokeAliases(
   checkpoints: Checkpoints,
   aliases: readonly CheckpointOf<'alias'>[],

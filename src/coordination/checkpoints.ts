@@ -44,7 +44,7 @@ export class Checkpoints {
     readonly table: string,
   ) {}
 
-  /** A `write` is sure to show only after the next cycle. */
+  /** May lack the last `write`, unless a later cycle has been awaited. */
   async read(): Promise<CheckpointSet> {
     const names = [this.table, `#${this.table}`];
     const filter = this.needsFilter ? { column: 'TableName', values: [...names, SERVER_ROWS] } : undefined;

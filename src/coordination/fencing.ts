@@ -46,7 +46,7 @@ export async function takeOver(
   for (;;) {
     signal.throwIfAborted();
     const [own, found] = await register(table, [...takeover.scope], takeover.group);
-    // Exclusive work that came before the alias was bound has not fenced it, but has taken it off the record.
+    // Exclusive work may have revoked the alias before it was bound. It is then bound, but no successor would fence it.
     const isOnRecord = found.of('alias').some(({ variable }) => variable === own.variable);
     if (isOnRecord && !isReserved(found)) return fenceOthers(table, own, found, takeover);
     await revokeAliases(table.checkpoints, [own]);

@@ -81,7 +81,7 @@ class TableOpener {
     private readonly checkpoints: Checkpoints,
     private readonly request: TableRequest,
     private readonly signal: AbortSignal,
-    /** Just read, and so good for the first look. */
+    /** Checkpoints that were just read, which spare the first `find` a read of its own. */
     private found: CheckpointSet | undefined,
   ) {}
 
@@ -125,7 +125,7 @@ class TableOpener {
     return { header, table: await this.beginEpoch(header, alias), isNew: true };
   }
 
-  /** A former holder's record may still be queued. That cannot matter if both its session and its table are gone. */
+  /** Whether the barrier can be skipped. A former holder's record may still be queued, but nobody can join its epoch. */
   private async isUnused(lease: Lease): Promise<boolean> {
     if (!lease.isFirst) return false;
     const [info, table] = await Promise.all([this.client.describe(this.request.name), this.recorded()]);

@@ -107,6 +107,7 @@ async function fenceLogs(
       group,
       isClaiming: (found) => claimsIn(found).length > 0,
       async confirm(found): Promise<void> {
+        // Throws if another group has the topic, before any of its writers is fenced.
         claimsIn(found);
         confirmed = { found, logs: await describe() };
       },

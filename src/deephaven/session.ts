@@ -23,7 +23,7 @@ import {
 export const NO_TIME_LIMIT = Number.POSITIVE_INFINITY;
 const DEFAULT_TOKEN_LIFE_MS = 300_000;
 
-/** By URL. Sessions share it, because one that begins while the process is busy gets no quick answer. */
+/** By the server's URL, for all sessions. One that begins while the process is busy would take that for network delay. */
 const quickestAnswersMs = new Map<string, number>();
 
 export interface CallLimits {

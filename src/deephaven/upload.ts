@@ -26,7 +26,7 @@ const FLAT_TABLE: ReadonlyMap<string, string> = new Map([
 ]);
 const LEAST_BATCH_BYTES = 256 * 2 ** 10;
 
-/** Of all clients. Each holds two copies of the record batch that it is sending, so many at once send smaller ones. */
+/** Counts those of all clients. An upload holds two copies of the record batch that it is sending, so many at once send smaller ones. */
 let uploadsUnderWay = 0;
 
 export async function upload(

@@ -12,7 +12,7 @@ const LEAST_USE = 1 / 4;
 const OVERHEAD = 2;
 /** The part of a table's memory that one batch may take. Half lets the next fill while it is written. */
 const BATCH_PART = 1 / 2;
-/** With many pipelines busy, each has one batch at a time. All of them upload at once, and the rest is for those copies. */
+/** The same when a table has one batch at a time. The remaining third is left for the copies that its upload makes. */
 const ONLY_BATCH_PART = 2 / 3;
 
 /** Reuses one table's batches. An emptied batch keeps its buffers, so it stays on the account until it is dropped. */
@@ -52,7 +52,7 @@ export class BatchBuffers {
     const growth = bytes - this.current.chargedBytes;
     if (growth <= 0) return;
     this.setCharge(this.current, bytes);
-    // Buffers that grow leave their former selves behind.
+    // A buffer grows by copying, and the old one is garbage.
     noteGarbage(OVERHEAD * growth);
   }
 
@@ -108,7 +108,7 @@ export class BatchBuffers {
     return this.account.isBusy && this.account.pool.isCrowded;
   }
 
-  /** So a pipeline with memory for only one large batch fills the same buffers each time. */
+  /** Swaps an empty `current` for the largest spare, so that a table with memory for one large batch keeps reusing it. */
   private putBackUnused(): void {
     if (!this.isUnused()) return;
     this.spare.push(this.current);

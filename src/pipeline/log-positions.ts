@@ -8,7 +8,7 @@ import type { Position } from '../core/message.ts';
 import type { AssignmentSpec } from '../core/source.ts';
 import { Fenced } from '../deephaven/errors.ts';
 import { needsSingleReader } from '../mapping/spec.ts';
-import { type LogRecovery, letterStream, lossIn } from '../recovery/log-recovery.ts';
+import { type LogRecovery, letterStream, recordedLoss } from '../recovery/log-recovery.ts';
 import type { PipelineContext } from './context.ts';
 import type { PendingBatch } from './pending-batch.ts';
 import type { PositionStore, StreamCursor } from './position-store.ts';
@@ -182,8 +182,8 @@ export class LogPositions implements PositionStore {
 
   private showLoss(): void {
     const epoch = this.owner?.target.table.epoch;
-    const shared = this.found?.of('loss', epoch).at(0)?.reason ?? this.recovery.lossIn(epoch);
-    this.context.status.setLoss('table', lossIn(this.all()) ?? shared);
+    const shared = this.found?.of('loss', epoch).at(0)?.reason ?? this.recovery.overlookedLoss(epoch);
+    this.context.status.setLoss('table', recordedLoss(this.all()) ?? shared);
   }
 }
 

@@ -1,4 +1,4 @@
-/** Shares move whenever a borrower comes or goes, which is not worth giving buffers up for while memory is left. */
+/** While memory is left, a loan may exceed its share by this factor. Shares change often, and new buffers are costly. */
 const SHARE_TOLERANCE = 1.25;
 const CROWDED_ACCOUNTS = 5;
 

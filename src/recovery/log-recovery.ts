@@ -8,7 +8,7 @@ import type { RecoveryOptions } from './options.ts';
 /** By `topic/partition`, in one table epoch. */
 type Logs = ReadonlyMap<string, LogProgress>;
 
-/** What `state_dir` holds of them, from any table epoch. */
+/** The progress that `state_dir` holds, by `topic/partition` and from any table epoch. */
 type Remembered = Readonly<Record<string, LogProgress>>;
 
 /** Names a log in dead letters, apart from an earlier log whose positions it uses again. */
@@ -30,7 +30,8 @@ export function isObsolete(letter: DeadLetter, logs: Logs): boolean {
   return isSameTopic && letter.message.position >= progress.start;
 }
 
-export function lossIn(logs: Logs): string | undefined {
+/** The loss that the first log with missing messages has on record. */
+export function recordedLoss(logs: Logs): string | undefined {
   for (const [stream, { missing }] of logs) if (missing) return `${stream}: ${missing}; ${ACCEPT_LOG_LOSS}`;
   return undefined;
 }
@@ -57,8 +58,8 @@ export class LogRecovery {
     return logsOf(await this.local.read(), group);
   }
 
-  /** A loss that only this process could notice. */
-  lossIn(epoch: string | undefined): string | undefined {
+  /** A loss in this table epoch that the other replicas have overlooked, and only this `state_dir` shows. */
+  overlookedLoss(epoch: string | undefined): string | undefined {
     return this.loss?.epoch === epoch ? this.loss?.reason : undefined;
   }
 

@@ -11,7 +11,7 @@ import { type Metadata, writeSchema } from './write-schema.ts';
 export interface EncodeOptions extends Accepted {
   /** Hears what was chosen and why, whenever that changes. */
   readonly log?: Log;
-  /** Of the schema. */
+  /** Sent with the schema. */
   readonly metadata?: Metadata;
   /** A record batch is no larger, unless one row is. */
   readonly batchBytes?: number;
