@@ -5,6 +5,7 @@ import {
   copyMessage,
   type Log,
   type LogStream,
+  lengthOf,
   type Message,
   type Position,
 } from '../../src/plugin.ts';
@@ -43,7 +44,7 @@ class SampleBuffer extends EventEmitter<{ filled: []; emptied: [] }> {
       next: first,
       offer: (message: Message): boolean => {
         if (this.bytes > this.maxBytes) return false;
-        this.bytes += COPY_BYTES + (message.value ? message.value.end - message.value.start : 0);
+        this.bytes += COPY_BYTES + lengthOf(message.value);
         queue.push(copyMessage(message));
         this.emit('filled');
         return stream.advance(message.position + 1);

@@ -18,8 +18,8 @@ interface Internals {
 }
 
 /**
- * Adds what amqplib lacks: a way to stop reading, and deliveries that stay where they were read. It would round
- * the 64-bit values of headers, and make a dozen Buffers for each message.
+ * Adds what amqplib lacks: a way to stop reading, and deliveries that stay where they were read. Its own parser
+ * rounds the 64-bit values of headers, and makes a dozen Buffers for each message.
  */
 export class FrameReader {
   /**

@@ -119,6 +119,6 @@ program
     finish((await import('./reset.ts')).reset(terminal, file, pipeline, options)),
   );
 
-// For a command that is left with nothing to wait for, and so never finishes.
+// If the event loop empties before a command has finished, Node would otherwise exit with 0.
 process.exitCode = 1;
 void program.parseAsync();

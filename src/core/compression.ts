@@ -17,7 +17,7 @@ export class DecompressionError extends Error {
   }
 }
 
-/** Both give undefined when the output would be longer than `maxBytes`. */
+/** Each method gives undefined when the output would be longer than `maxBytes`. */
 interface Expander {
   expand(bytes: Buffer, maxBytes: number): Buffer | undefined;
   /** For the codecs that gain by the thread pool. */
@@ -89,7 +89,7 @@ function withZlib(inflate: typeof inflateSync, optionsFor: typeof zlibOptions = 
 }
 
 const GZIP_LENGTH_BYTES = 4;
-/** How far the length that gzip data states is believed. */
+/** The stated length may be wrong, so no more than this many times the compressed size is allocated on its word. */
 const GZIP_LIKELY_RATIO = 64;
 
 /** The data ends with its expanded length. One chunk that holds it all saves a copy, and trips to the pool. */

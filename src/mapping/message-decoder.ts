@@ -15,7 +15,8 @@ import { TableMapper } from './table-mapper.ts';
 
 const NO_RECORD: number = -1;
 
-// A chunk ends at CHUNK_MESSAGES or the first of these, so that its cells and bytes are still in the cache when they are converted.
+// A chunk ends at CHUNK_MESSAGES or the first of these, so that its cells and bytes are still in the cache when they
+// are converted.
 const CHUNK_CELLS: number = 2 ** 15;
 const CHUNK_BYTES: number = 2 ** 20;
 const CHUNK_ROWS = 4096;

@@ -26,6 +26,7 @@ export const RowWord = WORD;
 const FIXED_WORDS = 6;
 const FIRST_WORDS = 256;
 
+/** The most messages that are decoded before their rows are converted. */
 export const CHUNK_MESSAGES = 256;
 
 /** As a row's record in a message that has only one, and as its item outside `explode`. */

@@ -8,7 +8,7 @@ import { type JsonMember, type JsonPlan, recentIndex } from './plan.ts';
 
 // Constants of this file, which V8 folds into its loops.
 const { Absent: ABSENT, Null: NULL, Boolean: BOOLEAN, Integer: INTEGER, Digits: DIGITS, Text: TEXT } = Kind;
-/** In place of a position. */
+/** In place of a position, for a string that is long, unfinished, escaped or not ASCII. */
 const NOT_PLAIN = -1;
 
 const SPACE = 0x20;
@@ -154,7 +154,7 @@ export function readKnownMembers(
           cells.numbers[cell] = first === MINUS ? -magnitude : magnitude;
         }
       } else {
-        // True and false are often as good as random, so no branch tells them apart.
+        // A branch between true and false would often be mispredicted, so a mask picks the word to compare.
         const isFalse = Number(first === LETTER_F);
         at += 4 + isFalse;
         if (at >= end) break plain;
@@ -172,13 +172,13 @@ export function readKnownMembers(
   return separator;
 }
 
-/** Neighbouring digits merge, twice. The first digit is the lowest byte. */
+/** The number that four digits spell, given one in each byte and the first in the lowest. */
 function valueOfFour(digits: number): number {
   const pairs = (Math.imul(digits, 10) + (digits >> 8)) & 0x00ff00ff;
   return Math.imul(pairs, (100 << 16) + 1) >> 16;
 }
 
-/** For members that come in any order. */
+/** Guesses by a hash of the name, for a member that did not come in the order of the last object. */
 function guessMember(input: Input, labelStart: number, plan: JsonPlan): JsonMember {
   const quote = input.byteAt(labelStart) === SPACE ? labelStart + 1 : labelStart;
   const closingQuote = plainStringEnd(input.view, quote, input.lastWordAt);

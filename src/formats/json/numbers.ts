@@ -25,7 +25,7 @@ export function readNumber(input: Input, start: number, cell: Cell): number {
   const isNegative = input.byteAt(start) === MINUS;
   const firstDigit = isNegative ? start + 1 : start;
   const startsWithZero = input.byteAt(firstDigit) === ZERO;
-  // As `nearestDouble` takes them.
+  // All digits as one integer, which is rounded past 2^53, and its lowest 32 bits, which are always exact.
   let digits = 0;
   let lowBits = 0;
   let fraction = NO_FRACTION;

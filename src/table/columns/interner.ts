@@ -115,7 +115,7 @@ export class Interner {
         (slots[slot + MIDDLE] ^ prepared[at + MIDDLE]) |
         (slots[slot + TAIL] ^ prepared[at + TAIL]) |
         ((tags[index] & 0xff) ^ size);
-      // Either sets all bits: any difference, and a size that a slot does not hold whole.
+      // All ones, which turns the code into -1, if the slot differs or the string is too long for a slot to hold.
       const doubt = (0 - Number(differences !== 0)) | ((INLINE_BYTES - size) >> 31);
       codes[row + index] = ((tags[index] >> 8) - 1) | doubt;
     }

@@ -133,7 +133,10 @@ export class StringColumn extends BytesColumn {
     return this.codeOf(viewOf(bytes), 0, bytes.length);
   }
 
-  /** As `intern`. A long string is compared only with the one before, so that exploding a message does not multiply it. */
+  /**
+   * Gives the pool's `count` if the caller must add the string. A long one is compared with the entry before, so that
+   * exploding a message does not multiply it.
+   */
   private codeWithoutLookup(view: DataView, start: number, size: number): number {
     const last = this.pool.count - 1;
     if (size > MAX_INTERNED_BYTES && last >= 0 && this.pool.matches(last, view, start, size)) return last;
