@@ -22,6 +22,8 @@ export interface Evidence {
   readonly tail?: readonly Position[];
   /** Given in place of the tail where that cannot be read, as from a blink table. */
   readonly summary?: OffsetSummary;
+  /** The table has rows, though no checkpoint shows that any log was read. */
+  readonly hasUncountedRows?: boolean;
   readonly born: number;
   readonly now: number;
   /** For a `restore` duration: when its window begins, and the positions of the log's first message in it and at all. */
@@ -208,7 +210,8 @@ function checkForTruncation(
       reason,
     );
   }
-  if (!mayBeNew || readTo === progress.origin) return undefined;
+  // The first commit comes before the first row, so until then a missing commit is no sign of anything.
+  if (!mayBeNew || (readTo === progress.origin && !evidence.hasUncountedRows)) return undefined;
   const doubt =
     "the group's commits are gone, and this broker does not tell whether the topic was created again";
   return {

@@ -37,6 +37,7 @@ export class Pipeline {
   private tables: readonly Table[] = [];
   private buffer: SourceBuffer | undefined = undefined;
   /** Nothing will be written any more, so a source must not wait for a drain. */
+  private connection: AbortController | undefined = undefined;
   private isHalted: boolean = false;
 
   constructor(plan: Plan, runtime: Runtime, pool?: MemoryPool) {
@@ -85,14 +86,18 @@ export class Pipeline {
       directory: plan.journalDirectory,
       restoreMs: plan.table.restoreMs,
     };
+    const disconnect = (reason: unknown): void => {
+      void this.buffer?.close('lost');
+      this.connection?.abort(reason);
+    };
     if (readsLog(plan))
       return {
-        writer: new TableWriter(context, deadLetters, undefined),
+        writer: new TableWriter(context, deadLetters, undefined, disconnect),
         logs: new LogRecovery(options, deadLetters),
       };
     const queue =
       plan.mapping.table.kind === 'keyed' ? new KeyedRecovery(options) : new SharedRecovery(options);
-    return { writer: new TableWriter(context, deadLetters, queue), queue };
+    return { writer: new TableWriter(context, deadLetters, queue, disconnect), queue };
   }
 
   private halt(): Promise<void> | undefined {
@@ -109,11 +114,11 @@ export class Pipeline {
   private async connectSource(signal: AbortSignal): Promise<never> {
     const { plan, status } = this.context;
     // Deliveries that wait out a long outage time out, and use up the broker's limit on attempts.
-    for (const { writer, queue } of this.tables) {
-      await writer.ready(signal);
-      await queue?.prepareConnection();
-    }
+    for (const { writer } of this.tables) await writer.ready(signal);
     const connection = new AbortController();
+    this.connection = connection;
+    for (const { queue } of this.tables) await queue?.prepareConnection();
+    connection.signal.throwIfAborted();
     try {
       await withAnySignal([signal, connection.signal], (either) =>
         plan.source.run(this.intake(connection), either),

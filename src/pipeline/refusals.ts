@@ -1,7 +1,8 @@
 // Finds the messages that a validating table refuses. It refuses a whole write, and names about a hundred rows at most.
 import { BadMessage } from '../core/errors.ts';
 import type { Refusal, RefusedRow } from '../deephaven/errors.ts';
-import type { Changes } from '../table/batch.ts';
+import type { Batch, Changes } from '../table/batch.ts';
+import { keyColumns } from '../table/keyed/key-columns.ts';
 import { Rows } from '../table/rows.ts';
 import type { PendingBatch } from './pending-batch.ts';
 
@@ -58,8 +59,8 @@ export class Refusals {
   }
 
   /**
-   * Has the table judge a keyed batch's rows as they were before folding. The rows that it has just refused
-   * follow them, so that it refuses this write too. False if that names no message.
+   * Has the table judge a keyed batch's rows as they were before folding. The rows that it has just refused follow
+   * them, so that it refuses this write too or, if it has changed its mind, ends with those. False if that names no message.
    */
   private async probe(
     batch: PendingBatch,
@@ -67,15 +68,18 @@ export class Refusals {
     tryAdd: (rows: Rows) => Promise<Refusal | undefined>,
   ): Promise<boolean> {
     const { rows } = batch;
+    const probed = rowsWithKeysOf(adds, rows);
     const probe = new Rows(adds.headers);
-    probe.appendRange(rows.rows);
+    probe.appendRows(rows.rows, probed);
     probe.appendRange(adds);
     // The nulls in a delete, and those that stand for kept values, are no fault of the message.
     const isOwn = ({ row, column }: RefusedRow): boolean =>
-      row < rows.length &&
-      adds.headers.every(({ name }, index) => (column ?? name) !== name || rows.setsValue(row, index));
+      row < probed.length &&
+      adds.headers.every(
+        ({ name }, index) => (column ?? name) !== name || rows.setsValue(probed[row], index),
+      );
     const named = (await tryAdd(probe))?.rows.filter(isOwn) ?? [];
-    for (const refused of named) this.blame(batch, refused.row, refused);
+    for (const refused of named) this.blame(batch, probed[refused.row], refused);
     return named.length > 0;
   }
 
@@ -86,4 +90,14 @@ export class Refusals {
   private shrinkToListable(batch: PendingBatch, { adds }: Changes): void {
     this.shrink(batch, Math.min(1 / 2, LISTABLE_ROWS / adds.length));
   }
+}
+
+/** Compares each pair, since a probe has few rows. */
+function rowsWithKeysOf(adds: Rows, { rows, header }: Batch): Int32Array {
+  const [own, added] = [rows, adds].map((each) => keyColumns(each, header.keys));
+  const indexesOf = ({ length }: Rows): Int32Array => Int32Array.from({ length }, (_, row) => row);
+  const addedRows = indexesOf(adds);
+  return indexesOf(rows).filter((row) =>
+    addedRows.some((other) => own.every((column, key) => column.equals(row, added[key], other))),
+  );
 }

@@ -33,6 +33,8 @@ export class TableWriter {
     private readonly deadLetters: DeadLetters,
     /** A log needs none, since it can be read again. */
     private readonly recovery: QueueRecovery | undefined,
+    /** Ends the source's connection, even one that is still being made. */
+    private readonly disconnect: (reason: unknown) => void,
   ) {}
 
   /** Resolves once the table exists and has what the journal holds, and no write of a closed buffer still waits. */
@@ -53,7 +55,7 @@ export class TableWriter {
     signal.addEventListener('abort', () => void client.close());
     const onFailure = (error: unknown): void => {
       // What this consumer holds would overwrite the newer rows of the one that has taken its place.
-      if (hasCode(error, 'JOURNAL_LOST') || hasCode(error, 'TAKEN_OVER')) this.loop?.buffer.abort(error);
+      if (hasCode(error, 'JOURNAL_LOST') || hasCode(error, 'TAKEN_OVER')) this.disconnect(error);
       status.pause('deephaven', error);
     };
     try {

@@ -41,6 +41,12 @@ function logsOf(content: LocalContent, group: string | undefined): Remembered {
   return content.group === group ? content.logs : {};
 }
 
+const RECREATED = 'its topic was deleted and created again';
+
+function isRecreated({ identity: before }: LogProgress, { identity: now }: LogProgress): boolean {
+  return Boolean(before && now) && before !== now;
+}
+
 export class LogRecovery {
   private readonly local: LocalState;
   /** For each log, the table epoch whose obsolete letters are gone. */
@@ -82,7 +88,7 @@ export class LogRecovery {
     });
   }
 
-  /** Keeps the earlier origin of each log, and reports a loss that the other replicas have overlooked. */
+  /** Reports a loss that the other replicas have overlooked, and keeps it, and each log's earlier origin, for the next table. */
   private async merge(table: TableHandle, remembered: Remembered, logs: Logs): Promise<Remembered> {
     const saved = new Map(logs);
     for (const [stream, progress] of logs) {
@@ -93,8 +99,13 @@ export class LogRecovery {
         this.loss = { epoch: table.epoch, reason: `${stream}: ${problem}; ${ACCEPT_LOG_LOSS}` };
         await table.checkpoints.write([{ kind: 'loss', ...this.loss }]);
       }
-      if (before.identity === progress.identity && before.origin < progress.origin && !progress.loss)
-        saved.set(stream, { ...progress, origin: before.origin });
+      if (progress.loss) continue;
+      const origin =
+        before.identity === progress.identity ? Math.min(before.origin, progress.origin) : progress.origin;
+      const { loss, lossAt } = isRecreated(before, progress)
+        ? { loss: RECREATED, lossAt: this.options.host.clock.now() }
+        : before;
+      saved.set(stream, { ...progress, origin, loss, lossAt });
     }
     return { ...remembered, ...Object.fromEntries(saved) };
   }
@@ -103,11 +114,11 @@ export class LogRecovery {
   private overlooked(before: LogProgress, now: LogProgress): string | undefined {
     if (now.missing) return undefined;
     const { restoreMs } = this.options;
-    if (before.identity && now.identity && before.identity !== now.identity && !now.loss)
-      return 'its topic was deleted and created again';
+    if (isRecreated(before, now) && !now.loss) return RECREATED;
     const wanted = restoreMs === 0 ? before.next : before.origin;
     if (wanted < now.origin && !now.loss)
       return `another replica began at offset ${now.origin}, not knowing that reading had begun earlier`;
-    return restoreMs === Number.POSITIVE_INFINITY ? before.loss : undefined;
+    const isInRestore = restoreMs > 0 && (before.lossAt ?? 0) >= this.options.host.clock.now() - restoreMs;
+    return isInRestore ? before.loss : undefined;
   }
 }

@@ -67,7 +67,8 @@ export abstract class QueueRecovery {
   async restore(table: TableHandle, limit: RowLimit, signal: AbortSignal): Promise<void> {
     const { host, status, log, directory, restoreMs: retentionMs } = this.options;
     if (retentionMs > 0) {
-      await this.checkLock().catch(() => this.close());
+      // The error ends the source's connection, whose messages belong to the journal's new owner.
+      await this.checkLock().catch((error: unknown) => this.close().then(() => Promise.reject(error)));
       const open = async (): Promise<Journal> => {
         this.journal ??= await Journal.open(host, directory, { header: table.header, retentionMs, log });
         const { id } = this.journal;
@@ -155,7 +156,7 @@ export abstract class QueueRecovery {
     await journal?.close();
   }
 
-  /** Resolves once the journal or the server has it. */
+  /** Resolves once the server has it or, failing that, a journal from which the table is restored. */
   protected async saveLoss(problem: string): Promise<void> {
     const reason = withWayOut(problem);
     const table = this.seen?.table;
@@ -164,7 +165,10 @@ export abstract class QueueRecovery {
     this.syncAt = 0;
     this.options.status.setLoss('table', this.unsavedLoss);
     const onServer = table?.checkpoints.write([{ kind: 'loss', epoch: table.epoch, reason }]);
-    await Promise.any([onServer, this.journal?.markLoss(reason)].filter(Boolean));
+    const { journal } = this;
+    const [server, disk] = await Promise.allSettled([onServer, journal?.markLoss(reason)]);
+    const isInJournal = journal !== undefined && disk.status === 'fulfilled' && this.isInUse(journal);
+    if (server.status === 'rejected' && !isInJournal) throw server.reason;
   }
 
   /** The server has them too, so a disk that fails does not stop the rows. The next tick tries again. */

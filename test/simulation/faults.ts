@@ -91,6 +91,13 @@ export function loseCommits(world: World, movedTo?: (end: number) => number): vo
   }
 }
 
+export function recreateTopic(world: World): void {
+  world.log.recreateTopic();
+  world.losses.noteCommitLoss();
+  world.losses.noteCause('a recreated topic');
+  world.isPublishingHeld ||= !world.setup.topicIds;
+}
+
 export function deleteQueue(world: World, index: number): void {
   world.disturb();
   world.queues[index].delete();
@@ -302,12 +309,7 @@ export const FAULTS: readonly Fault[] = [
     name: 'recreated topic',
     weight: 2,
     fits: isLog,
-    strike: onceStarted((world) => {
-      world.log.recreateTopic();
-      world.losses.noteCommitLoss();
-      world.losses.noteCause('a recreated topic');
-      world.isPublishingHeld ||= !world.setup.topicIds;
-    }),
+    strike: onceStarted(recreateTopic),
   },
   {
     name: 'expired commits',

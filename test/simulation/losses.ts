@@ -214,7 +214,10 @@ export class Losses {
     if (message.destroyedBy === 'compaction' && (setup.restore === 'duration' || setup.kind === 'blink'))
       return 'compaction';
     // An append table holds its own position, which the checkpoints and state_dir copy only every few seconds.
-    const needsPosition = log && message.destroyedBy !== undefined && message.destroyedBy !== 'retention';
+    // Retention shows without a position, unless a new topic that has no id has taken the log's place.
+    const isTopicUnknown = !setup.topicIds && this.dormantCauses.has('a recreated topic');
+    const needsPosition =
+      log && message.destroyedBy !== undefined && (message.destroyedBy !== 'retention' || isTopicUnknown);
     const serverForgot =
       (needsPosition && setup.kind === 'append' ? this.tableLostAt : this.serverLostAt) > 0;
     if (!serverForgot || (log && !this.hasLostCommits)) return undefined;

@@ -1,7 +1,8 @@
 // Scripted faults around a log. `run` also holds each table to the ledger.
 import { expect, test } from 'vitest';
-import { applyRetention, compact, cutLog, loseCommits } from '../../simulation/faults.ts';
+import { applyRetention, compact, cutLog, loseCommits, recreateTopic } from '../../simulation/faults.ts';
 import { atCall, rowsOf, run, scenario } from '../../simulation/scenario.ts';
+import { catchUp } from '../../simulation/settle.ts';
 import { planFor } from '../../simulation/setup.ts';
 
 const incomplete = (reason) => [expect.stringMatching(new RegExp(`^incomplete: .*${reason}`))];
@@ -232,4 +233,45 @@ test('a restore ends although its log is emptied just after the takeover', () =>
     await world.scheduler.sleep(1900);
     await atCall(world, 'commit', () => cutLog(world, 0, 0));
     expect(await run(world)).toEqual(incomplete('lost its log'));
+  }));
+
+test('a new topic that only one state_dir noticed also makes the next table incomplete', () =>
+  scenario({ replicas: 2 }, async (world) => {
+    const [first, second] = world.replicas;
+    world.publish(10);
+    await run(world, [first]);
+    await world.stop(first);
+    recreateTopic(world);
+    world.restartServer();
+    world.start(second);
+    await world.scheduler.sleep(3000);
+    const both = [...incomplete('created again'), ...incomplete('created again')];
+    expect(await run(world)).toEqual(both);
+    await catchUp(world);
+    world.restartServer();
+    expect(await run(world)).toEqual(both);
+  }));
+
+test('without topic ids, rows that no checkpoint has counted show that commits are gone', () =>
+  scenario({ kind: 'keyed', topicIds: false }, async (world) => {
+    await fill(world, 0);
+    world.publish(3, { kind: 'row' });
+    await atCall(world, 'add rows', () => undefined);
+    world.kill(await atCall(world, 'upload', () => 'lost request'));
+    await world.scheduler.sleep(1000);
+    recreateTopic(world);
+    expect(await run(world)).toEqual(incomplete('commits are gone'));
+  }));
+
+test('a table that stops refusing during a probe keeps its higher versions', () =>
+  scenario({ kind: 'keyed', update: 'version', badKinds: ['refused'] }, async (world) => {
+    await fill(world, 1, { kind: 'row', key: 1, version: 900 });
+    await world.stop(world.replicas[0]);
+    world.publish(1, { kind: 'row', key: 1, version: 100 });
+    world.publish(1, { kind: 'refused', key: 2 });
+    world.start(world.replicas[0]);
+    await atCall(world, 'add rows', () => undefined);
+    await atCall(world, 'add rows', () => void Object.assign(world.ledger, { isMended: true }));
+    expect(await run(world)).toEqual(['live']);
+    expect(rowsOf(world).find(({ Key }) => Key === 1).Version).toBe(900);
   }));

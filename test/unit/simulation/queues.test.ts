@@ -279,3 +279,38 @@ test.each(['restarts', 'redefines'])(
       expect(await run(world)).toEqual([loss, loss]);
     }),
 );
+
+test.each([1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12])(
+  'a replica that stands still at read %i, and loses a shared journal, holds no messages',
+  (count) =>
+    scenario({ broker: 'rabbitmq', replicas: 2, sharesStateDirectory: true }, async (world) => {
+      const [first, second] = world.replicas;
+      world.start(first);
+      for (let read = 1; read < count; read++) await atCall(world, 'read', () => undefined);
+      const paused = await atCall(world, 'read', (process) => void world.pause(process));
+      world.start(second);
+      await world.scheduler.sleep(8000);
+      world.resume(paused);
+      await world.scheduler.sleep(3000);
+      world.publish(30);
+      expect((await run(world)).sort()).toEqual(['live', says('paused', 'is in use by process')]);
+    }),
+);
+
+test('a standby does not create a lost queue again before the server has heard of the loss', () =>
+  scenario(KEYED, async (world) => {
+    const [writer, standby] = world.replicas;
+    publishKeys(world, 5);
+    await run(world, [writer]);
+    await run(world);
+    await catchUp(world);
+    await world.stop(writer);
+    const { process } = standby.bridge;
+    process.toServer.isCut = (call) => call === 'upload';
+    deleteQueue(world, 0);
+    publishKeys(world, 5);
+    await world.scheduler.sleep(2000);
+    world.kill(process);
+    publishKeys(world, 1);
+    expect(await run(world, [standby])).toEqual([says('incomplete', 'has lost the queue')]);
+  }));
