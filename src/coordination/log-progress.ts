@@ -31,6 +31,8 @@ export const logProgressSchema = z.object({
   alias: z.string().optional(),
   /** The owner has stopped cleanly, so the table has no row of its from `next` on. */
   closed: z.boolean().optional(),
+  /** The log has no identity and may never have had a commit, so finding none is no sign of a new topic. */
+  awaitsCommit: z.boolean().optional(),
   /** An append table has no row from `next` on among this many first rows. */
   tableSize: z.number().optional(),
   /** The offset in the table's newest row, when that row does not show how far the log has been read. */

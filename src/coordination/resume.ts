@@ -22,8 +22,6 @@ export interface Evidence {
   readonly tail?: readonly Position[];
   /** Given in place of the tail where that cannot be read, as from a blink table. */
   readonly summary?: OffsetSummary;
-  /** The table has rows, though no checkpoint shows that any log was read. */
-  readonly hasUncountedRows?: boolean;
   readonly born: number;
   readonly now: number;
   /** For a `restore` duration: when its window begins, and the positions of the log's first message in it and at all. */
@@ -89,6 +87,7 @@ export function resume(evidence: Evidence): Resumption {
     // A new leader may lack messages that were read but not recorded, and whose dead letters bear their positions.
     truncations: evidence.divergence === undefined ? rest.truncations : (recorded.truncations ?? 0) + 1,
     closed: undefined,
+    awaitsCommit: !log.identity && !log.committed && !wasCommitted(known) ? true : undefined,
     staleOffset: summary && summary.highest >= from ? summary.last : undefined,
     missing: missing ?? expired,
   };
@@ -97,6 +96,10 @@ export function resume(evidence: Evidence): Resumption {
     written: repaired ? [] : written,
     beginsRestore: !isCurrent && Math.max(from, wanted) < progress.reached,
   };
+}
+
+function wasCommitted(known: LogProgress | undefined): boolean {
+  return known !== undefined && !known.awaitsCommit;
 }
 
 /** Where an empty table begins. */
@@ -194,7 +197,7 @@ function checkForTruncation(
 
   const hasIdentity = Boolean(progress.identity && log.identity);
   // Deleting a topic erases its commits, which is the only sign of it where topics have no ids.
-  const mayBeNew = !hasIdentity && known !== undefined && log.committed === undefined;
+  const mayBeNew = !hasIdentity && wasCommitted(known) && log.committed === undefined;
   if (hasIdentity ? progress.identity !== log.identity : mayBeNew && readTo > end) {
     const reason = 'its topic was deleted and created again, so it is read from its beginning';
     return restart(log.earliest, log.earliest, log.earliest, reason);
@@ -210,8 +213,7 @@ function checkForTruncation(
       reason,
     );
   }
-  // The first commit comes before the first row, so until then a missing commit is no sign of anything.
-  if (!mayBeNew || (readTo === progress.origin && !evidence.hasUncountedRows)) return undefined;
+  if (!mayBeNew) return undefined;
   const doubt =
     "the group's commits are gone, and this broker does not tell whether the topic was created again";
   return {

@@ -56,11 +56,6 @@ export async function takeOverLogs(
   const restores = await ask(() => restoreWindows(spec, restoreMs, clock.now()));
   const tableSize = await table.check();
   const rows = await readRowOffsets(takeover, known, tableSize);
-  const hasUncountedRows =
-    table.header.kind === 'keyed' &&
-    table.startedEmpty &&
-    tableSize > 0 &&
-    [...stored.values()].every(({ next, origin }) => next === origin);
 
   const starts = streams.map((stream, index): LogStart => {
     const { progress, written, beginsRestore } = resume({
@@ -69,7 +64,6 @@ export async function takeOverLogs(
       known: known[index],
       divergence: divergences?.[index],
       ...rows[index],
-      hasUncountedRows,
       born,
       now: clock.now(),
       restore: restores[index],

@@ -95,8 +95,10 @@ export class LogBuffer extends SourceBuffer<LogPositions> implements Assignment 
 
   async needsTable(): Promise<void> {}
 
-  announce(signal: AbortSignal): Promise<void> {
-    return this.context.status.retryWhilePaused('source', () => this.commit(), signal);
+  async announce(signal: AbortSignal): Promise<void> {
+    await this.context.status.retryWhilePaused('source', () => this.commit(), signal);
+    if (this.streams.every(({ committed }) => committed))
+      for (const store of this.stores) await store.noteCommitted();
   }
 
   /** Commits behind the writes, so that the next Add does not wait for the broker. */

@@ -79,6 +79,14 @@ export class LogPositions implements PositionStore {
     return access.variable;
   }
 
+  /** Comes before the first row. From then on, a log with no commit may belong to a new topic. */
+  async noteCommitted(): Promise<void> {
+    if (!this.progress.some(({ awaitsCommit }) => awaitsCommit)) return;
+    this.progress = this.progress.map((each) => ({ ...each, awaitsCommit: undefined }));
+    await this.writeCheckpoints();
+    await this.remember();
+  }
+
   cursors(): StreamCursor[] {
     return (this.owner?.starts ?? []).map(({ stream, written }, index) => ({
       name: letterStream(stream, this.progress[index]),

@@ -263,6 +263,15 @@ test('without topic ids, rows that no checkpoint has counted show that commits a
     expect(await run(world)).toEqual(incomplete('commits are gone'));
   }));
 
+test('without topic ids, rows by hand and a first commit that never came are no sign of a loss', () =>
+  scenario({ kind: 'keyed', topicIds: false }, async (world) => {
+    world.publish(3, { kind: 'row' });
+    world.start(world.replicas[0]);
+    world.kill(await atCall(world, 'commit', () => 'lost request'));
+    world.addRowByHand(null);
+    expect(await run(world)).toEqual(['live']);
+  }));
+
 test('a table that stops refusing during a probe keeps its higher versions', () =>
   scenario({ kind: 'keyed', update: 'version', badKinds: ['refused'] }, async (world) => {
     await fill(world, 1, { kind: 'row', key: 1, version: 900 });
