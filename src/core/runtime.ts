@@ -17,6 +17,8 @@ export function tuneRuntime(): void {
   setFlagsFromString('--max-inlined-bytecode-size-cumulative=2000');
   // Code that V8 swaps into a running loop folds no constants, and a function that is called often can get stuck with it.
   setFlagsFromString('--no-use-osr');
+  // New buffers count as growth of the heap, which is small, so V8 would otherwise mark it after every few megabytes.
+  setFlagsFromString('--heap-growing-percent=200');
   setFlagsFromString('--expose-gc');
   collect = runInNewContext('gc');
 }

@@ -137,6 +137,8 @@ export class BrokerFetcher {
       this.partitions.delete(state);
       this.partitions.add(state);
     }
-    return { ...position, batches, aborted: answer.aborted, received, isOutOfRange };
+    // Each record reads this object, and a spread would give it a new hidden class every time.
+    const { log, from, seeks } = position;
+    return { log, from, batches, aborted: answer.aborted, received, state, seeks, isOutOfRange };
   }
 }

@@ -18,6 +18,9 @@ import { AbortedProducers, type AbortedTransaction } from './transactions.ts';
 const BYTES_PER_TURN = 2 ** 20;
 /** How many records are offered at once. */
 const RECORDS_PER_TURN = 256;
+const CACHE_LINE_BYTES = 64;
+/** More would push the start of the batch out of the cache again. */
+const MOST_PREFETCHED_BYTES = 2 ** 18;
 const NO_BYTES: Buffer = Buffer.alloc(0);
 
 /** One partition's part of a fetch. */
@@ -60,6 +63,8 @@ export class BatchReader {
   private end = 0;
   /** Why the rest of the current batch cannot be read. */
   private problem: string | undefined;
+  /** Kept only so that the compiler keeps the loads. */
+  prefetchedBits = 0;
 
   constructor(private readonly maxBatchBytes: number) {}
 
@@ -157,6 +162,19 @@ export class BatchReader {
     const compression = attributes & layout.COMPRESSION;
     if (compression === 0) this.bytes = batches.bytes;
     else this.expand(compression, expanded);
+    this.prefetch();
+  }
+
+  /**
+   * Each record's length leads to the next, so their cache misses would come one after the other. These loads depend
+   * on nothing, and overlap.
+   */
+  private prefetch(): void {
+    const { bytes } = this;
+    const end = Math.min(this.end, this.at + MOST_PREFETCHED_BYTES);
+    let bits = 0;
+    for (let at = this.at; at < end; at += CACHE_LINE_BYTES) bits |= bytes[at];
+    this.prefetchedBits = bits;
   }
 
   private expand(compression: number, expanded: Buffer | undefined): void {
