@@ -165,9 +165,9 @@ export class KeyedRecovery extends QueueRecovery {
     if (journal.siblings.length > 0 && writer?.journal !== id) {
       // The old rows stay until the copy is whole, so a failure on the way leaves this journal a standby.
       await journal.replaceAll(table.client.read(access.variable, table.header.columns));
-      const loss = found.of('loss', table.epoch).at(0)?.reason;
-      if (loss) await store(() => journal.markLoss(loss));
     }
+    const loss = found.of('loss', table.epoch).at(0)?.reason;
+    if (loss) await store(() => journal.markLoss(loss));
     const inherited = writer?.journal ? versionsOf(writer.journal, writer.versions) : {};
     const versions: Record<string, number> = { ...journal.versions };
     for (const [other, count] of Object.entries(inherited))
