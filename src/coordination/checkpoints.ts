@@ -9,6 +9,8 @@ import {
   fromRow,
   keyOf,
   SERVER_ROWS,
+  type Share,
+  sharesIn,
   toRow,
 } from './records.ts';
 
@@ -37,6 +39,8 @@ export class CheckpointSet {
 
 /** What the bridges know of one table. It lives on the server, and so is lost together with the rows. */
 export class Checkpoints {
+  /** Those of all tables, as of the last `read`. */
+  shares: readonly Share[] = [];
   private needsFilter: boolean = false;
 
   constructor(
@@ -52,8 +56,12 @@ export class Checkpoints {
       .readObjects(CHECKPOINTS_ANCHOR, CHECKPOINTS.columns, filter)
       .catch(rethrow);
     const own = rows.filter((row) => names.includes(String(row.TableName)) || row.Stream === '#server');
+    this.shares = sharesIn(rows);
     this.needsFilter ||= rows.length - own.length > MOST_UNFILTERED_ROWS;
-    return new CheckpointSet(own.map(fromRow));
+    return new CheckpointSet([
+      ...own.map(fromRow),
+      ...this.shares.filter(({ table }) => table === this.table),
+    ]);
   }
 
   /** Waits for an update cycle. Through an alias of the checkpoints, it throws Fenced once that is unbound. */

@@ -8,6 +8,30 @@ import { fromCommit, logProgressSchema } from './log-progress.ts';
 /** Anyone who can write to the server can write a checkpoint, so the bridge unbinds only names of its own. */
 const ownVariable = z.string().regex(/^_bridge_[\w$]+$/);
 
+/** What was in use just after a bridge had the server collect its garbage, and the estimate for all tables then. */
+const collectionSchema = z.object({
+  usedBytes: z.number(),
+  tablesBytes: z.number(),
+  /** Until then, in epoch milliseconds, no bridge asks again unless the tables have changed. */
+  until: z.number(),
+});
+
+/** What a table takes of the server's heap, as its last writer has estimated it. Every bridge reads all of these. */
+const shareSchema = z.object({
+  kind: z.literal('share'),
+  epoch: z.string(),
+  table: z.string(),
+  anchor: ownVariable,
+  revision: z.number(),
+  bytes: z.number(),
+  /** The rows that writers have measured. */
+  sample: z.object({ rows: z.number(), bytes: z.number() }),
+  /** A serialized KeyCounter, and what each of its keys takes. */
+  deletedKeys: z.string(),
+  deletedKeyBytes: z.number(),
+  collection: collectionSchema.optional(),
+});
+
 /** `epoch` is the table epoch for which the checkpoint holds. */
 const checkpointSchema = z.discriminatedUnion('kind', [
   /** One run of the server. `since` is in epoch milliseconds, by the clock of its first bridge. */
@@ -73,10 +97,13 @@ const checkpointSchema = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('creation'), epoch: z.string(), name: z.string() }),
   /** Why the table lacks rows, for all replicas to show. */
   z.object({ kind: z.literal('loss'), epoch: z.string(), reason: z.string() }),
+  shareSchema,
 ]);
 
 export type Checkpoint = z.output<typeof checkpointSchema>;
 export type CheckpointOf<Kind extends Checkpoint['kind']> = Extract<Checkpoint, { kind: Kind }>;
+export type Share = z.output<typeof shareSchema>;
+export type Collection = z.output<typeof collectionSchema>;
 
 export const CHECKPOINTS: TableHeader = {
   name: '_bridge_checkpoints',
@@ -94,6 +121,7 @@ export const CHECKPOINTS: TableHeader = {
 
 /** The `TableName` of the rows about the server as a whole. No table can have this name. */
 export const SERVER_ROWS = '#';
+const SHARE_PREFIX = '#share/';
 const FORMAT_VERSION = 2;
 
 export function otherFormat(): BridgeError {
@@ -109,6 +137,8 @@ export function keyOf(table: string, checkpoint: Checkpoint): { TableName: strin
       return { TableName: SERVER_ROWS, Stream: '#server' };
     case 'barrier':
       return { TableName: SERVER_ROWS, Stream: `#barrier ${table}` };
+    case 'share':
+      return { TableName: SERVER_ROWS, Stream: SHARE_PREFIX + table };
     case 'table':
       return { TableName: `#${table}`, Stream: '#incarnation' };
     case 'alias':
@@ -149,6 +179,19 @@ export function toRow(table: string, checkpoint: Checkpoint): PlainRow {
 export function fromRow(row: PlainRow): Checkpoint {
   if (row.FormatVersion !== 1 && row.FormatVersion !== FORMAT_VERSION) throw otherFormat();
   return checkpointSchema.parse(row.FormatVersion === 1 ? fromVersion1(row) : JSON.parse(String(row.Note)));
+}
+
+/** Leaves out any that this version cannot read, since another table's record must not stop this one. */
+export function sharesIn(rows: readonly PlainRow[]): Share[] {
+  return rows
+    .filter(({ TableName, Stream }) => TableName === SERVER_ROWS && String(Stream).startsWith(SHARE_PREFIX))
+    .flatMap(({ Note }) => {
+      try {
+        return [shareSchema.parse(JSON.parse(String(Note)))];
+      } catch {
+        return [];
+      }
+    });
 }
 
 /** Version 1 told the kinds apart by their keys, and spread their fields over the columns. */

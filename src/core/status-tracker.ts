@@ -19,7 +19,7 @@ export interface Backlog {
 
 /** Longer than any call's timeout, since a call that times out pauses the pipeline. */
 const STALL_MS = 120_000;
-const NOT_READY: readonly PauseReason[] = ['deephaven', 'source', 'outage'];
+const NOT_READY: readonly PauseReason[] = ['deephaven', 'source', 'outage', 'capacity'];
 
 /** Counts and logs what happens to one pipeline, and says what state that leaves it in. */
 export class StatusTracker {
@@ -33,6 +33,7 @@ export class StatusTracker {
     restores: 0,
   };
   guarantee: string = '';
+  heap: Pick<PipelineStatus, 'heapBytes' | 'budgetShare'> = { heapBytes: 0, budgetShare: 0 };
   /** From 0 to 1, while the journal is read. */
   restoreProgress: number | undefined = undefined;
   /** When the oldest message that is not yet acknowledged arrived. */
@@ -129,6 +130,7 @@ export class StatusTracker {
       lag: backlog.lag,
       oldestUnacknowledgedMs: this.waitingSince === undefined ? 0 : this.clock.now() - this.waitingSince,
       progress,
+      ...this.heap,
     };
   }
 

@@ -9,7 +9,7 @@ export interface PipelineStatus {
   /** Why the state is not `live`. */
   readonly reason: string;
   readonly guarantee: string;
-  /** Both the broker and Deephaven are connected. */
+  /** Both the broker and Deephaven are connected, and the table has room. */
   readonly ready: boolean;
   /** Work waits and nothing moves, although nothing is known to be away or full. */
   readonly stalled: boolean;
@@ -26,6 +26,10 @@ export interface PipelineStatus {
   readonly oldestUnacknowledgedMs: number;
   /** From 0 to 1, while restoring. */
   readonly progress: number | undefined;
+  /** What the table is estimated to take of the server's heap. */
+  readonly heapBytes: number;
+  /** The same, as a part of the budget for all the bridge's tables on the server. */
+  readonly budgetShare: number;
 }
 
 /** A dead letter without its payload. */

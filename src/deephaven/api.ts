@@ -9,6 +9,13 @@ export interface Upload {
   release(): Promise<void>;
 }
 
+export interface Heap {
+  /** The most that it can grow to. */
+  readonly maxBytes: number;
+  /** With the garbage that has not been collected yet. */
+  readonly usedBytes: number;
+}
+
 /** The rows in which a string column has one of these values. */
 export interface RowFilter {
   readonly column: string;
@@ -44,8 +51,11 @@ export interface DeephavenClient {
   connect(): Promise<void>;
   /** Also cancels the calls under way. Never rejects. */
   close(): Promise<void>;
-  /** The most that the server's heap can grow to. */
-  heapBytes(): Promise<number>;
+  heap(): Promise<Heap>;
+  /** Has the server collect all its garbage, which stops it meanwhile. False without a console. */
+  collectGarbage(signal: AbortSignal): Promise<boolean>;
+  /** Whether uploads can send a repeated string once, so that the server stores it once. */
+  acceptsDictionaries(): Promise<boolean>;
 
   /** Undefined if the name is free for a new table. A variable that holds something else is a fatal error. */
   describe(variable: string): Promise<TableInfo | undefined>;

@@ -5,7 +5,7 @@ import { holdsType } from '../core/types.ts';
 import type { ColumnHeader, TableHeader } from '../table/header.ts';
 import { mayHaveNullMaps, withEmptyMaps } from '../table/null-maps.ts';
 import { type PlainRow, Rows, rowsFromObjects, rowsToObjects } from '../table/rows.ts';
-import type { DeephavenClient, OffsetSummary, RowFilter, SharedToken, Upload } from './api.ts';
+import type { DeephavenClient, Heap, OffsetSummary, RowFilter, SharedToken, Upload } from './api.ts';
 import { DeephavenConnection } from './connection.ts';
 import { ScriptConsole } from './console.ts';
 import { createTable, publishExactView } from './create.ts';
@@ -61,8 +61,17 @@ export class Deephaven implements DeephavenClient {
     return this.connection.close();
   }
 
-  async heapBytes(): Promise<number> {
-    return (await this.connection.use((session) => session.call('GetHeapInfo', {}))).maxBytes;
+  async heap(): Promise<Heap> {
+    const info = await this.connection.use((session) => session.call('GetHeapInfo', {}));
+    return { maxBytes: info.maxBytes, usedBytes: info.totalBytes - info.freeBytes };
+  }
+
+  collectGarbage(signal: AbortSignal): Promise<boolean> {
+    return this.console.collectGarbage(signal);
+  }
+
+  async acceptsDictionaries(): Promise<boolean> {
+    return (await this.encodings).dictionary;
   }
 
   describe(variable: string): Promise<TableInfo | undefined> {

@@ -87,6 +87,14 @@ export class ScriptConsole {
     await this.run(language, lines.join('\n'));
   }
 
+  /** False without a console. A large heap can take longer than any call should. */
+  async collectGarbage(signal: AbortSignal): Promise<boolean> {
+    const language = await this.language();
+    if (!language) return false;
+    const system = language === 'python' ? "__import__('jpy').get_type('java.lang.System')" : 'System';
+    return (await this.run(language, `${system}.gc()`, { timeout: NO_TIME_LIMIT, signal })) === undefined;
+  }
+
   /** False without a console. */
   async isNull(variable: string): Promise<boolean> {
     const language = await this.language();

@@ -43,7 +43,7 @@ interface Methods {
   ListFields: [Nothing, { created: Fields; updated: Fields; removed: Fields }];
   StartConsole: [{ result: Ticket; language: string }, Nothing];
   ExecuteCommand: [{ console: Ticket; code: string }, { error: string }];
-  GetHeapInfo: [Nothing, { maxBytes: number }];
+  GetHeapInfo: [Nothing, { maxBytes: number; totalBytes: number; freeBytes: number }];
   DoGet: [Ticket, { header: Uint8Array; body: Uint8Array }];
   DoPut: [{ descriptor?: { type: 1; path: string[] }; header: Uint8Array }, Nothing];
 }

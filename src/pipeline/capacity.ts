@@ -1,15 +1,10 @@
 import type { TableHandle } from '../coordination/table-handle.ts';
 import { BridgeError } from '../core/errors.ts';
-import type { MappingSpec } from '../mapping/spec.ts';
 import type { Rows } from '../table/rows.ts';
+import { Budget } from './budget/budget.ts';
 import type { PipelineContext } from './context.ts';
 
-const PRIMITIVE_TYPES = /^(boolean|byte|short|int|long|float|double|char|instant)$/;
-/** What the server spends beside a value's own bytes: on a Java object, and on a key's place in its map. */
-const OBJECT_BYTES = 40;
-const KEY_BYTES = 100;
-
-/** Keeps a table within `max_rows`, so that a long backlog cannot exhaust the server's heap. */
+/** Keeps a table within `max_rows` and the server's budget, so that a long backlog cannot exhaust the heap. */
 export class Capacity {
   /** The last measured size plus the rows that it may have lacked. Other replicas' rows show at the next `measure`. */
   private size: number = 0;
@@ -17,50 +12,70 @@ export class Capacity {
   private admitted: number = 0;
   private answered: number = 0;
   private shown: number = 0;
-  private rowsSeen: number = 0;
-  private bytesSeen: number = 0;
-  private readonly overheadBytes: number;
+  private readonly maxRows: number;
+  /** A blink table keeps no rows, and so has none. */
+  private budget: Budget | undefined = undefined;
 
   constructor(
     private readonly context: PipelineContext,
     private readonly table: TableHandle,
-    { columns }: MappingSpec,
-    private readonly heapBytes: number,
   ) {
-    const objects = columns.filter(
-      ({ type, bookkeeping }) => !bookkeeping && !PRIMITIVE_TYPES.test(type.name),
-    );
-    this.overheadBytes = objects.length * OBJECT_BYTES + (table.header.kind === 'keyed' ? KEY_BYTES : 0);
+    this.maxRows = context.plan.table.maxRows ?? Number.POSITIVE_INFINITY;
   }
 
-  private get maxRows(): number {
-    const rowBytes = this.bytesSeen / this.rowsSeen + this.overheadBytes;
-    return this.context.plan.table.maxRows ?? Math.floor(this.heapBytes / 2 / rowBytes);
-  }
-
-  /** Also checks that the name still means this table. */
+  /** Also checks that the name still means this table. It has to be called once before anything else. */
   async measure(): Promise<number> {
-    const { shown } = this;
-    const size = await this.table.check();
+    const { shown, admitted } = this;
+    const opensBudget = !this.budget && this.table.header.kind !== 'blink';
+    const size = await (opensBudget ? this.openBudget() : this.table.check());
     this.size = size + (this.admitted - shown);
+    this.budget?.resize(size + (this.admitted - admitted), this.size);
     return size;
+  }
+
+  /** Call it about once a second, after `measure`. */
+  async tick(): Promise<void> {
+    await this.budget?.tick();
+  }
+
+  /** What these rows take on the server, as a multiple of what one write should. */
+  weigh(adds: Rows): number {
+    return this.budget?.weigh(adds) ?? 0;
   }
 
   /** Waits until at least `least` rows fit, and says how many of `adds` do. */
   async admit(adds: Rows, least: number, signal: AbortSignal): Promise<number> {
-    const { kind } = this.table.header;
-    if (kind === 'blink' || adds.length === 0) return adds.length;
-    this.rowsSeen += adds.length;
-    this.bytesSeen += adds.byteLength;
+    if (!this.budget || adds.length === 0) return adds.length;
+    const isKeyed = this.table.header.kind === 'keyed';
     if (this.size + adds.length > this.maxRows) {
       await this.measureAllWrites();
       // A keyed table's rows may all be updates, so it takes whole batches until it is over the limit.
-      const needed = kind === 'keyed' ? 0 : least;
+      const needed = isKeyed ? 0 : least;
       await this.context.status.retryWhilePaused('capacity', async () => this.requireRoom(needed), signal);
+      if (!isKeyed && this.size + adds.length > this.maxRows) return this.maxRows - this.size;
     }
-    const admitted = kind === 'keyed' ? adds.length : Math.min(adds.length, this.maxRows - this.size);
+    const admitted = await this.budget.admit(adds, least, signal);
     if (admitted === adds.length) this.noteWrite(admitted);
     return admitted;
+  }
+
+  /** Takes the key columns only. */
+  noteDeletes(keys: Rows): void {
+    if (keys.length > 0) this.budget?.noteDeletes(keys);
+  }
+
+  /** Gives the table's size, which has to be from the same moment as the heap. */
+  private async openBudget(): Promise<number> {
+    const { context, table } = this;
+    const [size, heap, acceptsDictionaries] = await Promise.all([
+      table.check(),
+      table.client.heap(),
+      table.client.acceptsDictionaries(),
+    ]);
+    this.budget = new Budget(context, table, { size, heap, acceptsDictionaries }, () =>
+      this.measureAllWrites(),
+    );
+    return size;
   }
 
   /** Writes go one at a time, and each shows in a read once the next has been answered. */
@@ -80,8 +95,7 @@ export class Capacity {
 
   private requireRoom(rows: number): void {
     if (this.size + rows <= this.maxRows) return;
-    const limit = this.context.plan.table.maxRows ? 'table.max_rows' : "what fits in half the server's heap";
-    const message = `the table has reached ${limit}; raise table.max_rows, or keep a rolling window instead`;
+    const message = `the table ${this.table.header.name} has reached table.max_rows; raise that, or use a blink table for a rolling window`;
     throw new BridgeError('TABLE_FULL', message, { retry: true });
   }
 }

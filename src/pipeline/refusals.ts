@@ -54,6 +54,11 @@ export class Refusals {
     if (batch.messages >= this.messageLimit && this.byPosition.size === before) this.messageLimit *= 2;
   }
 
+  /** As `shrink`, but it never raises the limit. */
+  cap(batch: PendingBatch, fraction: number): void {
+    if (batch.messages * fraction < this.messageLimit) this.shrink(batch, fraction);
+  }
+
   shrink(batch: PendingBatch, fraction: number): void {
     this.messageLimit = Math.max(1, Math.floor(batch.messages * fraction));
   }

@@ -129,6 +129,7 @@ export class TableWriter {
       if (!loop?.buffer.backlog().waiting) status.noteProgress();
       await loop?.positions.tick?.(target, size);
       await loop?.buffer.acknowledge();
+      await target.capacity.tick();
       signal.throwIfAborted();
     }
   }

@@ -53,14 +53,11 @@ export async function openTarget(
     setup: plan.table.setup,
     onWait: status.pauser('deephaven'),
   };
-  const [heapBytes, table] = await Promise.all([
-    client.heapBytes(),
-    openTable(client, runtime.clock, request, signal),
-  ]);
+  const table = await openTable(client, runtime.clock, request, signal);
   if (table.isNew) plan.log.info(`the table ${name} is set up`);
   const mapping = mappingFor(plan, columns, table.header);
   const left = columns.filter((column) => !mapping.columns.includes(column)).map((column) => column.name);
   if (left.length > 0)
     plan.log.warn(`the table has no column for the schema's ${left.join(', ')}; dh-bridge reset adds them`);
-  return { table, mapping, capacity: new Capacity(context, table, mapping, heapBytes) };
+  return { table, mapping, capacity: new Capacity(context, table) };
 }

@@ -8,6 +8,7 @@ import type { Changes } from '../table/batch.ts';
 import { KeyedState } from '../table/keyed/state.ts';
 import type { Rows } from '../table/rows.ts';
 import { Batcher } from './batcher.ts';
+import { HEAVIEST_WRITE } from './budget/budget.ts';
 import type { PipelineContext } from './context.ts';
 import type { PendingBatch } from './pending-batch.ts';
 import type { PositionStore } from './position-store.ts';
@@ -19,6 +20,9 @@ import type { Target } from './target.ts';
 interface InFlightBatch {
   readonly batch: PendingBatch;
   readonly changes: Changes;
+  /** What the adds take on the server, as a multiple of what one write should. */
+  readonly weight: number;
+  /** Also undefined if the server may have no room for the upload, which then waits until the rows are admitted. */
   readonly adds: Promise<Upload> | undefined;
   readonly deletes: Promise<Upload> | undefined;
 }
@@ -118,14 +122,20 @@ export class WriteLoop {
     return state;
   }
 
-  private startUploads(batch: PendingBatch, state: KeyedState | undefined, { table }: Target): InFlightBatch {
+  private startUploads(
+    batch: PendingBatch,
+    state: KeyedState | undefined,
+    { table, capacity }: Target,
+  ): InFlightBatch {
     const upload = (rows: Rows): Promise<Upload> | undefined => {
       const uploading = rows.length > 0 ? table.client.upload(rows, table.anchor) : undefined;
       uploading?.catch(() => {});
       return uploading;
     };
     const changes = batch.rows.reduce(lacksValues(batch, state) ? undefined : state);
-    return { batch, changes, adds: upload(changes.adds), deletes: upload(changes.deletes) };
+    const weight = capacity.weigh(changes.adds);
+    const adds = weight <= HEAVIEST_WRITE ? upload(changes.adds) : undefined;
+    return { batch, changes, weight, adds, deletes: upload(changes.deletes) };
   }
 
   /** False if nothing was written, and the batch has to be built again. */
@@ -162,10 +172,13 @@ export class WriteLoop {
     const [adds, deletes] = await Promise.all([inFlight.adds, inFlight.deletes]);
     signal.throwIfAborted();
     this.positions.beginWrite?.();
-    if (adds && !(await this.add(adds, inFlight, to))) return false;
+    if (changes.adds.length > 0 && !(await this.add(adds ?? changes.adds, inFlight, to))) return false;
     if (deletes) await table.client.delete(variable, deletes);
+    capacity.noteDeletes(changes.deletes);
     await this.positions.settle(batch, changes, pauseSignal);
     this.refusals.noteSuccess(batch);
+    // A batch that is too heavy has to be mapped twice, so those that come near it grow no further.
+    if (inFlight.weight > 1 / HEAVIEST_WRITE) this.refusals.cap(batch, 1 / inFlight.weight);
     await this.buffer.acknowledge();
     this.count(inFlight);
     await this.positions.checkpoint(target);
@@ -173,13 +186,17 @@ export class WriteLoop {
   }
 
   /** False if the table refused the rows. */
-  private async add(upload: Upload, { batch, changes }: InFlightBatch, to: Destination): Promise<boolean> {
+  private async add(
+    adds: Rows | Upload,
+    { batch, changes }: InFlightBatch,
+    to: Destination,
+  ): Promise<boolean> {
     const tryAdd = (rows: Rows | Upload): Promise<Refusal | undefined> =>
       to.target.table.client.add(to.variable, rows).then(
         () => undefined,
         (error: unknown) => (error instanceof Refusal ? error : Promise.reject(error)),
       );
-    const refusal = await tryAdd(upload).catch((cause: unknown) => {
+    const refusal = await tryAdd(adds).catch((cause: unknown) => {
       if (!hasCode(cause, 'WRITE_CANCELLED') || !this.refusals.noteCancellation(batch, changes)) throw cause;
       const message = 'Deephaven broke off a write, which will be tried in smaller parts';
       throw new BridgeError('BATCH_SPLIT', message, { retry: true, cause });

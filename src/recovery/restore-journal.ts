@@ -11,6 +11,8 @@ import type { RecoveryOptions } from './options.ts';
 /** Waits until the table has room for rows. */
 export interface RowLimit {
   admit(adds: Rows, least: number, signal: AbortSignal): Promise<unknown>;
+  /** A deleted key still takes room. */
+  noteDeletes?(keys: Rows): void;
 }
 
 export interface JournalRestore {
@@ -71,6 +73,7 @@ export async function restoreJournal(
       await record(false, done, { sequence, size: (await table.check()) + adds.length });
       if (adds.length > 0) await client.add(access.variable, adds);
       if (deletes.length > 0) await client.delete(access.variable, deletes);
+      limit.noteDeletes?.(deletes);
       done = sequence;
       status.restoreProgress = done / journal.lastSequence;
       status.noteProgress();

@@ -35,7 +35,21 @@ const GAUGES: readonly MetricSpec[] = [
     'From 0 to 1 while restoring, and else 1.',
     (status): number => status.progress ?? 1,
   ],
-  ['ready', '1 while both the broker and Deephaven are connected.', (status): number => Number(status.ready)],
+  [
+    'table_heap_bytes',
+    "What the table is estimated to take of the server's heap.",
+    (status): number => status.heapBytes,
+  ],
+  [
+    'table_budget_ratio',
+    "The table's part of the budget that all tables on the server share.",
+    (status): number => status.budgetShare,
+  ],
+  [
+    'ready',
+    '1 while both the broker and Deephaven are connected, and the table has room.',
+    (status): number => Number(status.ready),
+  ],
   [
     'stalled',
     '1 while work waits and nothing moves, for no known reason.',

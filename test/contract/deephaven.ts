@@ -87,7 +87,24 @@ export function deephavenContract(hasConsole: boolean, under: () => DeephavenUnd
       expect(await client.sizeOf(variable)).toBe(0);
       expect(await client.describe(header.name)).toBeUndefined();
       expect(await client.sizeOf(header.name)).toBeUndefined();
-      expect(await client.heapBytes()).toBeGreaterThan(2 ** 27);
+      expect((await client.heap()).maxBytes).toBeGreaterThan(2 ** 27);
+    });
+
+    test('reports a heap that counts garbage, until a console has had that collected', async () => {
+      const client = await connect();
+      const name = await create(client, 'append');
+      const rows = range(2000).map((Id) => ({ Id, Text: String(Id).padEnd(10_000, 'x') }));
+      expect(await client.collectGarbage(never)).toBe(hasConsole);
+      await client.addObjects(name, COLUMNS, rows);
+      await barrier(client);
+      const { usedBytes, maxBytes } = await client.heap();
+      expect(usedBytes).toBeGreaterThan(20e6);
+      expect(usedBytes).toBeLessThan(maxBytes);
+      await client.unbind([name]);
+      await client.connect();
+      if (!hasConsole) return;
+      await client.collectGarbage(never);
+      expect((await client.heap()).usedBytes).toBeLessThan(usedBytes - 15e6);
     });
 
     test('refuses a name that Deephaven would rewrite', async () => {
@@ -302,7 +319,7 @@ export function deephavenContract(hasConsole: boolean, under: () => DeephavenUnd
       expect(await failureOf(client.add(name, upload))).toMatchObject(disconnected);
       expect(await failureOf(token.publish(name))).toMatchObject(disconnected);
       expect(await idsIn(client, name)).toEqual([]);
-      const running = failureOf(client.heapBytes());
+      const running = failureOf(client.heap());
       await client.close();
       expect(await running).toMatchObject(disconnected);
       expect(await failureOf(client.describe(name))).toMatchObject(disconnected);

@@ -70,8 +70,17 @@ export class SimulatedClient implements DeephavenClient {
     if (this.unclosed) await this.closeSession().catch(() => {});
   }
 
-  heapBytes() {
-    return this.ask('heapBytes', () => this.server.heapBytes);
+  heap() {
+    return this.ask('heap', () => this.server.heap());
+  }
+
+  async collectGarbage() {
+    if (this.hasConsole) await this.serially('collectGarbage', () => this.server.collectGarbage());
+    return this.hasConsole;
+  }
+
+  async acceptsDictionaries() {
+    return false;
   }
 
   describe(name: string) {

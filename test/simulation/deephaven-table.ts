@@ -21,6 +21,17 @@ export class SimulatedTable {
 
   constructor(readonly header: TableHeader) {}
 
+  /** Roughly as in Java: a deleted key keeps its slot and its entry, and a string is an object. */
+  get heapBytes(): number {
+    const { kind, columns } = this.header;
+    if (kind === 'blink') return 0;
+    const slots = kind === 'keyed' ? this.byKey.size : this.appended.length;
+    let bytes = slots * (4 * columns.length + (kind === 'keyed' ? 64 : 0));
+    for (const row of this.visibleRows(0))
+      for (const { name } of columns) if (typeof row[name] === 'string') bytes += 44 + row[name].length;
+    return bytes;
+  }
+
   /** Shows the oldest acknowledged change. */
   commit(cycle: number): void {
     const change = this.acknowledged.shift();

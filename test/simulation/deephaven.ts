@@ -6,8 +6,9 @@
  * cycle, and may miss one. Scripts and publishing share one serial queue, and no cycle begins during a script.
  */
 import { Metadata, status } from '@grpc/grpc-js';
+import { CHECKPOINTS } from '../../src/coordination/records.ts';
 import type { Clock } from '../../src/core/clock.ts';
-import type { DeephavenClient, OffsetSummary } from '../../src/deephaven/api.ts';
+import type { DeephavenClient, Heap, OffsetSummary } from '../../src/deephaven/api.ts';
 import { CallError, Fenced, Refusal, type RefusedRow } from '../../src/deephaven/errors.ts';
 import { writeError } from '../../src/deephaven/write.ts';
 import { javaTypeOf } from '../../src/table/arrow/index.ts';
@@ -79,6 +80,8 @@ const IDLE_CYCLE_MS = 1000;
 const MAX_LISTED_REFUSALS = 100;
 /** The chance, at each use of a shared ticket, that the server has just collected garbage. */
 const COLLECTION_CHANCE = 0.01;
+/** The same, at each look at a heap that is over half full. */
+const TIGHT_COLLECTION_CHANCE = 0.2;
 
 export function callError(method: string, code: status, details = ''): CallError {
   return new CallError(method, 'grpc://simulated', { code, details, metadata: new Metadata() });
@@ -101,6 +104,9 @@ class Memory {
   blinkWasLate = false;
   cycles = 0;
   lastCycleEnd = 0;
+  /** The most that tables and others have held since the last collection. What they hold no more is garbage. */
+  peakBytes = 0;
+  otherBytes = 0;
 }
 
 export class SimulatedDeephaven {
@@ -177,8 +183,15 @@ export class SimulatedDeephaven {
     if (this.isRunning) this.serially(undefined, () => {}, durationMs);
   }
 
-  /** Frees the shared tickets of closed sessions, which also happens by chance. */
+  /** What users' own tables and objects hold. */
+  setOtherBytes(bytes: number): void {
+    this.memory.peakBytes = Math.max(this.memory.peakBytes, this.liveBytes());
+    this.memory.otherBytes = bytes;
+  }
+
+  /** Also frees the shared tickets of closed sessions. It happens by chance too. */
   collectGarbage(): void {
+    this.memory.peakBytes = 0;
     const { tickets } = this.memory;
     for (const [name, { session }] of tickets) if (!session.isOpen) tickets.delete(name);
   }
@@ -196,11 +209,29 @@ export class SimulatedDeephaven {
     return this.table(name)?.rows();
   }
 
+  /** What a collection would leave. The checkpoints are left out, so that a heap can be tiny. */
+  liveBytes(): number {
+    const tables = new Set(this.variableNames().map((name) => this.table(name)));
+    let bytes = this.memory.otherBytes;
+    for (const table of tables) if (table && table.header.name !== CHECKPOINTS.name) bytes += table.heapBytes;
+    return bytes;
+  }
+
   variableNames(): string[] {
     return [...this.memory.variables.keys()];
   }
 
   // What the client's requests run.
+
+  heap(): Heap {
+    const { memory } = this;
+    // Even requests allocate, and the less is free, the sooner that leads to a collection.
+    const isTight = memory.peakBytes > this.heapBytes / 2;
+    if (isTight && this.clock.random() < TIGHT_COLLECTION_CHANCE) this.collectGarbage();
+    memory.peakBytes = Math.max(memory.peakBytes, this.liveBytes());
+    if (isTight) memory.peakBytes = Math.min(this.heapBytes, memory.peakBytes + this.heapBytes / 200);
+    return { maxBytes: this.heapBytes, usedBytes: memory.peakBytes };
+  }
 
   openSession(): ServerSession {
     const session: ServerSession = { isOpen: true, unanswered: new Set(), watches: new Set() };

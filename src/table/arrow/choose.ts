@@ -28,6 +28,13 @@ function repeatsStrings(column: Column): column is StringColumn {
   return column.repeatsValues;
 }
 
+/** Whether a server that accepts dictionaries gets each of the column's strings once, however many rows have it. */
+export function sharesStrings({ encoding }: ColumnHeader, column: Column): boolean {
+  const name = encoding?.name ?? 'auto';
+  const isEncoded = name === 'dictionary' || (name === 'auto' && column.length >= MIN_ENCODED_ROWS);
+  return isEncoded && repeatsStrings(column);
+}
+
 /** The encoding that costs the server least, or why that is the plain one. */
 function chooseFreely(
   { type }: ColumnHeader,

@@ -1,3 +1,4 @@
+export { sharesStrings } from './choose.ts';
 export { mapEntriesIn, RowsDecoder } from './decode.ts';
 export { BATCH_BYTES, type EncodeOptions, encodeRows } from './encode.ts';
 export { javaTypeOf } from './fields.ts';

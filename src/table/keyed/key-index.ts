@@ -4,7 +4,7 @@ import type { KeyColumn } from './key-columns.ts';
 
 export const NO_KEY: number = -1;
 
-function hashKey(columns: readonly KeyColumn[], row: number): number {
+export function hashKey(columns: readonly KeyColumn[], row: number): number {
   let hash = 0;
   for (let index = 0; index < columns.length; index++) hash = mixHash(hash, columns[index].hash(row));
   return hash;

@@ -2,8 +2,14 @@ import { ensureTable } from '../../coordination/lease.ts';
 import { systemClock } from '../../core/clock.ts';
 import type { ScalarName } from '../../core/types.ts';
 import type { Deephaven } from '../../deephaven/client.ts';
-import type { TableHeader } from '../../table/header.ts';
+import type { ColumnHeader, TableHeader } from '../../table/header.ts';
 import { type PlainRow, rowsFromObjects, rowsToObjects } from '../../table/rows.ts';
+
+type ColumnTypes = Readonly<Record<string, ScalarName>>;
+
+function columnsOf(types: ColumnTypes): ColumnHeader[] {
+  return Object.entries(types).map(([name, type]) => ({ name, type: { name: type } }));
+}
 
 export function instantOf(epochMs: number): bigint {
   return BigInt(Math.round(epochMs)) * 1_000_000n;
@@ -11,20 +17,26 @@ export function instantOf(epochMs: number): bigint {
 
 /** A small keyed table that the bridge publishes about itself. */
 export class OwnTable {
-  private readonly header: TableHeader;
+  private header: TableHeader;
 
   constructor(
     private readonly client: Deephaven,
     name: string,
     keys: readonly string[],
-    types: Readonly<Record<string, ScalarName>>,
+    private readonly types: ColumnTypes,
+    /** Written only if the table has them, or is new. */
+    private readonly optionalTypes: ColumnTypes = {},
   ) {
-    const columns = Object.entries(types).map(([column, type]) => ({ name: column, type: { name: type } }));
-    this.header = { name, kind: 'keyed', keys, columns };
+    this.header = { name, kind: 'keyed', keys, columns: columnsOf(types) };
   }
 
-  ensure(): Promise<void> {
-    return ensureTable(this.client, systemClock, this.header);
+  async ensure(): Promise<void> {
+    const existing = await this.client.describe(this.header.name);
+    const optional = columnsOf(this.optionalTypes).filter(
+      ({ name }) => existing?.columns.some((column) => column.name === name) ?? true,
+    );
+    this.header = { ...this.header, columns: [...columnsOf(this.types), ...optional] };
+    await ensureTable(this.client, systemClock, this.header);
   }
 
   async read(): Promise<PlainRow[]> {

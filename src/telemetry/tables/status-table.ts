@@ -27,6 +27,8 @@ const COLUMNS = {
   Updated: 'instant',
   Expires: 'instant',
 } as const;
+/** A table that an earlier version has created lacks these. */
+const ADDED_COLUMNS = { HeapBytes: 'long', BudgetShare: 'double' } as const;
 
 // In ticks. Each write makes the server run a cycle, so figures wait longer than a change of state does.
 const FIGURES_TICKS = 5;
@@ -45,7 +47,7 @@ export class StatusTable {
     private readonly secrets: ReadonlySet<string>,
     private readonly tickMs: number,
   ) {
-    this.table = new OwnTable(client, 'bridge_status', ['Pipeline', 'Replica'], COLUMNS);
+    this.table = new OwnTable(client, 'bridge_status', ['Pipeline', 'Replica'], COLUMNS, ADDED_COLUMNS);
   }
 
   async attach(): Promise<void> {
@@ -109,6 +111,8 @@ export class StatusTable {
       Guarantee: showable(reading.guarantee, this.secrets),
       Updated: instantOf(now),
       Expires: instantOf(now + EXPIRY_TICKS * this.tickMs),
+      HeapBytes: reading.heapBytes,
+      BudgetShare: reading.budgetShare,
     };
   }
 }

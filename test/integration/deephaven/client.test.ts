@@ -51,7 +51,7 @@ test('adds to and deletes from a keyed table', async () => {
   expect(await readAll(client, name)).toEqual(expected);
   expect(await client.describe(name)).toMatchObject({ kind: 'keyed', keys: ['Id'], size: 2 });
   expect(await client.describe(uniqueName())).toBeUndefined();
-  expect(await client.heapBytes()).toBeGreaterThan(2 ** 28);
+  expect((await client.heap()).maxBytes).toBeGreaterThan(2 ** 28);
   expect(await client.encodings).toEqual({ dictionary: true, runEnd: true });
 });
 
@@ -186,7 +186,7 @@ test('lets no write of an earlier session start after a reconnect', async () => 
 
 test('logs in through a handler that is named by its type', async () => {
   const auth = { type: 'io.deephaven.authentication.psk.PskAuthenticationHandler', token: server.psk };
-  expect(await (await connected({ url: server.url, auth })).heapBytes()).toBeGreaterThan(0);
+  expect((await (await connected({ url: server.url, auth })).heap()).maxBytes).toBeGreaterThan(0);
 });
 
 test.each([

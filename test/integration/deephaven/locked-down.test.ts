@@ -52,7 +52,7 @@ test.each([
   ],
   ['no verification', () => withTls({ ca_file: undefined, insecure_skip_verify: true })],
 ])('connects over TLS with %s', async (_, config) => {
-  expect(await (await connected(config())).heapBytes()).toBeGreaterThan(0);
+  expect((await (await connected(config())).heap()).maxBytes).toBeGreaterThan(0);
 });
 
 test.each([
@@ -127,7 +127,7 @@ test('finds offsets, fences by alias and drops a blink table', async () => {
 
 test('keeps an idle session alive beyond the life of its first token', async () => {
   await sleep(Math.max(0, idleSince + SESSION_MS + 1000 - Date.now()));
-  expect(await idle.heapBytes()).toBeGreaterThan(0);
+  expect((await idle.heap()).maxBytes).toBeGreaterThan(0);
 });
 
 test('meets a restart with retryable errors, and then agrees on one new life', async () => {
@@ -141,7 +141,7 @@ test('meets a restart with retryable errors, and then agrees on one new life', a
   });
   await server.start();
   await eventually(() =>
-    expect(clients[1].heapBytes()).rejects.toMatchObject({ code: 'SESSION_ENDED', retry: true }),
+    expect(clients[1].heap()).rejects.toMatchObject({ code: 'SESSION_ENDED', retry: true }),
   );
 
   await Promise.all(clients.map((client) => client.connect()));

@@ -1,7 +1,8 @@
 import { expect, test } from 'vitest';
+import { systemClock } from '../../../src/core/clock.ts';
 import { Capacity } from '../../../src/pipeline/capacity.ts';
 
-const rows = (length) => ({ length, byteLength: length });
+const rows = (length) => ({ length, headers: [] });
 
 test.each([
   ['between writes', false],
@@ -11,9 +12,20 @@ test.each([
   const nextCycle = async () => {
     shown = landed;
   };
-  const table = { header: { kind: 'append' }, check: async () => shown, checkpoints: { nextCycle } };
+  const table = {
+    header: { kind: 'append', columns: [] },
+    epoch: 'e',
+    clock: systemClock,
+    client: {
+      heap: async () => ({ maxBytes: 2 ** 30, usedBytes: 0 }),
+      acceptsDictionaries: async () => true,
+    },
+    check: async () => shown,
+    checkpoints: { nextCycle, shares: [] },
+  };
   const context = { plan: { table: { maxRows: 250 } }, status: { retryWhilePaused: (_, work) => work() } };
-  const capacity = new Capacity(context, table, { columns: [] }, 0);
+  const capacity = new Capacity(context, table);
+  await capacity.measure();
   const write = async (length) => {
     const admitted = await capacity.admit(rows(length), 1);
     if (admitted < length) return admitted;

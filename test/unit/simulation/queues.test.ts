@@ -40,7 +40,7 @@ test('a server that restarts while a standby copies the table gets all its rows 
       client.read = read;
       for await (const rows of read(variable, columns)) yield rows;
       world.restartServer(2000);
-      await client.heapBytes();
+      await client.heap();
     };
     publishKeys(world, 1);
     expect(await run(world, [standby])).toEqual([

@@ -17,6 +17,8 @@ export function statusOf(changes = {}) {
     lag: 0,
     oldestUnacknowledgedMs: 0,
     progress: undefined,
+    heapBytes: 0,
+    budgetShare: 0,
     ...changes,
   };
 }
