@@ -32,6 +32,14 @@ const shareSchema = z.object({
   collection: collectionSchema.optional(),
 });
 
+/** The last reset, which ended `epoch`, or replay, which added to it. `at` is in epoch milliseconds. */
+export const revisionSchema = z.object({
+  kind: z.literal('revision'),
+  epoch: z.string(),
+  at: z.number(),
+  isReset: z.boolean(),
+});
+
 /** `epoch` is the table epoch for which the checkpoint holds. */
 const checkpointSchema = z.discriminatedUnion('kind', [
   /** One run of the server. `since` is in epoch milliseconds, by the clock of its first bridge. */
@@ -67,6 +75,16 @@ const checkpointSchema = z.discriminatedUnion('kind', [
     stream: z.string(),
     progress: logProgressSchema,
   }),
+  /** A snapshot is being loaded into the table, or has been. Reading begins where `logs` stood when it was taken. */
+  z.object({
+    kind: z.literal('snapshot'),
+    epoch: z.string(),
+    loaded: z.boolean(),
+    logs: z.array(
+      z.object({ stream: z.string(), group: z.string().optional(), progress: logProgressSchema }),
+    ),
+  }),
+  revisionSchema,
   /** How much of one replica's journal the table has. */
   z.object({
     kind: z.literal('journal'),
@@ -154,7 +172,9 @@ export function keyOf(table: string, checkpoint: Checkpoint): { TableName: strin
     case 'abandoned':
       return { TableName: table, Stream: `#abandoned/${checkpoint.id}` };
     case 'writer':
-      return { TableName: table, Stream: '#writer' };
+    case 'snapshot':
+    case 'revision':
+      return { TableName: table, Stream: `#${checkpoint.kind}` };
     case 'subscription':
     case 'creation':
       return { TableName: table, Stream: `#${checkpoint.kind}/${checkpoint.name}` };

@@ -34,7 +34,7 @@ export class StatusTracker {
   };
   guarantee: string = '';
   heap: Pick<PipelineStatus, 'heapBytes' | 'budgetShare'> = { heapBytes: 0, budgetShare: 0 };
-  /** From 0 to 1, while the journal is read. */
+  /** From 0 to 1, while the journal or a snapshot is read. */
   restoreProgress: number | undefined = undefined;
   /** When the oldest message that is not yet acknowledged arrived. */
   waitingSince: number | undefined = undefined;
@@ -140,7 +140,7 @@ export class StatusTracker {
     const other = [...this.pauses].findLast(([reason]) => reason !== 'source')?.[1];
     const pause = other ?? (this.restoreProgress === undefined ? this.pauses.get('source') : undefined);
     if (pause !== undefined) return ['paused', pause];
-    if (isResuming) return ['paused', "finding the table's position"];
+    if (isResuming && this.restoreProgress === undefined) return ['paused', "finding the table's position"];
     if (progress !== undefined) return ['restoring', 'bringing back the rows that Deephaven lost'];
     const [loss] = this.losses.values();
     return loss === undefined ? ['live', ''] : ['incomplete', loss];
