@@ -11,7 +11,7 @@ const POOL_SHARE = 1 - SOURCE_SHARE;
 const RESERVE_SHARE = 1 / 4;
 /** The most for one queue's held messages, and for one batch. */
 const HELD_SHARE = 1 / 4;
-const BATCH_SHARE = 1 / 8;
+const BATCH_SHARE = 1 / 6;
 const TYPICAL_HELD_MESSAGE_BYTES = 1024;
 
 /**

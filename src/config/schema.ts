@@ -45,7 +45,7 @@ const table = section({
 });
 
 const batch = section({
-  max_rows: integer(1).default(130_000).describe('A batch is written once it has this many rows.'),
+  max_rows: integer(1).default(260_000).describe('A batch is written once it has this many rows.'),
   max_bytes: size.prefault('16MiB').describe('A batch is written once it is this large.'),
   interval: duration.prefault('100ms').describe('A batch that is not full is written at most this often.'),
 });
