@@ -41,6 +41,17 @@ describe('init, then run', () => {
     await holdsRows(feed, [{ key: 'a', ...ROW }]);
   });
 
+  test("from Kafka, where rows with no time get the record's, which a restore leaves as it was", async () => {
+    const feed = await pipelineOn('kafka');
+    const timestamp = Date.now() - 60_000;
+    await produce(feed.server, feed.name, [{ value: { n: 1 }, timestamp }]);
+    await initAndRun(feed, `${feed.server.url}/${feed.name}`);
+    const rows = [{ n: 1n, timestamp: BigInt(timestamp) * 1_000_000n }];
+    await holdsRows(feed, rows);
+    await feed.reader.script(`del ${feed.name}`);
+    await holdsRows(feed, rows);
+  });
+
   test('from RabbitMQ', async () => {
     const feed = await pipelineOn('rabbitmq');
     await feed.publish([READING]);

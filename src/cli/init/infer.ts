@@ -78,7 +78,24 @@ export class Inference {
       const op: DraftColumn = { ...PLACEHOLDER, name: 'op', from: [{ root: 'envelope', steps: ['op'] }] };
       draft.columns = withUniqueNames([...draft.columns, op]);
     }
+    await this.settleTypes();
+    this.addBrokerTime();
     return this.settleTypes();
+  }
+
+  /** Rows from Kafka with no time of their own get the record's, since `meta.received` would move in a restore. */
+  private addBrokerTime(): void {
+    const { draft } = this;
+    const hasTime = draft.columns.some(({ typings }) => typings[0].type === 'instant');
+    if (hasTime || draft.source.type !== 'kafka' || !this.messages.some(({ timestamp }) => timestamp)) return;
+    const time: DraftColumn = {
+      name: 'timestamp',
+      from: [{ root: 'meta', steps: ['timestamp'] }],
+      typings: [
+        { type: 'instant', remark: "Kafka's time, which unlike meta.received stays the same in a restore" },
+      ],
+    };
+    draft.columns = withUniqueNames([...draft.columns, time]);
   }
 
   private payloads(part: 'key' | 'value'): Span[] {
