@@ -3,6 +3,7 @@ import type { Cluster, PinnedLog } from './client/cluster.ts';
 import { describeHistories, findDivergences } from './client/epochs.ts';
 import { highWatermarks, offsetsAt } from './client/offsets.ts';
 import { logName } from './client/wire.ts';
+import type { TopicView } from './group/assignor.ts';
 import type { Generation } from './group/generation.ts';
 import type { KafkaSettings } from './settings.ts';
 
@@ -11,6 +12,7 @@ export function assignmentSpec(
   settings: KafkaSettings,
   cluster: Cluster,
   generation: Generation,
+  topics: readonly TopicView[],
   logs: readonly PinnedLog[],
   onFailure: (problem: string) => void,
 ): AssignmentSpec {
@@ -48,6 +50,7 @@ export function assignmentSpec(
   return {
     logs: logs.map(({ topic, partition }) => ({ topic, partition })),
     group: coordinator.groupId,
+    partitionCounts: new Map(topics.map(({ name, partitions }) => [name, partitions])),
     peers: assignment.peers,
     describe: () => describe().catch(failed),
     divergences: (leaderEpochs) => findDivergences(cluster, logs, leaderEpochs).catch(failed),

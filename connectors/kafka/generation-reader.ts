@@ -79,7 +79,9 @@ export class GenerationReader {
       settings.log.debug(problem);
       this.leaderFailed.abort();
     };
-    const assignment = intake.assign(assignmentSpec(settings, cluster, this.generation, logs, onFailure));
+    const assignment = intake.assign(
+      assignmentSpec(settings, cluster, this.generation, this.joinedWith, logs, onFailure),
+    );
     intake.reportOutage(this.outage);
     const destination = { logs, streams: assignment.streams, room: () => intake.room(), onFailure };
     const fetcher = new Fetcher(cluster, destination, settings.fetching);

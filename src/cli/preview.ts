@@ -93,8 +93,9 @@ function printJson(
   spec: MappingSpec,
   outcomes: readonly Outcome[],
 ): void {
-  for (const [index, { adds, deletes, rejection }] of outcomes.entries()) {
+  for (const [index, { adds, deletes, replaces, rejection }] of outcomes.entries()) {
     const origin = { pipeline, message: index + 1 };
+    for (const scope of replaces) terminal.printJson({ ...origin, replace: shown(scope, spec) });
     for (const row of adds) terminal.printJson({ ...origin, row: shown(row, spec) });
     for (const row of deletes) terminal.printJson({ ...origin, delete: shown(row, spec) });
     if (rejection) terminal.printJson({ ...origin, rejected: rejection.reason, column: rejection.column });
@@ -109,7 +110,8 @@ function printTable(terminal: Terminal, spec: MappingSpec, outcomes: readonly Ou
   };
   const lines = [
     ['#', ...names],
-    ...outcomes.flatMap(({ adds, deletes }, index) => [
+    ...outcomes.flatMap(({ adds, deletes, replaces }, index) => [
+      ...replaces.map((scope) => cells(`${index + 1} replace`, scope)),
       ...adds.map((row) => cells(`${index + 1}`, row)),
       ...deletes.map((row) => cells(`${index + 1} delete`, row)),
     ]),
@@ -136,7 +138,9 @@ function summaryOf(outcomes: readonly Outcome[]): string {
   const rows = outcomes.flatMap(({ adds }) => adds).length;
   const deletes = outcomes.flatMap((outcome) => outcome.deletes).length;
   const rejected = outcomes.filter(({ rejection }) => rejection).length;
-  const empty = outcomes.filter((outcome) => outcome.adds.length + outcome.deletes.length === 0).length;
+  const empty = outcomes.filter(
+    (outcome) => outcome.adds.length + outcome.deletes.length + outcome.replaces.length === 0,
+  ).length;
   return [
     counted(outcomes.length, 'message'),
     counted(rows, 'row'),

@@ -42,7 +42,7 @@ export function pipelineConfig({ settings, document }: Config, name: string): Pi
       ...source,
       context: {
         tableKind: kind,
-        singleReader: needsSingleReader({ version, update }),
+        singleReader: needsSingleReader({ table, replace: pipeline.replace }),
         windowMessages: Math.ceil(Math.min(2 * batch.max_rows, maxHeldBytes / TYPICAL_HELD_MESSAGE_BYTES)),
         windowBytes: maxHeldBytes,
         bufferBytes: Math.ceil(evenPart * SOURCE_SHARE),
@@ -56,6 +56,7 @@ export function pipelineConfig({ settings, document }: Config, name: string): Pi
       explode: pipeline.explode,
       where: pipeline.where,
       deleteWhen: pipeline.delete_when,
+      replace: pipeline.replace,
       tombstones: pipeline.tombstones,
       envelope: value.envelope,
       key,

@@ -3,7 +3,13 @@ import { DEFAULT_LIMITS } from '../core/limits.ts';
 import { duration, flag, integer, list, path, section, size, text } from '../core/settings.ts';
 import { TABLE_KINDS } from '../core/types.ts';
 import { deephavenOptions } from '../deephaven/options.ts';
-import { columnsOptions, conditionOptions, envelopeOptions, explodeOptions } from '../mapping/options.ts';
+import {
+  columnsOptions,
+  conditionOptions,
+  envelopeOptions,
+  explodeOptions,
+  replaceOptions,
+} from '../mapping/options.ts';
 import type { Catalog } from './catalog.ts';
 import { variant } from './variant.ts';
 
@@ -93,6 +99,9 @@ function pipelineSchema({ sources, formats }: Catalog) {
     explode: explodeOptions.optional().describe('Makes a row of each element here, which paths call item.'),
     where: conditionOptions.optional().describe('Only rows that meet this condition are written.'),
     delete_when: conditionOptions.optional().describe('A row that meets this condition deletes its key.'),
+    replace: replaceOptions
+      .optional()
+      .describe("A snapshot's rows replace all rows with the same values in some of the key columns."),
     tombstones: z
       .enum(['delete', 'skip'])
       .optional()

@@ -41,6 +41,14 @@ export const logProgressSchema = z.object({
   gaps: z.object({ from: z.number(), first: z.number(), restored: z.number() }).optional(),
   /** For a `restore` duration: a time, with the position and the number of gaps that had been reached by then. */
   history: z.array(z.tuple([z.number(), z.number(), z.number()])).optional(),
+  /** The last Debezium truncate before `next`: its scope and version, or why the table is not as it should have left it. */
+  truncate: z
+    .object({
+      position: z.number(),
+      values: z.record(z.string(), z.unknown()).optional(),
+      problem: z.string().optional(),
+    })
+    .optional(),
   /** Why this table epoch lacks rows. */
   missing: z.string().optional(),
   /** Why the log itself lacks messages, which every later table epoch then does too. */

@@ -89,6 +89,8 @@ export function resume(evidence: Evidence): Resumption {
     closed: undefined,
     awaitsCommit: !log.identity && !log.committed && !wasCommitted(known) ? true : undefined,
     staleOffset: summary && summary.highest >= from ? summary.last : undefined,
+    // One that is read again is judged afresh.
+    truncate: rest.truncate && rest.truncate.position < from ? rest.truncate : undefined,
     missing: missing ?? expired,
   };
   return {
@@ -135,6 +137,7 @@ function beginEpoch({ log, known, tableEpoch, born, restore }: Evidence): LogPro
     truncations: known?.truncations,
     gaps: known?.gaps && { ...known.gaps, restored: gapsBefore },
     history: known?.history,
+    truncate: known?.truncate,
     loss: known?.loss,
     lossAt: known?.lossAt,
     missing: includesLoss ? known?.loss : undefined,

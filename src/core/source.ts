@@ -163,6 +163,8 @@ export interface AssignmentSpec {
   readonly logs: readonly LogId[];
   /** The name under which the broker keeps the commits. Only one group may copy a topic into a table. */
   readonly group?: string;
+  /** The number of logs in each topic that the group reads, with those of other members. */
+  readonly partitionCounts?: ReadonlyMap<string, number>;
   /** The `memberMetadata()` that each member of the group gave when it joined. */
   readonly peers: readonly string[];
   /** Asks the broker afresh. Must reject once the logs may belong to another member. */

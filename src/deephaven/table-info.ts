@@ -1,6 +1,6 @@
 import type { TableKind } from '../core/types.ts';
 import { decodeSchema } from '../table/arrow/index.ts';
-import type { TableDescription } from './protocol.ts';
+import { decodeMessage, type TableDescription } from './protocol.ts';
 
 export interface ColumnInfo {
   readonly name: string;
@@ -18,6 +18,8 @@ export interface TableInfo {
   readonly size: number;
   /** An append table under a view, such as a sorted one, in which new rows need not come last. */
   readonly isReordered?: boolean;
+  /** It declares restrictions on its columns, and so may refuse an Add. */
+  readonly isValidating?: boolean;
 }
 
 /** Undefined for the table without columns that stands in for a deleted variable. */
@@ -40,7 +42,14 @@ export function tableInfo({ schema, size }: TableDescription): TableInfo | undef
       })),
     size,
     isReordered: metadata.get('deephaven:attribute.AppendOnly') !== 'true',
+    isValidating: hasRestrictions(metadata.get('deephaven:tableMetadata') ?? ''),
   };
+}
+
+function hasRestrictions(base64: string): boolean {
+  type Metadata = { inputTable?: { columns: Record<string, { restrictions: unknown[] }> } };
+  const { inputTable } = decodeMessage<Metadata>('DeephavenTableMetadata', Buffer.from(base64, 'base64'));
+  return Object.values(inputTable?.columns ?? {}).some(({ restrictions }) => restrictions.length > 0);
 }
 
 function kindOf(metadata: ReadonlyMap<string, string>, keyCount: number): TableKind | undefined {

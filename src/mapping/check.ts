@@ -26,6 +26,7 @@ export function checkMapping(spec: MappingSpec): Mistake[] {
   checkExplode(spec, at('explode'));
   checkCondition(spec.where, spec, at('where'));
   checkCondition(spec.deleteWhen, spec, at('delete_when'));
+  checkReplace(spec, at('replace'));
   const names = new Set<string>();
   for (const column of spec.columns) {
     const report = at('columns', column.name);
@@ -41,7 +42,7 @@ export function checkMapping(spec: MappingSpec): Mistake[] {
   return mistakes;
 }
 
-function checkTable({ table, deleteWhen, tombstones }: MappingSpec, report: Report): void {
+function checkTable({ table, deleteWhen, replace, tombstones }: MappingSpec, report: Report): void {
   if (table.kind === 'keyed') {
     if (table.keys.length === 0) report(['table', 'keys'], 'are needed for a keyed table, as in keys: [Id]');
     return;
@@ -51,6 +52,7 @@ function checkTable({ table, deleteWhen, tombstones }: MappingSpec, report: Repo
   if (table.update === 'merge') report(['table', 'update'], `merge ${problem}`);
   if (table.version !== undefined) report(['table', 'version'], problem);
   if (deleteWhen) report(['delete_when'], problem);
+  if (replace) report(['replace'], problem);
   if (tombstones === 'delete') report(['tombstones'], `delete ${problem}`);
 }
 
@@ -81,6 +83,29 @@ function checkKeysAndVersion({ table, columns }: MappingSpec, report: Report): v
     report(['version'], `${table.version} is a key, so it never changes; name another column`);
   if (type && UNORDERED.includes(type.name)) {
     report(['version'], `${table.version} is ${typeText(type)}, which has no order; use a number or a time`);
+  }
+}
+
+function checkReplace(spec: MappingSpec, report: Report): void {
+  const { replace, table, columns } = spec;
+  if (!replace || table.kind !== 'keyed') return;
+  const needsItem = 'a snapshot may have no items; use a path under value, key, topic or headers';
+  for (const { written, path } of replace.when ?? []) {
+    const problem =
+      stageOf(path) === ReadStage.Item ? `reads an item, but ${needsItem}` : pathProblem(path, spec);
+    if (problem) report(['when', written], problem);
+  }
+  for (const [index, name] of replace.scope.entries()) {
+    const inItem = columns
+      .find((column) => column.name === name)
+      ?.from.find((path) => stageOf(path) === ReadStage.Item);
+    if (!table.keys.includes(name))
+      report(
+        ['scope', index],
+        `${name} is not in table.keys${didYouMean(name, table.keys) || `, which has ${table.keys.join(', ')}`}`,
+      );
+    else if (replace.scope.indexOf(name) < index) report(['scope', index], `${name} is there twice`);
+    else if (inItem) report(['scope', index], `${name} comes from ${pathText(inItem)}, but ${needsItem}`);
   }
 }
 

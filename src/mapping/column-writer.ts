@@ -2,6 +2,7 @@ import { BadMessage } from '../core/errors.ts';
 import { Kind } from '../core/slots.ts';
 import type { Batch } from '../table/batch.ts';
 import { ScalarColumn } from '../table/columns.ts';
+import { Operation } from '../table/keyed/row-ops.ts';
 import { ABSENT_CELL, NULL_CELL, OTHER_CELL, Selection } from './convert/selection.ts';
 import type { Value } from './convert/value.ts';
 import type { KeyHeader } from './envelopes/debezium-key-header.ts';
@@ -160,6 +161,11 @@ export class ColumnWriter {
         return field.writeInDelete(batch, stage, action === RowAction.Delete);
       case RowAction.Clear:
         return field.writeInClear(batch);
+      case RowAction.Replace:
+      case RowAction.ReplaceOldRow:
+        return field.writeInScope(batch, Operation.Replace, action === RowAction.Replace);
+      case RowAction.Truncate:
+        return field.writeInScope(batch, Operation.Truncate, false);
       default:
         return field.writeInOtherKey(
           batch,

@@ -2,7 +2,7 @@ import type { Cell, Cells } from '../core/cells.ts';
 import { BadMessage } from '../core/errors.ts';
 import { Kind } from '../core/slots.ts';
 import type { Batch } from '../table/batch.ts';
-import { Kept } from '../table/keyed/row-ops.ts';
+import { Kept, type ScopeDeletion } from '../table/keyed/row-ops.ts';
 import { MessageCondition } from './condition.ts';
 import type { ConversionSettings } from './convert/converter.ts';
 import { constantValue, valueAt } from './convert/index.ts';
@@ -14,7 +14,7 @@ import { comesFromConnect } from './envelopes/index.ts';
 import type { ColumnOptions } from './options.ts';
 import { type Path, pathText } from './path.ts';
 import { type PathResolver, ReadStage, stageOf } from './path-resolver.ts';
-import type { MappingSpec } from './spec.ts';
+import { type MappingSpec, scopesOf } from './spec.ts';
 
 export function settingsOf(column: ColumnOptions, spec: MappingSpec): ConversionSettings {
   const isKey = spec.table.keys.includes(column.name);
@@ -57,6 +57,7 @@ export class MappedField {
   readonly keepsAbsent: boolean;
   /** One for each path. */
   private readonly placeholders: readonly (Placeholder | undefined)[];
+  private readonly scopes: ReturnType<typeof scopesOf>;
   private readonly pathTexts: readonly string[];
   private readonly resolver: PathResolver;
 
@@ -81,6 +82,7 @@ export class MappedField {
     this.isVersion = column.name === spec.table.version;
     this.cells = resolver.decoder.cells;
     this.resolver = resolver;
+    this.scopes = scopesOf(spec);
   }
 
   /** Appends the column's value for this row. */
@@ -101,6 +103,15 @@ export class MappedField {
   writeInDelete(batch: Batch, stage: ReadStage, versionInRecord: boolean): BadMessage | undefined {
     if (this.isKey) return this.writeKey(batch, stage);
     if (!this.writeVersion(batch, stage, versionInRecord)) batch.columns[this.index].appendNull();
+    return undefined;
+  }
+
+  /** A version that items have for themselves is not their snapshot's, and could be lower than one beside them. */
+  writeInScope(batch: Batch, deletion: ScopeDeletion, versionInRecord: boolean): BadMessage | undefined {
+    if (this.scopes.get(deletion)?.includes(this.name)) return this.writeKey(batch, ReadStage.Record);
+    const isShared = this.isVersion && this.paths.every((path) => stageOf(path) < ReadStage.Item);
+    if (!isShared || !this.writeVersion(batch, ReadStage.Record, versionInRecord))
+      batch.columns[this.index].appendNull();
     return undefined;
   }
 

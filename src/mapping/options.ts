@@ -50,6 +50,12 @@ export type ColumnsOptions = readonly ColumnOptions[];
 /** One branch with no name, or the named ones. */
 export type ExplodeOptions = readonly { readonly name?: string; readonly path: Path }[];
 
+/** With no `when`, every message is a snapshot. */
+export interface ReplaceOptions {
+  readonly when?: ConditionOptions;
+  readonly scope: readonly string[];
+}
+
 export type EnvelopeOptions = (typeof ENVELOPES)[number];
 
 const ENVELOPES = ['debezium', 'connect', 'cloudevents'] as const;
@@ -218,6 +224,16 @@ export const explodeOptions: z.ZodType<ExplodeOptions> = z
     return Array.isArray(data) ? data.map(([name, path]) => ({ name, path })) : [{ path: data }];
   })
   .meta({ type: ['string', 'object'], additionalProperties: { type: 'string' } });
+
+export const replaceOptions: z.ZodType<ReplaceOptions> = section({
+  when: conditionOptions.optional().describe('The messages that are snapshots. By default all are.'),
+  scope: z
+    .union(
+      [z.array(text).max(0), list(text)],
+      'must be key columns, such as [Symbol], or [] for the whole table',
+    )
+    .describe('The key columns whose values a snapshot covers. An empty list is the whole table.'),
+});
 
 export const envelopeOptions: z.ZodType<EnvelopeOptions> = oneOf(ENVELOPES);
 

@@ -1,4 +1,5 @@
-import { BadMessage } from '../core/errors.ts';
+import type { BadMessage } from '../core/errors.ts';
+import type { Span } from '../core/message.ts';
 import { MessageCondition } from './condition.ts';
 import { EmptyRowCheck } from './empty-row-check.ts';
 import { DebeziumEnvelope } from './envelopes/debezium.ts';
@@ -14,9 +15,7 @@ import { within } from './row-writer.ts';
 import type { SlotRef } from './scope.ts';
 import type { MappingSpec } from './spec.ts';
 import { tombstoneDeletes } from './tombstones.ts';
-
-const TRUNCATE =
-  'the source table was truncated, which the bridge does not repeat; rebuild the table with dh-bridge reset, or skip truncates with where: { envelope.op: { not: t } }';
+import { TruncateCheck } from './truncates.ts';
 
 /** Decides what each decoded record does to the table: nothing, rows or deletes. It converts no value. */
 export class RecordMapper {
@@ -39,6 +38,12 @@ export class RecordMapper {
   private readonly deleteReadsValue: boolean;
   /** Whether a delete has to look at each item. If not, it needs no array. */
   private readonly deletesByItem: boolean;
+  private readonly replaceWhen: MessageCondition | undefined;
+  /** A `delete_when` that judges a record as a whole. */
+  private readonly deleteRecordWhen: MessageCondition | undefined;
+  /** Set while the scopes of the message's records have been deleted ahead of all its rows. */
+  private hasReplaced: boolean = false;
+  private readonly truncates: TruncateCheck | undefined;
   readonly plan: RowPlan;
   readonly expansion: ExpansionLimit;
   /** Only where a change of key can have values to carry over. */
@@ -67,6 +72,9 @@ export class RecordMapper {
     this.earlyDeleteWhen = this.deleteWhen?.within(ReadStage.Message, ReadStage.Key);
     this.deleteReadsValue = this.deleteWhen?.within(ReadStage.Record, ReadStage.Item) !== undefined;
     this.deletesByItem = this.hasItemKeys || this.deleteWhen?.within(ReadStage.Item) !== undefined;
+    this.replaceWhen = spec.replace && MessageCondition.compile(spec.replace.when, resolver, spec.limits);
+    this.deleteRecordWhen = this.deleteWhen?.within(ReadStage.Item) ? undefined : this.deleteWhen;
+    this.truncates = spec.envelope === 'debezium' ? new TruncateCheck(spec, fields) : undefined;
     const carriesValues = !this.explode && fields.some((field) => field.mayBePlaceholder);
     this.keyHeader = carriesValues ? new KeyHeader(spec, this.decoder.cells) : undefined;
     const refs = [
@@ -86,7 +94,7 @@ export class RecordMapper {
 
   /** Whether the topic, headers and key already show that the message sets no column and deletes nothing. */
   ignores(hasValue: boolean): boolean {
-    if (!this.emptyRows.rulesOut()) return false;
+    if (!this.emptyRows.rulesOut() || (hasValue && this.replaceWhen !== undefined)) return false;
     if (this.deleteWhen === undefined || (this.deleteReadsValue && !hasValue)) return true;
     return this.earlyDeleteWhen?.holds() === false;
   }
@@ -97,7 +105,10 @@ export class RecordMapper {
     const { expansion, plan } = this;
     expansion.begin();
     plan.record = plan.item = NOT_REPEATED;
+    this.truncates?.noteTopic(this.decoder.message.topic);
+    this.hasReplaced = false;
     if (records.count === 1) return this.mapRecord(0);
+    if (this.replaceWhen !== undefined && this.explode === undefined) this.replaceAhead();
     const bytesPerRow = expansion.bytesPerRow(records.count, ReadStage.Key);
     for (let index = 0; index < records.count; index++) {
       plan.record = index;
@@ -111,6 +122,26 @@ export class RecordMapper {
   mapTombstone(): undefined {
     this.plan.record = this.plan.item = NOT_REPEATED;
     return this.addTombstone();
+  }
+
+  /** A truncate has no key, so what the key says of other messages does not hold for it. */
+  mapOnlyTruncate(value: Span): BadMessage | undefined {
+    const { decoder } = this;
+    if (this.truncates === undefined || !this.isKeyed || decoder.readValue(value) !== undefined)
+      return undefined;
+    return decoder.records.count === 1 && decoder.openRecord(0) === Change.Truncate ? this.map() : undefined;
+  }
+
+  /** Where each record is one row, all the records of a message make up one snapshot. */
+  private replaceAhead(): void {
+    for (let index = 0; index < this.decoder.records.count; index++) {
+      this.plan.record = index;
+      const change = this.decoder.openRecord(index);
+      const isRow = change === Change.Row || change === Change.Create || change === Change.Update;
+      if (isRow && this.whereRecord?.holds() !== false && this.replaceWhen?.holds())
+        this.add(RowAction.Replace, ReadStage.Record);
+    }
+    this.hasReplaced = true;
   }
 
   private mapRecord(index: number): BadMessage | undefined {
@@ -130,7 +161,11 @@ export class RecordMapper {
       case Change.Tombstone:
         return this.takesTombstones ? this.addTombstone() : undefined;
       case Change.Truncate:
-        return this.whereRecord?.mayHoldForDeleted() === false ? undefined : new BadMessage(TRUNCATE);
+        if (this.whereRecord?.mayHoldForDeleted() === false) return undefined;
+        return (
+          this.truncates?.refusal(this.decoder.message.topic) ??
+          this.add(RowAction.Truncate, ReadStage.Record)
+        );
       default:
         return undefined;
     }
@@ -138,6 +173,11 @@ export class RecordMapper {
 
   private mapRow(): BadMessage | undefined {
     if (this.whereRecord !== undefined && !this.whereRecord.holds()) return undefined;
+    if (this.replaceWhen?.holds()) {
+      // A snapshot that is a delete as well has no rows.
+      if (this.deleteRecordWhen?.holds()) return this.add(RowAction.Replace, ReadStage.Record);
+      if (!this.hasReplaced) this.add(RowAction.Replace, ReadStage.Record);
+    }
     if (!this.deletesByItem && this.deleteWhen?.holds()) return this.add(RowAction.Delete, ReadStage.Record);
     return this.explode === undefined ? this.addUpsert() : this.mapItems(this.explode, false);
   }
@@ -145,7 +185,10 @@ export class RecordMapper {
   /** The version in a deleted row is that of its last update or a placeholder, and cannot order the delete. */
   private mapDelete(): BadMessage | undefined {
     if (this.whereRecord?.mayHoldForDeleted() === false) return undefined;
-    if (this.explode !== undefined && this.hasItemKeys) return this.mapItems(this.explode, true);
+    if (this.explode !== undefined && this.hasItemKeys)
+      return this.replaceWhen?.holds()
+        ? this.add(RowAction.ReplaceOldRow, ReadStage.Record)
+        : this.mapItems(this.explode, true);
     return this.add(RowAction.DeleteOfOldRow, ReadStage.Record);
   }
 

@@ -12,11 +12,16 @@ export const RowAction = {
   DeleteOfOldRow: 2,
   /** A message with no value that, in a merge, clears the columns whose `when` names it. */
   Clear: 3,
+  /** These delete the scope of `replace`, and their versions are as for the deletes. */
+  Replace: 4,
+  ReplaceOldRow: 5,
+  /** Deletes all rows of a source table. */
+  Truncate: 6,
   /** The other key of the row before, from the bound paths or from Debezium's header. */
-  OtherKey: 4,
-  OtherKeyInHeader: 5,
+  OtherKey: 7,
+  OtherKeyInHeader: 8,
   /** An other key that does not fit its columns, and so has no row in the table. */
-  Nothing: 6,
+  Nothing: 9,
 } as const;
 export type RowAction = (typeof RowAction)[keyof typeof RowAction];
 

@@ -1,5 +1,6 @@
 import { BadMessage } from '../core/errors.ts';
 import type { Batch } from '../table/batch.ts';
+import { Operation } from '../table/keyed/row-ops.ts';
 import { ColumnWriter, type RowFailures } from './column-writer.ts';
 import type { KeyHeader } from './envelopes/debezium-key-header.ts';
 import type { ExpansionLimit } from './expansion-limit.ts';
@@ -160,5 +161,7 @@ function endRow(batch: Batch, action: number): void {
   if (action === RowAction.Clear) batch.clearOnly();
   if (action === RowAction.Upsert || action === RowAction.Clear) batch.endRow();
   else if (action >= RowAction.OtherKey) batch.endOtherKey();
+  else if (action === RowAction.Truncate) batch.endScope(Operation.Truncate);
+  else if (action >= RowAction.Replace) batch.endScope(Operation.Replace);
   else batch.endDelete();
 }

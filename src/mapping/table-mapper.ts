@@ -84,7 +84,7 @@ export class TableMapper {
     const badKey = this.readsKey ? decoder.readKey() : undefined;
     if (badKey !== undefined) return badKey;
     if ((this.whereKey !== undefined && !this.whereKey.holds()) || records.ignores(value !== null))
-      return undefined;
+      return decoder.message.key === null && value !== null ? records.mapOnlyTruncate(value) : undefined;
     return value === null ? records.mapTombstone() : (decoder.readValue(value) ?? records.map());
   }
 }

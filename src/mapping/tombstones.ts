@@ -1,4 +1,5 @@
 // An empty payload says that one topic has no value. That removes a row only if no other topic fills it.
+import type { Path } from './path.ts';
 import type { MappingSpec } from './spec.ts';
 
 const CAPTURE = /^\{(\w+)\+?\}$/;
@@ -8,14 +9,20 @@ export function tombstoneDeletes(spec: MappingSpec): boolean {
   return spec.tombstones ? spec.tombstones === 'delete' : hasOneTopicPerRow(spec);
 }
 
-function hasOneTopicPerRow({ table, columns, where = [], topicPatterns = [] }: MappingSpec): boolean {
+/** Whether `where` lets only one topic in, or the topic is a part of the key. */
+export function keepsTopicsApart({ table, columns, where = [] }: MappingSpec): boolean {
+  const isTopic = ({ root, steps }: Path): boolean => root === 'topic' && steps.length === 0;
+  return (
+    columns.some(({ name, from }) => table.keys.includes(name) && from.some(isTopic)) ||
+    where.some(({ path, test }) => isTopic(path) && test.eq?.length === 1)
+  );
+}
+
+function hasOneTopicPerRow(spec: MappingSpec): boolean {
+  if (keepsTopicsApart(spec)) return true;
+  const { table, columns, where = [], topicPatterns = [] } = spec;
   const keyPaths = columns.flatMap(({ name, from }) => (table.keys.includes(name) ? from : []));
   const keyCaptures: unknown[] = keyPaths.filter(({ root }) => root === 'topic').map(({ steps }) => steps[0]);
-  const isWholeTopicKey = keyCaptures.includes(undefined);
-  const isOneTopic = where.some(
-    ({ path, test }) => path.root === 'topic' && path.steps.length === 0 && test.eq?.length === 1,
-  );
-  if (isWholeTopicKey || isOneTopic) return true;
 
   const isKey = (level: string): boolean => keyCaptures.includes(CAPTURE.exec(level)?.[1]);
   const isFixed = (level: string): boolean => {

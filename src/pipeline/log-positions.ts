@@ -7,9 +7,12 @@ import { describeError, isFatal } from '../core/errors.ts';
 import type { Position } from '../core/message.ts';
 import type { AssignmentSpec } from '../core/source.ts';
 import { Fenced } from '../deephaven/errors.ts';
-import { needsSingleReader } from '../mapping/spec.ts';
+import { type MappingSpec, needsSingleReader } from '../mapping/spec.ts';
 import { type LogRecovery, letterStream, recordedLoss } from '../recovery/log-recovery.ts';
+import type { Changes } from '../table/batch.ts';
+import type { Rows } from '../table/rows.ts';
 import type { PipelineContext } from './context.ts';
+import { partitionCountsOf, recordedTruncates, truncateAfter, truncateLoss } from './log-truncates.ts';
 import type { PendingBatch } from './pending-batch.ts';
 import type { PositionStore, StreamCursor } from './position-store.ts';
 import { holdsOffsets, type Target } from './target.ts';
@@ -29,6 +32,8 @@ export class LogPositions implements PositionStore {
   /** The table's size when the positions were last saved. */
   private size: number = 0;
   private isWriting: boolean = false;
+  /** The takeover for which a mapping was last given. */
+  private mappedFor: unknown = undefined;
   private saveAt: number = 0;
 
   constructor(
@@ -61,7 +66,7 @@ export class LogPositions implements PositionStore {
         source: plan.source,
         restoreMs: plan.table.restoreMs,
         holdsOffsets: holdsOffsets(target.mapping),
-        singleReader: needsSingleReader(target.mapping.table),
+        singleReader: needsSingleReader(target.mapping),
       },
       signal,
     );
@@ -95,12 +100,25 @@ export class LogPositions implements PositionStore {
     }));
   }
 
+  async mapping({ mapping, table }: Target): Promise<MappingSpec> {
+    if (mapping.envelope !== 'debezium') return mapping;
+    // Since the takeover, another group may have begun to copy another topic into the table.
+    if (this.mappedFor === this.owner) this.found = await table.readCheckpoints();
+    this.mappedFor = this.owner;
+    return { ...mapping, partitionCounts: partitionCountsOf(this.spec, this.all()) };
+  }
+
+  truncates({ mapping }: Target): Rows | undefined {
+    return recordedTruncates(this.all().values(), mapping);
+  }
+
   beginWrite(): void {
     if (!this.isWriting) this.noteSize();
     this.isWriting = true;
   }
 
-  async settle({ ends, gaps }: PendingBatch): Promise<void> {
+  async settle(batch: PendingBatch, changes: Changes): Promise<void> {
+    const { ends, gaps } = batch;
     const { plan, runtime } = this.context;
     for (const [index, before] of this.progress.entries()) {
       if (ends[index] === before.next) continue;
@@ -108,6 +126,8 @@ export class LogPositions implements PositionStore {
       this.progress[index] = stampProgress(advanced, runtime.clock.now(), plan.table.restoreMs);
       if (advanced.missing !== before.missing) this.showLoss();
     }
+    if (batch.rows.deletesScopes || batch.letters.length > 0 || changes.hasTruncateTie)
+      this.noteTruncates(batch, changes);
     this.isWriting = false;
   }
 
@@ -139,6 +159,19 @@ export class LogPositions implements PositionStore {
       this.hasTail(index) ? each : { ...each, closed: true },
     );
     await Promise.allSettled([this.writeCheckpoints(), this.remember()]);
+  }
+
+  private noteTruncates(batch: PendingBatch, changes: Changes): void {
+    const mapping = this.owner?.target.mapping;
+    if (mapping?.envelope !== 'debezium') return;
+    const counts = partitionCountsOf(this.spec, this.all());
+    for (const [index, { name }] of this.cursors().entries()) {
+      const before = this.progress[index];
+      const log = { stream: name, hasSiblings: counts.get(this.spec.logs[index].topic) !== 1 };
+      const truncate = truncateAfter(before.truncate, log, batch, changes, mapping);
+      if (truncate !== before.truncate) this.progress[index] = { ...before, truncate };
+    }
+    this.showLoss();
   }
 
   /** The table has rows of a former owner beyond this log's position. */
@@ -191,7 +224,7 @@ export class LogPositions implements PositionStore {
   private showLoss(): void {
     const epoch = this.owner?.target.table.epoch;
     const shared = this.found?.of('loss', epoch).at(0)?.reason ?? this.recovery.overlookedLoss(epoch);
-    this.context.status.setLoss('table', recordedLoss(this.all()) ?? shared);
+    this.context.status.setLoss('table', recordedLoss(this.all()) ?? truncateLoss(this.all()) ?? shared);
   }
 }
 

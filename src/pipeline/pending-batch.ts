@@ -88,6 +88,11 @@ export class PendingBatch {
     return positionText(stream, position + Math.min(row - firstRow, count - 1));
   }
 
+  /** The first row, and each that comes from another stream than the row before. */
+  streamChanges(): readonly Pick<Run, 'stream' | 'firstRow'>[] {
+    return this.runs.filter(({ stream }, index) => stream !== this.runs[index - 1]?.stream);
+  }
+
   clear(): void {
     this.rows.clear();
     this.gaps.clear();

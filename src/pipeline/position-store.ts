@@ -1,5 +1,7 @@
 import type { Position } from '../core/message.ts';
+import type { MappingSpec } from '../mapping/spec.ts';
 import type { Changes } from '../table/batch.ts';
+import type { Rows } from '../table/rows.ts';
 import type { PendingBatch } from './pending-batch.ts';
 import type { Target } from './target.ts';
 
@@ -18,6 +20,12 @@ export interface PositionStore {
   takeOver(target: Target, signal: AbortSignal): Promise<string>;
   /** New cursors, each at its stream's first message that is not settled. */
   cursors(): StreamCursor[];
+  /** The table's mapping, with what is known of the streams. */
+  mapping?(target: Target): Promise<MappingSpec>;
+  /** The scope and version of each truncate whose older rows may yet come from another stream. */
+  truncates?(target: Target): Rows | undefined;
+  /** Called before a scope's keys are deleted, since a repeat of their message would no longer find them. */
+  beginScopeDelete?(changes: Changes, signal: AbortSignal): Promise<void>;
   /** Called before rows are sent. */
   beginWrite?(): void;
   /** Called in order, once Deephaven has acknowledged a batch. Afterwards the broker may hear of it. */

@@ -1,6 +1,8 @@
 import type { Position } from '../core/message.ts';
+import { truncateProblemIn } from '../mapping/truncates.ts';
 import type { QueueConsumer, QueueRecovery } from '../recovery/queue-recovery.ts';
 import type { Changes } from '../table/batch.ts';
+import { Rows } from '../table/rows.ts';
 import type { PendingBatch } from './pending-batch.ts';
 import type { PositionStore, StreamCursor } from './position-store.ts';
 import type { Target } from './target.ts';
@@ -11,7 +13,8 @@ export class QueuePosition implements PositionStore {
 
   constructor(
     private readonly consumer: QueueConsumer,
-    private readonly recovery: Pick<QueueRecovery, 'takeOver' | 'append'>,
+    private readonly recovery: Pick<QueueRecovery, 'takeOver' | 'append'> &
+      Partial<Pick<QueueRecovery, 'reportLoss'>>,
   ) {}
 
   takeOver({ table }: Target, signal: AbortSignal): Promise<string> {
@@ -22,7 +25,13 @@ export class QueuePosition implements PositionStore {
     return [{ name: this.consumer.name, next: this.next }];
   }
 
-  async settle({ ends }: PendingBatch, changes: Changes, signal: AbortSignal): Promise<void> {
+  beginScopeDelete(changes: Changes, signal: AbortSignal): Promise<void> {
+    return this.recovery.append({ ...changes, adds: new Rows(changes.adds.headers) }, signal);
+  }
+
+  async settle({ ends, letters }: PendingBatch, changes: Changes, signal: AbortSignal): Promise<void> {
+    const truncate = letters.find(truncateProblemIn);
+    if (truncate) this.recovery.reportLoss?.(truncate.reason);
     await this.recovery.append(changes, signal);
     this.next = ends[0];
   }

@@ -117,7 +117,7 @@ function withoutOffsets(target: Target): Target {
   const columns = target.mapping.columns.map((column) =>
     column.bookkeeping && column.type.name !== 'string' ? { ...column, from: [], const: null } : column,
   );
-  return { ...target, mapping: { ...target.mapping, columns } };
+  return { ...target, mapping: { ...target.mapping, columns, isReplay: true } };
 }
 
 /** Otherwise a restore would bring the replayed rows a second time, or never. */

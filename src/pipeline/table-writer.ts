@@ -9,6 +9,7 @@ import { Fenced } from '../deephaven/errors.ts';
 import type { ColumnsOptions } from '../mapping/options.ts';
 import type { QueueRecovery } from '../recovery/queue-recovery.ts';
 import type { DeadLetters } from '../state/dead-letters.ts';
+import { DeletedVersions } from '../table/keyed/deleted-versions.ts';
 import type { PipelineContext } from './context.ts';
 import { guaranteeOf } from './guarantee.ts';
 import type { PositionStore } from './position-store.ts';
@@ -27,6 +28,7 @@ export class TableWriter {
   private loop: WriteLoop | undefined = undefined;
   private readonly becameReady: Condition = new Condition();
   private readonly hasLoop: Condition = new Condition();
+  private readonly deletedVersions: DeletedVersions;
 
   constructor(
     private readonly context: PipelineContext,
@@ -35,7 +37,9 @@ export class TableWriter {
     private readonly recovery: QueueRecovery | undefined,
     /** Ends the source's connection, even one that is still being made. */
     private readonly disconnect: (reason: unknown) => void,
-  ) {}
+  ) {
+    this.deletedVersions = new DeletedVersions(context.runtime.clock);
+  }
 
   /** Resolves once the table exists and has what the journal holds, and no write of a closed buffer still waits. */
   ready(signal: AbortSignal): Promise<void> {
@@ -43,7 +47,7 @@ export class TableWriter {
   }
 
   follow(buffer: SourceBuffer, positions: PositionStore): void {
-    this.loop = new WriteLoop(this.context, buffer, positions, this.deadLetters);
+    this.loop = new WriteLoop(this.context, buffer, positions, this.deadLetters, this.deletedVersions);
     this.hasLoop.notify();
   }
 

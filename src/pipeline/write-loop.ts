@@ -5,11 +5,13 @@ import type { Upload } from '../deephaven/api.ts';
 import { Refusal } from '../deephaven/errors.ts';
 import type { DeadLetters } from '../state/dead-letters.ts';
 import type { Changes } from '../table/batch.ts';
-import { KeyedState } from '../table/keyed/state.ts';
+import { DeletedVersions } from '../table/keyed/deleted-versions.ts';
+import type { KeyedState } from '../table/keyed/state.ts';
 import type { Rows } from '../table/rows.ts';
 import { Batcher } from './batcher.ts';
 import { HEAVIEST_WRITE } from './budget/budget.ts';
 import type { PipelineContext } from './context.ts';
+import { KeyedWrites } from './keyed-writes.ts';
 import type { PendingBatch } from './pending-batch.ts';
 import type { PositionStore } from './position-store.ts';
 import { Refusals } from './refusals.ts';
@@ -43,15 +45,17 @@ const MISSING_VALUES =
 /** Writes one source buffer's messages to one table, a batch at a time and in order. */
 export class WriteLoop {
   private readonly refusals: Refusals = new Refusals();
-  /** A message has asked to keep a value, so the table's rows must be remembered. */
-  private keepsValues: boolean = false;
+  private readonly keyed: KeyedWrites;
 
   constructor(
     private readonly context: PipelineContext,
     readonly buffer: SourceBuffer,
     readonly positions: PositionStore,
     private readonly deadLetters: Pick<DeadLetters, 'store'>,
-  ) {}
+    deletedVersions: DeletedVersions = new DeletedVersions(context.runtime.clock),
+  ) {
+    this.keyed = new KeyedWrites(deletedVersions, context.plan.log);
+  }
 
   /**
    * Takes the table over, and writes until the buffer is closed. Whatever it throws, all that is not settled is
@@ -73,12 +77,14 @@ export class WriteLoop {
     }
   }
 
-  /** Resolves when a batch has changed nothing, and its messages must be mapped again. */
+  /** Resolves when the messages that are not settled must be mapped again. */
   private async writeFromSettled(destination: Destination): Promise<void> {
     const { buffer, positions } = this;
-    const { target, signal } = destination;
+    const { target, variable, signal } = destination;
     const cursors = positions.cursors();
-    const state = cursors.length > 0 ? await this.loadKeyedState(destination) : undefined;
+    const mapping = positions.mapping ? await positions.mapping(target) : target.mapping;
+    const state =
+      cursors.length > 0 ? await this.keyed.load(target, variable, positions.truncates?.(target)) : undefined;
     signal.throwIfAborted();
     const batcher = new Batcher(this.context, target.table.header, cursors, this.refusals);
     const ended = new AbortController();
@@ -89,7 +95,7 @@ export class WriteLoop {
     let next = prepareNext();
     signal.addEventListener('abort', end);
     try {
-      buffer.attach(positions, batcher, target.mapping);
+      buffer.attach(positions, batcher, mapping);
       for (;;) {
         current = await next;
         // The next batch is uploaded while this one is added. If that fails, it shows when its turn comes.
@@ -109,46 +115,30 @@ export class WriteLoop {
     }
   }
 
-  /** Reads back what merging and versions need to know, if anything does. */
-  private async loadKeyedState({ target, variable }: Destination): Promise<KeyedState | undefined> {
-    const { update, version } = target.mapping.table;
-    const keepsValues = this.keepsValues || update === 'merge';
-    if (!keepsValues && version === undefined) return undefined;
-    const { client, header, checkpoints } = target.table;
-    const state = new KeyedState(header, { version, keepsValues });
-    // A read just after a write's answer can still lack its rows.
-    await checkpoints.nextCycle();
-    for await (const rows of client.read(variable, state.columns)) state.load(rows);
-    return state;
-  }
-
-  private startUploads(
-    batch: PendingBatch,
-    state: KeyedState | undefined,
-    { table, capacity }: Target,
-  ): InFlightBatch {
+  private startUploads(batch: PendingBatch, state: KeyedState | undefined, target: Target): InFlightBatch {
+    const { table, capacity } = target;
     const upload = (rows: Rows): Promise<Upload> | undefined => {
       const uploading = rows.length > 0 ? table.client.upload(rows, table.anchor) : undefined;
       uploading?.catch(() => {});
       return uploading;
     };
-    const changes = batch.rows.reduce(lacksValues(batch, state) ? undefined : state);
+    const changes = batch.rows.reduce(this.keyed.lacksState(target, batch.rows, state) ? undefined : state);
     const weight = capacity.weigh(changes.adds);
     const adds = weight <= HEAVIEST_WRITE ? upload(changes.adds) : undefined;
     return { batch, changes, weight, adds, deletes: upload(changes.deletes) };
   }
 
-  /** False if nothing was written, and the batch has to be built again. */
+  /** False if all that is not settled has to be built again, as when nothing was written. */
   private async write(
     inFlight: InFlightBatch,
     state: KeyedState | undefined,
     to: Destination,
   ): Promise<boolean> {
     const { batch, changes } = inFlight;
-    const { target, variable, signal, pauseSignal } = to;
+    const { target, signal, pauseSignal } = to;
     const { table, capacity } = target;
-    if (lacksValues(batch, state)) {
-      this.keepsValues = true;
+    if (this.keyed.lacksState(target, batch.rows, state)) {
+      this.keyed.require(batch.rows);
       return false;
     }
     const admitted = await capacity.admit(
@@ -170,19 +160,29 @@ export class WriteLoop {
       );
     }
     const [adds, deletes] = await Promise.all([inFlight.adds, inFlight.deletes]);
+    const deletesFirst =
+      deletes !== undefined && (await this.keyed.deletesFirst(target, batch.rows, changes));
     signal.throwIfAborted();
     this.positions.beginWrite?.();
+    if (deletes && deletesFirst) await this.delete(deletes, inFlight, to);
     if (changes.adds.length > 0 && !(await this.add(adds ?? changes.adds, inFlight, to))) return false;
-    if (deletes) await table.client.delete(variable, deletes);
+    if (deletes && !deletesFirst) await this.delete(deletes, inFlight, to);
     capacity.noteDeletes(changes.deletes);
     await this.positions.settle(batch, changes, pauseSignal);
+    const goesOn = !state || this.keyed.noteSettled(target, batch);
     this.refusals.noteSuccess(batch);
     // A batch that is too heavy has to be mapped twice, so those that come near it grow no further.
     if (inFlight.weight > 1 / HEAVIEST_WRITE) this.refusals.cap(batch, 1 / inFlight.weight);
     await this.buffer.acknowledge();
     this.count(inFlight);
     await this.positions.checkpoint(target);
-    return true;
+    return goesOn;
+  }
+
+  private async delete(upload: Upload, { batch, changes }: InFlightBatch, to: Destination): Promise<void> {
+    if (batch.rows.deletesScopes) await this.positions.beginScopeDelete?.(changes, to.pauseSignal);
+    to.signal.throwIfAborted();
+    await to.target.table.client.delete(to.variable, upload);
   }
 
   /** False if the table refused the rows. */
@@ -201,8 +201,10 @@ export class WriteLoop {
       const message = 'Deephaven broke off a write, which will be tried in smaller parts';
       throw new BridgeError('BATCH_SPLIT', message, { retry: true, cause });
     });
-    if (refusal) await this.refusals.noteRefusal(refusal, batch, changes, tryAdd);
-    return refusal === undefined;
+    if (!refusal) return true;
+    this.keyed.noteRefusal();
+    await this.refusals.noteRefusal(refusal, batch, changes, tryAdd);
+    return false;
   }
 
   private count({ batch, changes }: InFlightBatch): void {
@@ -229,10 +231,6 @@ export class WriteLoop {
       })),
     );
   }
-}
-
-function lacksValues(batch: PendingBatch, state: KeyedState | undefined): boolean {
-  return batch.rows.keepsValues && !state?.keepsValues;
 }
 
 function releaseUploads(inFlight: InFlightBatch | undefined): void {

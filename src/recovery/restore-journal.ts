@@ -71,8 +71,9 @@ export async function restoreJournal(
       // The size is current only a cycle after the last write.
       await table.checkpoints.nextCycle();
       await record(false, done, { sequence, size: (await table.check()) + adds.length });
-      if (adds.length > 0) await client.add(access.variable, adds);
+      // Deletes go first, so that no old row shows beside the new ones that have displaced it.
       if (deletes.length > 0) await client.delete(access.variable, deletes);
+      if (adds.length > 0) await client.add(access.variable, adds);
       limit.noteDeletes?.(deletes);
       done = sequence;
       status.restoreProgress = done / journal.lastSequence;

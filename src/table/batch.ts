@@ -2,7 +2,7 @@ import { Tally } from './columns/buffers.ts';
 import { type Column, createColumn } from './columns.ts';
 import type { TableHeader } from './header.ts';
 import { type Changes, Fold } from './keyed/fold.ts';
-import { Kept, Operation, RowOps } from './keyed/row-ops.ts';
+import { Kept, Operation, RowOps, type ScopeDeletion } from './keyed/row-ops.ts';
 import type { KeyedState } from './keyed/state.ts';
 import { Rows } from './rows.ts';
 
@@ -36,6 +36,21 @@ export class Batch {
     return this.ops.keepsValues;
   }
 
+  /** Whether a row may take its values from that of its former key. */
+  get changesKeys(): boolean {
+    return this.ops.changesKeys;
+  }
+
+  /** Whether any row deletes a scope, whose keys only a keyed state can tell. */
+  get deletesScopes(): boolean {
+    return this.ops.scopeRows.length > 0;
+  }
+
+  /** The rows that delete a scope in this way. */
+  scopeRows(deletion: ScopeDeletion): number[] {
+    return this.ops.scopeRows.filter((row) => this.ops.operationOf(row) === deletion);
+  }
+
   /** Stands in for an append: the key's previous value stays. With no previous value, it is null. */
   keep(columnIndex: number, why: Kept = Kept.Absent): void {
     const column = this.columns[columnIndex];
@@ -51,7 +66,7 @@ export class Batch {
   /** False where the row only stands in for a value: in a delete, in another key, or for a value that is kept. */
   setsValue(row: number, columnIndex: number): boolean {
     const operation = this.ops.operationOf(row);
-    if (operation === Operation.Delete || operation === Operation.OtherKey) return false;
+    if (operation !== Operation.Upsert && operation !== Operation.Update) return false;
     return !this.ops.isKept(row, columnIndex);
   }
 
@@ -71,6 +86,11 @@ export class Batch {
   /** A delete has nulls outside its keys, except that it may carry a version. */
   endDelete(): void {
     this.ops.setOperation(this.length++, Operation.Delete);
+  }
+
+  /** Ends a row that deletes a scope. It has nulls outside that scope's columns, except that it may carry a version. */
+  endScope(deletion: ScopeDeletion): void {
+    this.ops.setOperation(this.length++, deletion);
   }
 
   /**

@@ -5,8 +5,9 @@ import { createTopic, kafkaClient } from '../support/kafka.ts';
 import { openSession, publishMqtt } from '../support/mqtt.ts';
 import { declareQueue, publishAmqp, withChannel } from '../support/rabbitmq.ts';
 
-export const KINDS = ['keyed', 'append', 'blink'];
-const PARTITIONS = 4;
+export const KINDS = ['keyed', 'book', 'append', 'blink'];
+export const KEYED_KINDS = ['keyed', 'book'];
+export const PARTITIONS = 4;
 
 export const brokers = {
   async kafka(name: string) {
@@ -43,7 +44,10 @@ export const brokers = {
     const server = await sharedRabbitMq();
     await withChannel(server, (channel) => channel.assertExchange(name, 'fanout'));
     for (const kind of KINDS) {
-      const args = { 'x-delivery-limit': -1, ...(kind === 'keyed' && { 'x-single-active-consumer': true }) };
+      const args = {
+        'x-delivery-limit': -1,
+        ...(KEYED_KINDS.includes(kind) && { 'x-single-active-consumer': true }),
+      };
       await declareQueue(server, { name: `${name}_${kind}`, type: 'quorum', args });
       await withChannel(server, (channel) => channel.bindQueue(`${name}_${kind}`, name, ''));
     }
@@ -65,7 +69,7 @@ export const brokers = {
   async mqtt(name: string) {
     const server = await sharedMosquitto();
     const session = (kind, replica) =>
-      kind === 'keyed'
+      KEYED_KINDS.includes(kind)
         ? { client_id: `${name}_${kind}`, topics: [name] }
         : { client_id: `${name}_${kind}_${replica}`, topics: [`$share/${kind}/${name}`] };
     for (const kind of KINDS) await openSession(server, session(kind, 0).client_id, session(kind, 0).topics);

@@ -127,8 +127,10 @@ export async function runChaos(deephaven, options: ChaosOptions) {
     let verdicts = {};
     const judge = async () => {
       const [keyed, append, blink] = [await stage.keyed(), await stage.append(), await stage.blink()];
+      const book = await stage.book();
       verdicts = {
         keyed: ledger.judgeKeys(keyed.key, keyed.n),
+        book: ledger.judgeKeys(book.key, book.n, { isBook: true }),
         append: ledger.judgeRows(append.n),
         blink: ledger.judgeRows(blink.n, firstOfThisLife),
       };
@@ -154,7 +156,7 @@ export async function runChaos(deephaven, options: ChaosOptions) {
   }
 }
 
-/** A queue's window by default, where three pipelines share the memory. */
+/** A queue's window by default, where the pipelines share the memory. */
 const WINDOW = 8192;
 
 /** What the result has against the promise: nothing lost or invented, and repeats only of a queue's window. */

@@ -1,7 +1,13 @@
+import { PARTITIONS } from './brokers.ts';
+
+const LEVELS_PER_SYMBOL = 20;
+
 /** What was published, kept outside the bridge. Message `n` follows from the seed alone. */
 export class Ledger {
   /** 1 where the broker has confirmed the message. One that was sent and not confirmed may or may not arrive. */
   readonly confirmed: Uint8Array;
+  /** A multiple of the partitions, so that each symbol's keys lie in one. */
+  readonly symbolCount: number;
   sent = 0;
 
   constructor(
@@ -10,21 +16,24 @@ export class Ledger {
     readonly keyCount = Math.ceil(count / 50),
   ) {
     this.confirmed = new Uint8Array(count);
+    this.symbolCount = PARTITIONS * Math.ceil(keyCount / LEVELS_PER_SYMBOL / PARTITIONS);
   }
 
   keyOf(n: number) {
     return mix(this.seed + 2 * n) % this.keyCount;
   }
 
+  /** In the order book a key is a price level, and a snapshot leaves its symbol only that level. Elsewhere it is an update. */
   kindOf(n: number) {
     const draw = mix(this.seed + 2 * n + 1) % 1000;
-    return draw < 2 ? 'poison' : draw < 100 ? 'delete' : 'update';
+    return draw < 2 ? 'poison' : draw < 100 ? 'delete' : draw < 120 ? 'snapshot' : 'update';
   }
 
   payloadOf(n: number) {
     const kind = this.kindOf(n);
     if (kind === 'poison') return n % 2 ? `{"n":${n},"key":` : `{"n":${n},"key":"none"}`;
-    return `{"n":${n},"key":${this.keyOf(n)},"op":"${kind}","check":${(n * 31 + this.keyOf(n)) % 1000003}}`;
+    const key = this.keyOf(n);
+    return `{"n":${n},"key":${key},"symbol":${key % this.symbolCount},"op":"${kind}","check":${(n * 31 + key) % 1000003}}`;
   }
 
   /** For append and blink tables. Messages before `from` need not be there. */
@@ -43,14 +52,19 @@ export class Ledger {
   }
 
   /** Each key must be as its last confirmed message left it, or as a later unconfirmed one did. */
-  judgeKeys(keys: number[], numbers: number[]) {
+  judgeKeys(keys: number[], numbers: number[], { isBook = false } = {}) {
     const DELETED = -1;
     const allowed = Array.from({ length: this.keyCount }, () => [DELETED]);
+    const note = (n: number, key: number, state: number) => {
+      if (this.confirmed[n]) allowed[key] = [state];
+      else allowed[key].push(state);
+    };
     for (let n = 0; n < this.sent; n++) {
       if (this.kindOf(n) === 'poison') continue;
-      const state = this.kindOf(n) === 'delete' ? DELETED : n;
-      if (this.confirmed[n]) allowed[this.keyOf(n)] = [state];
-      else allowed[this.keyOf(n)].push(state);
+      if (isBook && this.kindOf(n) === 'snapshot')
+        for (let key = this.keyOf(n) % this.symbolCount; key < this.keyCount; key += this.symbolCount)
+          note(n, key, DELETED);
+      note(n, this.keyOf(n), this.kindOf(n) === 'delete' ? DELETED : n);
     }
     const actual = new Map(keys.map((key, row) => [key, numbers[row]]));
     const lost = allowed.filter((states, key) => !states.includes(actual.get(key) ?? DELETED)).length;

@@ -1,4 +1,4 @@
-/** Two replicas that fill a keyed, an append and a blink table from one broker, through a proxy. */
+/** Two replicas that fill a keyed table, an order book, an append and a blink table from one broker, through a proxy. */
 import { mkdirSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -7,7 +7,7 @@ import { eventually } from '../support/eventually.ts';
 import { uniqueName } from '../support/names.ts';
 import { startProxy } from '../support/proxy.ts';
 import { readerOf } from '../support/reader.ts';
-import { brokers, KINDS } from './brokers.ts';
+import { brokers, KEYED_KINDS, KINDS } from './brokers.ts';
 
 export async function setStage(brokerName: string, deephaven, { careless = false } = {}) {
   const name = uniqueName('chaos');
@@ -18,6 +18,7 @@ export async function setStage(brokerName: string, deephaven, { careless = false
   ]);
   const tables = {
     keyed: { kind: 'keyed', keys: ['key'] },
+    book: { kind: 'keyed', keys: ['symbol', 'key'] },
     append: { kind: 'append' },
     blink: {
       kind: 'blink',
@@ -27,8 +28,9 @@ export async function setStage(brokerName: string, deephaven, { careless = false
   const pipeline = (kind, replica) => ({
     source: { ...broker.source(kind, replica), ...(careless && { type: `careless_${brokerName}` }) },
     table: { name: `${name}_${kind}`, ...tables[kind] },
-    columns: { n: 'int', key: 'int', op: 'string', check: 'int' },
-    ...(kind === 'keyed' && { delete_when: { 'value.op': 'delete' } }),
+    columns: { n: 'int', key: 'int', op: 'string', check: 'int', ...(kind === 'book' && { symbol: 'int' }) },
+    ...(KEYED_KINDS.includes(kind) && { delete_when: { 'value.op': 'delete' } }),
+    ...(kind === 'book' && { replace: { when: { 'value.op': 'snapshot' }, scope: ['symbol'] } }),
   });
   const files = [0, 1].map((replica) =>
     writeConfig({
@@ -39,9 +41,11 @@ export async function setStage(brokerName: string, deephaven, { careless = false
   );
   // A keyed table from a queue has one journal, which its standby shares.
   const states = files.map((file) => join(dirname(file), 'state'));
-  mkdirSync(join(states[0], 'keyed'), { recursive: true });
   mkdirSync(states[1]);
-  if (brokerName !== 'kafka') symlinkSync(join(states[0], 'keyed'), join(states[1], 'keyed'));
+  for (const kind of KEYED_KINDS) {
+    mkdirSync(join(states[0], kind), { recursive: true });
+    if (brokerName !== 'kafka') symlinkSync(join(states[0], kind), join(states[1], kind));
+  }
 
   const replicas = files.map((file) => startBridge(file));
   const everStarted = [...replicas];
@@ -76,6 +80,7 @@ export async function setStage(brokerName: string, deephaven, { careless = false
       return eventually(() => isShared('append') && isShared('blink'));
     },
     keyed: () => read(`${name}_keyed`),
+    book: () => read(`${name}_book`),
     append: () => read(`${name}_append`),
     blink: () => read(`${name}_seen`),
     async deadLetters() {

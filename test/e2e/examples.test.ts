@@ -87,6 +87,34 @@ test('Debezium', async () => {
   await holds('customers', [{ id: 1n, name: 'c' }]);
 });
 
+test('an order book', async () => {
+  const message = (type, b, a) => ({ key: 'BTC', value: { type, s: 'BTC', b, a } });
+  await createTopic(kafka, { name: 'depth' });
+  await produce(kafka, 'depth', [
+    message(
+      'snapshot',
+      [
+        ['61.5', '3'],
+        ['61.4', '8'],
+      ],
+      [['61.6', '2']],
+    ),
+    message(
+      'delta',
+      [['61.6', '1']],
+      [
+        ['61.6', '0'],
+        ['61.7', '4'],
+      ],
+    ),
+  ]);
+  runExample('docs/examples/order-book.yaml');
+  await holds('top_of_book', [{ Symbol: 'BTC', Bid: '61.6', Ask: '61.7' }]);
+  await produce(kafka, 'depth', [message('snapshot', [['60.1', '1']], [['60.2', '5']])]);
+  await holds('top_of_book', [{ Symbol: 'BTC', Bid: '60.1', Ask: '60.2' }]);
+  expect(await reader.size('book')).toBe(2);
+});
+
 test('the plug-in', async () => {
   const files = {
     'spool-plugin.js': read('docs/examples/spool-plugin.js'),

@@ -104,6 +104,7 @@ export class SimulatedClient implements DeephavenClient {
         })),
         size: this.server.visibleRows(variable).length,
         isReordered: kind !== 'append',
+        isValidating: variable.validators.length > 0,
       };
     });
   }

@@ -1,7 +1,7 @@
 // Holds a table to its guarantee. It knows what was published, and nothing of how the bridge works.
 import { inspect } from 'node:util';
 import { RESTORE_DURATION_MS, type Setup } from './setup.ts';
-import type { Published } from './workload.ts';
+import { type Published, scopeOf } from './workload.ts';
 
 /** The `Id` and `Key` of rows that a user adds by hand. */
 export const BY_HAND = -1;
@@ -22,6 +22,18 @@ export interface Outcome {
   /** The messages that are dead letters in some state_dir. */
   readonly letters: ReadonlySet<number>;
   readonly now: number;
+}
+
+function isReplacedBy({ Id, Key }: Row, snapshot: Published): boolean {
+  return Id !== BY_HAND && Id < snapshot.id && scopeOf(Key) === scopeOf(snapshot.content.key);
+}
+
+/** A refused snapshot counts, since a later row can replace its bad one before the table sees that. */
+function mayDelete(other: Published, message: Published): boolean {
+  const { kind, key, isSnapshot } = other.content;
+  if (key === message.content.key) return kind === 'delete';
+  const isRead = kind !== 'garbage' && kind !== 'mendable';
+  return isSnapshot === true && isRead && scopeOf(key) === scopeOf(message.content.key);
 }
 
 export class Ledger {
@@ -90,16 +102,30 @@ export class Ledger {
   }
 
   /** A keyed table shows a message if each column that it sets has its value, or a later one. */
-  private shows(index: ReadonlyMap<number, Row>, { id, content }: Published): boolean {
+  private shows(index: ReadonlyMap<number, Row>, message: Published): boolean {
+    const { id, content } = message;
     if (this.setup.kind !== 'keyed') return index.has(id);
     const row = index.get(content.key);
-    if (this.setup.update === 'version') return row !== undefined && row.Version >= content.version;
-    const isDeleted = this.messages.some(
-      (other) => other.id >= id && other.content.key === content.key && other.content.kind === 'delete',
-    );
+    if (this.setup.update === 'version') return this.showsVersion(row, message);
+    if (content.isSnapshot && [...index.values()].some((each) => isReplacedBy(each, message))) return false;
+    const isDeleted = this.messages.some((other) => other.id >= id && mayDelete(other, message));
     if (content.kind === 'refused') return row ? row.Id >= id : isDeleted;
     const columns = ['Id', ...(content.kind === 'delete' ? (['A', 'B'] as const) : content.sets)] as const;
     return columns.every((column) => (row?.[column] == null ? isDeleted : row[column] >= id));
+  }
+
+  /** A delete's version is remembered only by the process that wrote it, so another may let a lower one in. */
+  private showsVersion(row: Row | undefined, message: Published): boolean {
+    const { kind, key, version } = message.content;
+    if (row && row.Version >= version) return true;
+    if (kind === 'delete') {
+      const late = row && this.messages[row.Id];
+      return !late || late.isBad || new Set([...late.readBy, ...message.readBy]).size > 1;
+    }
+    return this.messages.some(
+      ({ content, readBy }) =>
+        content.kind === 'delete' && content.key === key && content.version > version && readBy.size > 0,
+    );
   }
 
   private isGenuine(row: Row): boolean {

@@ -81,7 +81,8 @@ function randomSetup(chance: Random): Setup {
   return {
     broker,
     kind,
-    update: kind === 'keyed' ? chance.pick(['plain', 'plain', 'version', 'merge'] as const) : undefined,
+    update:
+      kind === 'keyed' ? chance.pick(['plain', 'plain', 'version', 'merge', 'replace'] as const) : undefined,
     restore,
     // Two MQTT clients with one id would take the session from each other, unless one waits for the journal.
     replicas:

@@ -1,7 +1,7 @@
 // The messages of a run, each with what the ledger knows of its fate.
 import type { Random } from './random.ts';
 
-export type Update = 'plain' | 'version' | 'merge';
+export type Update = 'plain' | 'version' | 'merge' | 'replace';
 
 /**
  * `garbage` is not JSON. A `mendable` message has a value that only the mended config can read, and a `refused`
@@ -15,6 +15,12 @@ export interface Content {
   readonly version: number;
   /** The columns that a merging table takes from it. */
   readonly sets: readonly ('A' | 'B')[];
+  /** It deletes all rows of its key's scope, and then sets its own unless it is a delete. */
+  readonly isSnapshot?: boolean;
+}
+
+export function scopeOf(key: number): number {
+  return key >> 2;
 }
 
 export class Published {
@@ -31,6 +37,8 @@ export class Published {
   isAcknowledged = false;
   /** The state_dirs of the processes that were given it. */
   readonly givenTo = new Set<object>();
+  /** Those processes themselves. */
+  readonly readBy = new Set<object>();
   /** The state_dir of the process whose acknowledgement took it from a queue. */
   acknowledgedBy: object | undefined;
   /** How many more rows than one it may have: one for each redelivery, and each fault while it was under way. */
@@ -43,10 +51,11 @@ export class Published {
     readonly time: number,
     readonly content: Content,
   ) {
-    const { kind, key, version, sets } = content;
+    const { kind, key, version, sets, isSnapshot } = content;
     const checked = kind === 'mendable' ? '"many"' : kind === 'refused' ? -1 : 1;
     const fields = sets.map((column) => `,"${column}":${id}`).join('');
-    const json = `{"Id":${id},"Key":${key},"Version":${version},"Checked":${checked},"Gone":${kind === 'delete'}${fields}}`;
+    const scope = isSnapshot === undefined ? '' : `,"Scope":${scopeOf(key)},"Snapshot":${isSnapshot}`;
+    const json = `{"Id":${id},"Key":${key},"Version":${version},"Checked":${checked},"Gone":${kind === 'delete'}${scope}${fields}}`;
     this.value = Buffer.from(kind === 'garbage' ? json.slice(0, -1) : json);
   }
 
@@ -66,8 +75,7 @@ export function randomContent(
   badKinds: readonly MessageKind[],
 ): Content {
   let kind: MessageKind = 'row';
-  // A versioned table forgets the version of a deleted key, so the result of a delete depends on timing.
-  if ((update === 'plain' || update === 'merge') && random.chance(0.12)) kind = 'delete';
+  if (update !== undefined && random.chance(0.12)) kind = 'delete';
   if (badKinds.length > 0 && random.chance(0.1)) kind = random.pick(badKinds);
   return {
     kind,
@@ -75,5 +83,6 @@ export function randomContent(
     key: (id >> 2) + random.between(0, 2),
     version: random.between(0, 99) * 10_000 + id,
     sets: update === 'merge' ? random.pick([['A'], ['B'], ['A', 'B']] as const) : ['A', 'B'],
+    ...(update === 'replace' && { isSnapshot: random.chance(0.2) }),
   };
 }

@@ -22,7 +22,7 @@ import { Queue } from './queue-broker.ts';
 import { QueueSource } from './queue-source.ts';
 import type { Scheduler } from './scheduler.ts';
 import { type Setup, TABLE } from './setup.ts';
-import { type Content, idOf, Published, randomContent } from './workload.ts';
+import { type Content, idOf, Published, randomContent, scopeOf } from './workload.ts';
 
 export const GROUP = 'bridge';
 const SHUTDOWN_TIMEOUT_MS = 8000;
@@ -110,8 +110,8 @@ export class World implements Surroundings {
         message.isBeforeStart = setup.start === 'latest' && this.launched === 0;
         message.isOptional = setup.start === 'latest' && !this.losses.hasStarted;
         // Without a version, only a key that stays in its partition has an order.
-        const spread =
-          setup.update === 'plain' || setup.update === 'merge' ? content.key : chance.between(0, 59);
+        const ordered = setup.update === 'replace' ? scopeOf(content.key) : content.key;
+        const spread = setup.update && setup.update !== 'version' ? ordered : chance.between(0, 59);
         log.publish(message, given.partition ?? spread % log.partitions.length);
       } else {
         chance.pick(this.queues).publish(message);
@@ -231,7 +231,9 @@ export class World implements Surroundings {
     const { error, process } = await this.command(replica, 'replay', this.plans.mended, (plan, { runtime }) =>
       replay(plan, runtime, { delivered() {}, failed() {} }),
     );
-    if (process.wasDisturbed) this.losses.noteDisturbedReplay(replica.directory);
+    // A full disk interrupts it too, between its write and the retiring of its letters.
+    if (process.wasDisturbed || /ENOSPC/.test(describeError(error)))
+      this.losses.noteDisturbedReplay(replica.directory);
     return error;
   }
 
@@ -379,13 +381,16 @@ export class World implements Surroundings {
 
   private sourceFor(replica: Replica, process: BridgeProcess, group: string): Source {
     const { setup, log, queues } = this;
-    const onMessage = (message: Published) => this.losses.noteDelivery(message, process.directory);
+    const onMessage = (message: Published) => {
+      message.readBy.add(process);
+      this.losses.noteDelivery(message, process.directory);
+    };
     const { start, update, window } = setup;
     const source = log
       ? new LogSource(log, process.toBroker, {
           group,
           start,
-          singleReader: update === 'version' || update === 'merge',
+          singleReader: update === 'version' || update === 'merge' || update === 'replace',
           onMessage,
         })
       : new QueueSource(queues[this.replicas.indexOf(replica) % queues.length], process.toBroker, {

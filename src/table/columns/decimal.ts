@@ -45,6 +45,13 @@ export class DecimalColumn extends BytesColumn {
     this.appendCode(this.codeOf(staged, 0, size));
   }
 
+  /** Copies a row, with zeros added if it has fewer fraction digits than `scale`. */
+  appendPadded(source: this, row: number, scale: number): void {
+    const parts = source.isNull(row) ? undefined : source.partsAt(row);
+    if (!parts || parts.scale >= scale || parts.scale < -MAX_PLAIN_SCALE) this.appendFrom(source, row);
+    else this.appendBigDecimal(parts.unscaled * 10n ** BigInt(scale - parts.scale), scale);
+  }
+
   override isLess(row: number, other: this, otherRow: number): boolean {
     const left = this.partsAt(row);
     const right = other.partsAt(otherRow);

@@ -1,11 +1,13 @@
 import { type Column, type ScalarColumn, StringColumn } from '../columns.ts';
 import type { TableHeader } from '../header.ts';
 import { Rows } from '../rows.ts';
+import { VersionedKeys } from './deleted-versions.ts';
 import { History, type Versions } from './history.ts';
 import { KeyChanges } from './key-changes.ts';
 import { keyColumns } from './key-columns.ts';
 import { KeyIndex } from './key-index.ts';
-import type { RowOps } from './row-ops.ts';
+import { type Deletion, Operation, type RowOps } from './row-ops.ts';
+import { ScopeDeletes } from './scope-deletes.ts';
 import { type KeyedState, NO_ROW } from './state.ts';
 
 /** What a batch does to its table. No key is in both parts. */
@@ -15,6 +17,8 @@ export interface Changes {
   readonly deletes: Rows;
   /** How many placeholders for an unchanged value found no earlier value, and so became null. */
   readonly missingValues: number;
+  /** A truncate has met a row whose version does not tell whether it came before or after. */
+  readonly hasTruncateTie?: boolean;
   /** The last row of the batch that went into this row of `adds`. */
   rawRowOf(addRow: number): number;
 }
@@ -34,7 +38,7 @@ export class Fold {
   private isClear: boolean = true;
 
   constructor(
-    header: TableHeader,
+    private readonly header: TableHeader,
     private readonly raw: Rows,
     private readonly ops: RowOps,
   ) {
@@ -48,29 +52,46 @@ export class Fold {
     this.clear();
     this.isClear = false;
     const { keyOfRow, firstRows } = this.numberKeys();
-    const stateKeys = state?.numberKeys(this.raw, firstRows) ?? new Int32Array(0);
+    const ownKeys = state?.numberKeys(this.raw, firstRows) ?? new Int32Array(0);
+    const scopes =
+      state && this.ops.scopeRows.length > 0
+        ? new ScopeDeletes(this.ops, keyOfRow, ownKeys, state)
+        : undefined;
+    const stateKeys = scopes?.stateKeys ?? ownKeys;
     const remembered = state
       ? stateKeys.map((key) => state.rowOf(key))
       : new Int32Array(firstRows.length).fill(NO_ROW);
-    const history = new History(this.ops, keyOfRow.length, remembered);
+    const versions = state && this.versionsIn(state);
+    const history = new History(this.ops, keyOfRow.length, remembered, versions, scopes);
     const keyChanges =
       state?.keepsValues && (this.ops.mayCarryValues || state.awaitedDeletes.size > 0)
         ? new KeyChanges(this.raw, this.ops, { rows: this.rawKeys, keyOfRow, stateKeys }, history, state)
         : undefined;
-    history.apply(keyOfRow, state && this.versionsIn(state), keyChanges);
+    history.apply(keyOfRow, keyChanges);
     const missingValues = history.missingValues + (keyChanges?.missingValues ?? 0);
 
-    const addRows = history.lastRows(false);
-    const deleteRows = history.lastRows(true);
+    const addRows = history.lastRows();
+    const deletedKeys = history.deletedKeys();
     const adds = addRows.length === keyOfRow.length && !this.ops.keepsValues ? this.raw : this.adds;
     if (adds !== this.raw) this.gatherAdds(addRows, keyOfRow, history, state?.values);
-    this.deletes.appendRows(this.rawKeys, deleteRows);
+    // Only the state has all the keys of a scope.
+    const [keys, rowOfKey] = state && scopes ? [state.keys, stateKeys] : [this.rawKeys, firstRows];
+    this.deletes.appendRows(
+      keys,
+      deletedKeys.map((key) => rowOfKey[key]),
+    );
     if (state) {
-      for (const row of deleteRows) state.remove(stateKeys[keyOfRow[row]]);
+      for (const key of deletedKeys) state.remove(stateKeys[key]);
       const addKeys = addRows.map((row) => stateKeys[keyOfRow[row]]);
       state.store(addKeys, adds);
     }
-    return { adds, deletes: this.deletes, missingValues, rawRowOf: (addRow): number => addRows[addRow] };
+    return {
+      adds,
+      deletes: this.deletes,
+      missingValues,
+      hasTruncateTie: versions?.deleted?.hasTie,
+      rawRowOf: (addRow): number => addRows[addRow],
+    };
   }
 
   clear(): void {
@@ -97,11 +118,15 @@ export class Fold {
     return { keyOfRow, firstRows: this.index.rows.subarray(0, this.index.count) };
   }
 
-  private versionsIn({ version, values }: KeyedState): Versions | undefined {
+  private versionsIn({ version, values, scopes, deletedVersions }: KeyedState): Versions | undefined {
     if (version === undefined) return undefined;
     const columnIndex = this.raw.headers.findIndex(({ name }) => name === version);
     const incoming = this.raw.columns[columnIndex] as ScalarColumn;
-    return { columnIndex, incoming, remembered: values.column(version) as ScalarColumn };
+    const deletions: [Deletion, readonly string[]][] = [[Operation.Delete, this.header.keys], ...scopes];
+    const deleted = deletedVersions?.beginBatch(
+      new Map(deletions.map(([deletion, keys]) => [deletion, new VersionedKeys(this.raw, keys, version)])),
+    );
+    return { columnIndex, incoming, remembered: values.column(version) as ScalarColumn, deleted };
   }
 
   private gatherAdds(

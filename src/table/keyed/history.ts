@@ -1,12 +1,15 @@
 import type { ScalarColumn } from '../columns.ts';
+import { type BatchDeletes, compareVersions } from './deleted-versions.ts';
 import type { KeyChanges } from './key-changes.ts';
-import { Operation, type RowOps } from './row-ops.ts';
+import { Operation, type RowOps, type ScopeDeletion } from './row-ops.ts';
+import type { ScopeDeletes } from './scope-deletes.ts';
 import { NO_ROW } from './state.ts';
 
 export interface Versions {
   readonly columnIndex: number;
   readonly incoming: ScalarColumn;
   readonly remembered: ScalarColumn;
+  readonly deleted: BatchDeletes | undefined;
 }
 
 /** Which rows of a batch took effect on each key, and in what order. */
@@ -23,35 +26,44 @@ export class History {
     rowCount: number,
     /** For each key, its row in the keyed state, unless the batch has deleted it. */
     readonly remembered: Int32Array,
+    private readonly versions: Versions | undefined,
+    private readonly scopes: ScopeDeletes | undefined,
   ) {
     this.latest = new Int32Array(remembered.length).fill(NO_ROW);
     this.previous = new Int32Array(ops.keepsValues ? rowCount : 0);
   }
 
-  apply(keyOfRow: Int32Array, versions: Versions | undefined, keyChanges: KeyChanges | undefined): void {
-    const { latest, previous, ops } = this;
-    const { mayCarryValues } = ops;
+  apply(keyOfRow: Int32Array, keyChanges: KeyChanges | undefined): void {
+    const { ops, versions } = this;
     for (let row = 0; row < keyOfRow.length; row++) {
       const key = keyOfRow[row];
       const operation = ops.operationOf(row);
       if (operation === Operation.OtherKey || (operation === Operation.Update && !this.exists(key))) continue;
-      if (versions && this.isStale(row, key, versions)) continue;
-      const isRenamed = keyChanges?.follow(row);
-      if (mayCarryValues && !isRenamed && !this.exists(key)) this.missingValues += ops.placeholdersIn(row);
-      if (operation === Operation.Delete) this.remembered[key] = NO_ROW;
-      if (previous.length > 0)
-        previous[row] = latest[key] === NO_ROW || this.isDelete(latest[key]) ? NO_ROW : latest[key];
-      latest[key] = row;
+      if (operation === Operation.Replace || operation === Operation.Truncate)
+        this.deleteScope(operation, row);
+      else if (!versions || !this.isStale(row, key, versions))
+        this.takeEffect(operation, row, key, keyChanges);
     }
   }
 
-  /** The last row of each key that ends deleted, or of each that does not. */
-  lastRows(deletes: boolean): Int32Array {
+  /** The keys that end deleted. */
+  deletedKeys(): Int32Array {
+    const { latest } = this;
+    const keys = new Int32Array(latest.length);
+    let count = 0;
+    for (let key = 0; key < latest.length; key++) {
+      if (latest[key] !== NO_ROW && this.isDelete(latest[key])) keys[count++] = key;
+    }
+    return keys.subarray(0, count);
+  }
+
+  /** The last row of each key that the batch has set, and not deleted since. */
+  lastRows(): Int32Array {
     const { latest } = this;
     const rows = new Int32Array(latest.length);
     let count = 0;
     for (let key = 0; key < latest.length; key++) {
-      if (latest[key] !== NO_ROW && this.isDelete(latest[key]) === deletes) rows[count++] = latest[key];
+      if (latest[key] !== NO_ROW && !this.isDelete(latest[key])) rows[count++] = latest[key];
     }
     return rows.subarray(0, count);
   }
@@ -74,8 +86,44 @@ export class History {
     if (row !== NO_ROW) this.previous[row] = NO_ROW;
   }
 
+  private takeEffect(
+    operation: Operation,
+    row: number,
+    key: number,
+    keyChanges: KeyChanges | undefined,
+  ): void {
+    const { latest, previous, ops, scopes } = this;
+    if (scopes && !this.exists(key)) scopes.noteCreated(key);
+    const isRenamed = keyChanges?.follow(row);
+    if (ops.mayCarryValues && !isRenamed && !this.exists(key)) this.missingValues += ops.placeholdersIn(row);
+    if (operation === Operation.Delete) {
+      this.remembered[key] = NO_ROW;
+      this.versions?.deleted?.note(operation, row);
+    }
+    if (previous.length > 0)
+      previous[row] = latest[key] === NO_ROW || this.isDelete(latest[key]) ? NO_ROW : latest[key];
+    latest[key] = row;
+  }
+
+  private deleteScope(deletion: ScopeDeletion, row: number): void {
+    const { versions } = this;
+    const deleted = versions?.deleted;
+    deleted?.note(deletion, row);
+    if (this.previous.length > 0) this.previous[row] = NO_ROW;
+    this.scopes?.apply(deletion, row, (key) => {
+      if (!this.exists(key)) return true;
+      const order = versions ? this.compareWithKey(row, key, versions) : 1;
+      if (order < 0) return false;
+      if (deleted && deletion === Operation.Truncate && order !== 1) deleted.hasTie = true;
+      this.remembered[key] = NO_ROW;
+      this.latest[key] = row;
+      return true;
+    });
+  }
+
   private isDelete(row: number): boolean {
-    return this.ops.operationOf(row) === Operation.Delete;
+    const operation = this.ops.operationOf(row);
+    return operation === Operation.Delete || operation >= Operation.Replace;
   }
 
   exists(key: number): boolean {
@@ -83,12 +131,17 @@ export class History {
     return row === NO_ROW ? this.remembered[key] !== NO_ROW : !this.isDelete(row);
   }
 
-  /** A null version is neither lower nor higher than another, and a delete forgets the key's version. */
-  private isStale(row: number, key: number, { columnIndex, incoming, remembered }: Versions): boolean {
-    if (incoming.isNull(row) || !this.exists(key)) return false;
+  /** A null version is neither lower nor higher than another. */
+  private isStale(row: number, key: number, versions: Versions): boolean {
+    if (this.exists(key)) return this.compareWithKey(row, key, versions) < 0;
+    return versions.deleted?.outranks(row) === true;
+  }
+
+  /** Compares a row's version with that of a key that exists. */
+  private compareWithKey(row: number, key: number, { columnIndex, incoming, remembered }: Versions): number {
     const holder = this.latestWithValue(key, columnIndex);
     const others = holder === NO_ROW ? remembered : incoming;
     const otherRow = holder === NO_ROW ? this.remembered[key] : holder;
-    return otherRow !== NO_ROW && !others.isNull(otherRow) && incoming.isLess(row, others, otherRow);
+    return otherRow === NO_ROW ? Number.NaN : compareVersions(incoming, row, others, otherRow);
   }
 }

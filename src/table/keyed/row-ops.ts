@@ -7,8 +7,13 @@ export const Operation = {
   Delete: 2,
   /** Changes nothing. Holds the new key of the delete just before it, or the old key of the upsert. */
   OtherKey: 3,
+  /** These delete every key that has the row's values in the columns of a scope, and each has its own scope. */
+  Replace: 4,
+  Truncate: 5,
 } as const;
 export type Operation = (typeof Operation)[keyof typeof Operation];
+export type ScopeDeletion = typeof Operation.Replace | typeof Operation.Truncate;
+export type Deletion = typeof Operation.Delete | ScopeDeletion;
 
 /** Why a cell has no value of its own. A placeholder, unlike an absent field, says that there is an earlier one. */
 export const Kept = { Absent: 1, Placeholder: 2 } as const;
@@ -47,6 +52,10 @@ class SparseBytes {
 export class RowOps {
   /** False only if no row has a placeholder or belongs to a change of key. */
   mayCarryValues: boolean = false;
+  /** False only if no row belongs to a change of key. */
+  changesKeys: boolean = false;
+  /** The rows that delete a scope, in order. */
+  scopeRows: number[] = [];
   private readonly operations: SparseBytes = new SparseBytes();
   private readonly kept: SparseBytes = new SparseBytes();
   private readonly keptColumns: Uint8Array;
@@ -61,7 +70,8 @@ export class RowOps {
 
   setOperation(row: number, operation: Operation): void {
     this.operations.set(row, operation);
-    if (operation === Operation.OtherKey) this.mayCarryValues = true;
+    if (operation === Operation.OtherKey) this.mayCarryValues = this.changesKeys = true;
+    if (operation >= Operation.Replace) this.scopeRows.push(row);
   }
 
   operationOf(row: number): Operation {
@@ -92,6 +102,7 @@ export class RowOps {
 
   truncate(length: number): void {
     this.operations.truncate(length);
+    while ((this.scopeRows.at(-1) ?? -1) >= length) this.scopeRows.pop();
     this.kept.truncate(length * this.width);
   }
 
@@ -99,6 +110,7 @@ export class RowOps {
     this.operations.clear();
     this.kept.clear();
     this.keptColumns.fill(0);
-    this.mayCarryValues = false;
+    this.scopeRows = [];
+    this.mayCarryValues = this.changesKeys = false;
   }
 }

@@ -2,8 +2,11 @@ import { grown, INITIAL_CAPACITY } from '../columns/buffers.ts';
 import type { ColumnHeader, TableHeader } from '../header.ts';
 import { Rows } from '../rows.ts';
 import { DeletedRows } from './deleted-rows.ts';
+import type { DeletedVersions } from './deleted-versions.ts';
 import { keyColumns } from './key-columns.ts';
 import { KeyIndex, NO_KEY } from './key-index.ts';
+import type { ScopeDeletion } from './row-ops.ts';
+import { ScopeIndex } from './scope-index.ts';
 
 export const NO_ROW: number = -1;
 const SLACK_BYTES: number = 2 ** 16;
@@ -13,6 +16,10 @@ interface KeyedStateOptions {
   readonly version?: string;
   /** False if no batch keeps values, so that only keys and versions need remembering. */
   readonly keepsValues?: boolean;
+  /** The key columns by which snapshots and truncates delete. */
+  readonly scopes?: ReadonlyMap<ScopeDeletion, readonly string[]>;
+  /** Without it, a delete forgets its key's version. */
+  readonly deletedVersions?: DeletedVersions;
 }
 
 /** A row was created under its new key before its old key was deleted. */
@@ -34,6 +41,10 @@ export class KeyedState {
   readonly columns: readonly ColumnHeader[];
   readonly version: string | undefined;
   readonly keepsValues: boolean;
+  readonly scopes: ReadonlyMap<ScopeDeletion, readonly string[]>;
+  readonly deletedVersions: DeletedVersions | undefined;
+  /** A key's number is its row here. */
+  keys: Rows;
   /** The other columns than the keys. Replaced rows linger until a sweep, since columns cannot change in place. */
   values: Rows;
   /** How many keys exist. */
@@ -43,18 +54,20 @@ export class KeyedState {
   awaitedDeletes: Map<number, AwaitedDelete> = new Map();
   private readonly keyNames: readonly string[];
   private readonly valueNames: readonly string[];
-  /** A key's number is its row here. */
-  private keys: Rows;
   private index: KeyIndex;
+  private readonly scopeIndexes: Map<ScopeDeletion, ScopeIndex> = new Map();
   private rowOfKey: Int32Array = new Int32Array(INITIAL_CAPACITY);
   private valueRows: number = 0;
   private sweptBytes: number = 0;
 
-  constructor(header: TableHeader, { version, keepsValues = true }: KeyedStateOptions = {}) {
+  constructor(header: TableHeader, options: KeyedStateOptions = {}) {
+    const { version, keepsValues = true } = options;
     const isKey = (name: string): boolean => header.keys.includes(name);
     this.columns = header.columns.filter(({ name }) => keepsValues || name === version || isKey(name));
     this.version = version;
     this.keepsValues = keepsValues;
+    this.scopes = options.scopes ?? new Map();
+    this.deletedVersions = options.deletedVersions;
     this.keyNames = header.keys;
     this.valueNames = this.columns.map(({ name }) => name).filter((name) => !isKey(name) || name === version);
     const empty = new Rows(this.columns);
@@ -88,6 +101,15 @@ export class KeyedState {
   /** The key's row in `values`, or NO_ROW if it does not exist. */
   rowOf(key: number): number {
     return this.rowOfKey[key];
+  }
+
+  /** Covers every key that has a number, and is valid until the next `store`. */
+  scopeIndex(deletion: ScopeDeletion): ScopeIndex {
+    const index =
+      this.scopeIndexes.get(deletion) ?? new ScopeIndex(this.keys, this.scopes.get(deletion) ?? []);
+    this.scopeIndexes.set(deletion, index);
+    index.update();
+    return index;
   }
 
   remove(key: number): void {
@@ -128,6 +150,7 @@ export class KeyedState {
     this.keys = new Rows(old.headers);
     this.keys.appendRows(old, live);
     this.index = new KeyIndex(keyColumns(this.keys, this.keyNames));
+    this.scopeIndexes.clear();
     const awaitedDeletes = this.awaitedDeletes;
     this.awaitedDeletes = new Map();
     for (let key = 0; key < live.length; key++) {

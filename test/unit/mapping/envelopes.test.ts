@@ -145,8 +145,14 @@ describe('debezium', () =>
     },
     'a truncate, a logical message and an unknown op': {
       config: people,
-      messages: [json({ op: 't', source: {} }), json({ op: 'm', source: {} }), change('zz', null, null)],
-      refused: [/truncated/, /envelope.op is "zz"/],
+      messages: [
+        change('c', null, { id: 1 }),
+        json({ op: 't', source: {} }),
+        json({ op: 'm', source: {} }),
+        change('zz', null, null),
+      ],
+      deletes: [{ id: 1 }],
+      refused: [/envelope.op is "zz"/],
     },
     'where can skip truncates, and lets through a delete that shows only its key': {
       config: { ...people, where: { 'envelope.op': { not: 't' }, 'value.name': 'a' } },

@@ -4,8 +4,13 @@ import { PlainMessage } from '../../../src/core/message.ts';
 import { builtInFormats } from '../../../src/formats/index.ts';
 import { checkMapping } from '../../../src/mapping/check.ts';
 import { MessageDecoder } from '../../../src/mapping/message-decoder.ts';
-import { columnsOptions, conditionOptions, explodeOptions } from '../../../src/mapping/options.ts';
-import { type MappingSpec, tableHeader } from '../../../src/mapping/spec.ts';
+import {
+  columnsOptions,
+  conditionOptions,
+  explodeOptions,
+  replaceOptions,
+} from '../../../src/mapping/options.ts';
+import { type MappingSpec, scopesOf, tableHeader } from '../../../src/mapping/spec.ts';
 import { Batch } from '../../../src/table/batch.ts';
 import { KeyedState } from '../../../src/table/keyed/state.ts';
 import { rowsToObjects } from '../../../src/table/rows.ts';
@@ -39,6 +44,8 @@ export function specOf(config: Config): MappingSpec {
     explode: config.explode && explodeOptions.parse(config.explode),
     where: config.where && conditionOptions.parse(config.where),
     deleteWhen: config.delete_when && conditionOptions.parse(config.delete_when),
+    replace: config.replace && replaceOptions.parse(config.replace),
+    partitionCounts: config.partitions && new Map(Object.entries(config.partitions)),
     envelope: config.envelope,
     key: formatOf(config.key ?? 'text', 'key', limits),
     value: formatOf(config.format ?? 'json', 'value', limits),
@@ -90,7 +97,9 @@ export function run(config: Config, messages: Sent[], spec = specOf(config), chu
   const batch = new Batch(header);
   const [refused] = mapAll(decoder, [batch], messages, chunkSize);
   const memory =
-    header.kind === 'keyed' ? new KeyedState(header, { version: spec.table.version }) : undefined;
+    header.kind === 'keyed'
+      ? new KeyedState(header, { version: spec.table.version, scopes: scopesOf(spec) })
+      : undefined;
   const { adds, deletes } = batch.reduce(memory);
   return { rows: rowsToObjects(adds), deletes: rowsToObjects(deletes), refused };
 }

@@ -166,8 +166,8 @@ test.each(['log', 'rabbitmq'])('a replay from a %s is refused until the table ha
 
 test('the higher version wins across partitions and replicas', () =>
   scenario({ kind: 'keyed', update: 'version', replicas: 2, partitions: 2 }, async (world) => {
-    await fill(world, 1, { key: 1, version: 10, partition: 0 });
-    await fill(world, 1, { key: 1, version: 3, partition: 1 });
+    await fill(world, 1, { kind: 'row', key: 1, version: 10, partition: 0 });
+    await fill(world, 1, { kind: 'row', key: 1, version: 3, partition: 1 });
     expect(rowsOf(world)).toMatchObject([{ Version: 10 }]);
   }));
 
@@ -176,7 +176,7 @@ test('the higher version wins against a replay whose write is slow', () =>
     await fill(world, 1, { key: 1, version: 3, kind: 'mendable' });
     const replayed = world.replay(world.replicas[0]);
     await atCall(world, 'add rows', () => 'slow request');
-    world.publish(1, { key: 1, version: 10 });
+    world.publish(1, { kind: 'row', key: 1, version: 10 });
     await replayed;
     await run(world);
     expect(rowsOf(world)).toMatchObject([{ Version: 10 }]);
