@@ -4,6 +4,7 @@ import { idle, longRun, startUp } from './measures/footprint.ts';
 import { type KafkaRace, kafkaRace } from './measures/kafka-race.ts';
 import { latency } from './measures/latency.ts';
 import { journalRestore, queueRace } from './measures/queue-race.ts';
+import { snapshotRestore } from './measures/snapshot-restore.ts';
 import * as features from './workloads/features.ts';
 import * as shapes from './workloads/shapes.ts';
 import * as untuned from './workloads/untuned.ts';
@@ -43,6 +44,7 @@ export const GROUPS: Record<string, Case[]> = {
     kafkaRace('64-partitions', { ...plain, partitions: 64 }),
     kafkaRace('20-pipelines', { ...plain, messages: 120 * K, pipelines: 20 }),
     journalRestore('journal-restore', features.readings(100), 15 * K),
+    snapshotRestore('snapshot-restore', shapes.trades, headline.messages),
   ],
   shapes: [
     kafkaRace('100-columns', { workload: shapes.wide(100), messages: 200 * K }),

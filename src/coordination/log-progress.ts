@@ -12,6 +12,12 @@ export const logProgressSchema = z.object({
   tableEpoch: z.string(),
   /** Where reading began in this table epoch. Version 1 did not record it. */
   start: z.number().optional(),
+  /** A snapshot has brought the rows of the messages from here up to `start`. */
+  base: z.number().optional(),
+  /** The last reset or replay that the table's rows reflect. */
+  revisedAt: z.number().optional(),
+  /** Earlier epochs' dead letters stay, since a snapshot that lacks their rows may yet be restored. */
+  keepsLetters: z.boolean().optional(),
   /** Messages before this are older than the `restore` duration. They are read only to count the gaps. */
   skipBelow: z.number().optional(),
   /** The log's identity, which changes when its topic is created again. */

@@ -63,7 +63,7 @@ export async function dropTable(client: DeephavenClient, clock: Clock, name: str
     for (const table of epochs) await endTableEpoch(checkpoints, table);
     await checkpoints.barrier();
     await checkpoints.delete(
-      (await checkpoints.read()).all.filter(({ kind }) => kind !== 'server'),
+      (await checkpoints.read()).all.filter(({ kind }) => kind !== 'server' && kind !== 'revision'),
       alias,
     );
     return true;

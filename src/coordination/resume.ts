@@ -4,11 +4,13 @@ import type { LogState } from '../core/source.ts';
 import type { OffsetSummary } from '../deephaven/api.ts';
 import { type LogProgress, skipProgress } from './log-progress.ts';
 
-/** The three copies of one log's progress. Any may be gone or behind. */
+/** The copies of one log's progress. Any may be gone or behind. */
 export interface Witnesses {
   readonly server?: LogProgress;
   readonly broker?: LogProgress;
   readonly local?: LogProgress;
+  /** The progress that the table's snapshot was taken at. */
+  readonly snapshot?: LogProgress;
 }
 
 export interface Evidence {
@@ -18,6 +20,10 @@ export interface Evidence {
   readonly known: LogProgress | undefined;
   /** From where the log may differ from what was read. */
   readonly divergence?: Position;
+  /** The table has been loaded with a snapshot, which was taken at this progress. */
+  readonly snapshot?: { readonly progress: LogProgress; readonly divergence?: Position };
+  /** The last reset or replay that anyone knows of. */
+  readonly revisedAt?: number;
   /** The offsets in an append table's rows past `known.tableSize`. */
   readonly tail?: readonly Position[];
   /** Given in place of the tail where that cannot be read, as from a blink table. */
@@ -40,10 +46,10 @@ export interface Resumption {
 }
 
 export function latestProgress(
-  { server, broker, local }: Witnesses,
+  { server, broker, local, snapshot }: Witnesses,
   tableEpoch: string,
 ): LogProgress | undefined {
-  const copies = [broker, server, local].filter((copy) => copy !== undefined);
+  const copies = [broker, server, local, snapshot].filter((copy) => copy !== undefined);
   const byPosition = (a: LogProgress, b: LogProgress): number =>
     b.next - a.next ||
     Number(b.closed ?? false) - Number(a.closed ?? false) ||
@@ -64,7 +70,7 @@ export function latestProgress(
 export function resume(evidence: Evidence): Resumption {
   const { log, known, summary, tableEpoch } = evidence;
   const isCurrent = known?.tableEpoch === tableEpoch;
-  const recorded = known && isCurrent ? known : beginEpoch(evidence);
+  const recorded = known && isCurrent ? known : afterSnapshot(beginEpoch(evidence), evidence);
   const [caughtUp, written] = addUnrecordedRows(recorded, evidence);
   const repaired = checkForTruncation(caughtUp, written, evidence);
   const { next, missing, ...rest } = repaired ?? caughtUp;
@@ -105,7 +111,7 @@ function wasCommitted(known: LogProgress | undefined): boolean {
 }
 
 /** Where an empty table begins. */
-function beginEpoch({ log, known, tableEpoch, born, restore }: Evidence): LogProgress {
+function beginEpoch({ log, known, tableEpoch, born, restore, revisedAt }: Evidence): LogProgress {
   const origin = known?.origin ?? log.committed?.next ?? log.start;
   const reached = Math.max(origin, known?.next ?? 0, known?.reached ?? 0);
   let floor = restore === 'none' ? reached : origin;
@@ -138,9 +144,32 @@ function beginEpoch({ log, known, tableEpoch, born, restore }: Evidence): LogPro
     gaps: known?.gaps && { ...known.gaps, restored: gapsBefore },
     history: known?.history,
     truncate: known?.truncate,
+    revisedAt,
     loss: known?.loss,
     lossAt: known?.lossAt,
     missing: includesLoss ? known?.loss : undefined,
+  };
+}
+
+/** Skips what a snapshot has brought. If that may be less than it should, the log is read over the snapshot's rows. */
+function afterSnapshot(begun: LogProgress, { log, snapshot }: Evidence): LogProgress {
+  if (!snapshot) return begun;
+  const { progress: copied, divergence = copied.next } = snapshot;
+  const isRecreated = Boolean(copied.identity && log.identity) && copied.identity !== log.identity;
+  const isCut = isRecreated || divergence < copied.next;
+  const cut = isCut ? "the broker has lost messages whose rows are in the table's snapshot" : undefined;
+  const missing = begun.missing ?? copied.missing ?? cut;
+  const base = copied.base ?? copied.start ?? copied.origin;
+  const isOutdated = copied.lossAt !== begun.lossAt || (copied.revisedAt ?? 0) < (begun.revisedAt ?? 0);
+  if (isCut || isOutdated || base > begun.origin) return { ...begun, missing };
+  const { gaps } = begun;
+  return {
+    ...begun,
+    next: copied.next,
+    reached: Math.max(begun.reached, copied.next),
+    base,
+    gaps: gaps && copied.gaps?.from === gaps.from ? { ...gaps, restored: copied.gaps.first } : gaps,
+    missing,
   };
 }
 

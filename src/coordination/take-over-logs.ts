@@ -1,4 +1,5 @@
 // Takes logs over from whoever had them, and gathers the evidence for where the table stands in each.
+import { BridgeError } from '../core/errors.ts';
 import type { Position } from '../core/message.ts';
 import type { AssignmentSpec, LogState, Source } from '../core/source.ts';
 import type { StatusTracker } from '../core/status-tracker.ts';
@@ -9,6 +10,7 @@ import { fromCommit, type LogProgress, stampProgress, streamKey } from './log-pr
 import { missingClaims } from './membership.ts';
 import type { Checkpoint } from './records.ts';
 import { type Evidence, latestProgress, type Resumption, resume } from './resume.ts';
+import { latestRevision, type Revision, unrecordedRevision, withRevision } from './revisions.ts';
 import type { TableHandle } from './table-handle.ts';
 
 export interface LogTakeover {
@@ -22,8 +24,13 @@ export interface LogTakeover {
   readonly holdsOffsets: boolean;
   /** Whether the table compares or merges a key's rows. */
   readonly singleReader: boolean;
+  /** Whether the table needs every message, and not just each key's last. */
+  readonly needsAllMessages: boolean;
+  readonly takesSnapshots: boolean;
   /** What `state_dir` remembers, by stream. */
   readonly local: Readonly<Record<string, LogProgress | undefined>>;
+  /** The revision that `state_dir` remembers. */
+  readonly revision: Revision | undefined;
 }
 
 export interface LogStart extends Resumption {
@@ -42,9 +49,16 @@ export async function takeOverLogs(
   const streams = spec.logs.map(streamKey);
   const { access, logs, claims } = await fenceLogs(takeover, () => ask(() => spec.describe()), signal);
   const stored = new Map(access.found.of('position').map(({ stream, progress }) => [stream, progress]));
+  const copied = snapshotProgress(takeover, access.found);
+  const revision = latestRevision(access.found, takeover.revision);
   const known = streams.map((stream, index) =>
     latestProgress(
-      { server: stored.get(stream), broker: fromCommit(logs[index].committed), local: local[stream] },
+      {
+        server: stored.get(stream),
+        broker: fromCommit(logs[index].committed),
+        local: local[stream],
+        snapshot: copied[index],
+      },
       tableEpoch,
     ),
   );
@@ -53,38 +67,47 @@ export async function takeOverLogs(
   const knownStreams = [...stored.keys(), ...Object.keys(local)];
   const firsts = await ask(() => firstPositions(takeover, logs, born, knownStreams));
   const divergences = await ask(async () => spec.divergences?.(known.map((each) => each?.leaderEpoch)));
+  const snapshots = await ask(() => compareSnapshots(spec, copied));
   const restores = await ask(() => restoreWindows(spec, restoreMs, clock.now()));
   const tableSize = await table.check();
   const rows = await readRowOffsets(takeover, known, tableSize);
 
   const starts = streams.map((stream, index): LogStart => {
+    const revisions = [known[index], fromCommit(logs[index].committed), local[stream]].map(
+      (copy) => copy?.revisedAt ?? 0,
+    );
     const { progress, written, beginsRestore } = resume({
       log: { ...logs[index], start: firsts[index] },
       tableEpoch,
       known: known[index],
       divergence: divergences?.[index],
+      snapshot: snapshots[index],
+      revisedAt: Math.max(revision?.at ?? 0, ...revisions) || undefined,
       ...rows[index],
       born,
       now: clock.now(),
       restore: restores[index],
     });
     const counted = Math.max(progress.next, progress.reached);
+    const isBeginning = known[index]?.tableEpoch !== tableEpoch;
+    const followsReset = revision?.isReset && revision.at > Math.max(...revisions);
     const owned: LogProgress = {
-      ...stampProgress(progress, clock.now(), restoreMs),
+      ...stampProgress(withRevision(progress, revision), clock.now(), restoreMs),
       alias: access.variable,
       tableSize: written.length > 0 ? progress.tableSize : tableSize,
-      // A keyed table is meant to be read from a compacted topic.
-      gaps:
-        table.header.kind === 'keyed'
-          ? undefined
-          : (progress.gaps ?? { from: counted, first: 0, restored: 0 }),
+      gaps: takeover.needsAllMessages
+        ? (progress.gaps ?? { from: counted, first: 0, restored: 0 })
+        : undefined,
+      keepsLetters: isBeginning
+        ? (takeover.takesSnapshots && !followsReset) || undefined
+        : progress.keepsLetters,
     };
     return { stream, end: logs[index].end, progress: owned, written, beginsRestore };
   });
   const positions = starts.map(
     ({ stream, progress }): Checkpoint => ({ kind: 'position', epoch: tableEpoch, stream, progress }),
   );
-  await access.checkpoint([...claims, ...positions]);
+  await access.checkpoint([...claims, ...positions, ...unrecordedRevision(access.found, takeover.revision)]);
   return { access, starts };
 }
 
@@ -118,6 +141,26 @@ async function fenceLogs(
   // After a fence the ends are read again, or a former owner's last rows could lie beyond them.
   const logs = confirmed?.found === access.found ? confirmed.logs : await describe();
   return { access, logs, claims: claimsIn(access.found) };
+}
+
+/** Where each log stood in the snapshot that the table was loaded with, unless it has been read on since. */
+function snapshotProgress({ table, spec }: LogTakeover, found: CheckpointSet): (LogProgress | undefined)[] {
+  const snapshot = found.of('snapshot', table.epoch).at(0);
+  if (snapshot?.loaded === false)
+    throw new BridgeError('RESTORE_PENDING', 'the restore of a snapshot was interrupted', { retry: true });
+  const own = snapshot?.logs.filter(({ group }) => group === spec.group);
+  const copies = new Map(own?.map(({ stream, progress }) => [stream, progress]));
+  for (const { stream } of found.of('position', table.epoch)) copies.delete(stream);
+  return spec.logs.map((log) => copies.get(streamKey(log)));
+}
+
+async function compareSnapshots(
+  spec: AssignmentSpec,
+  copied: readonly (LogProgress | undefined)[],
+): Promise<Evidence['snapshot'][]> {
+  if (!copied.some(Boolean)) return [];
+  const divergences = await spec.divergences?.(copied.map((progress) => progress?.leaderEpoch));
+  return copied.map((progress, index) => progress && { progress, divergence: divergences?.[index] });
 }
 
 /** What the table's own rows say about each log. */

@@ -2,6 +2,7 @@ import type { CheckpointSet } from '../coordination/checkpoints.ts';
 import type { WriteAccess } from '../coordination/fencing.ts';
 import { advanceProgress, type LogProgress, stampProgress } from '../coordination/log-progress.ts';
 import { type GroupMember, requireSameTarget } from '../coordination/membership.ts';
+import { latestRevision, type Revision, withRevision } from '../coordination/revisions.ts';
 import { type LogStart, takeOverLogs } from '../coordination/take-over-logs.ts';
 import { describeError, isFatal } from '../core/errors.ts';
 import type { Position } from '../core/message.ts';
@@ -15,6 +16,8 @@ import type { PipelineContext } from './context.ts';
 import { partitionCountsOf, recordedTruncates, truncateAfter, truncateLoss } from './log-truncates.ts';
 import type { PendingBatch } from './pending-batch.ts';
 import type { PositionStore, StreamCursor } from './position-store.ts';
+import { SnapshotRestore } from './restore-snapshot.ts';
+import type { Snapshots, TableState } from './snapshots.ts';
 import { holdsOffsets, type Target } from './target.ts';
 
 /** How often the copies of the positions on the server and in `state_dir` catch up. */
@@ -35,12 +38,15 @@ export class LogPositions implements PositionStore {
   /** The takeover for which a mapping was last given. */
   private mappedFor: unknown = undefined;
   private saveAt: number = 0;
+  /** What `state_dir` had at the takeover. */
+  private revision: Revision | undefined = undefined;
 
   constructor(
     private readonly context: PipelineContext,
     private readonly spec: AssignmentSpec,
     private readonly recovery: LogRecovery,
     private readonly member: GroupMember,
+    private readonly snapshots: Snapshots | undefined,
   ) {}
 
   /** Where a log ended at the takeover. */
@@ -50,23 +56,32 @@ export class LogPositions implements PositionStore {
 
   async takeOver(target: Target, signal: AbortSignal): Promise<string> {
     const { plan, status, runtime } = this.context;
-    const { spec, recovery } = this;
-    const { table } = target;
+    const { spec, recovery, snapshots } = this;
+    const { table, mapping, capacity: limit } = target;
     this.isResuming = true;
+    snapshots?.noteClose(undefined);
     // A peer that writes to a restarted server must not be compared with the server's former epoch.
     if (spec.peers.length > 1) await table.check();
     requireSameTarget(this.member, table.server, spec.peers);
     const local = await status.retryWhilePaused('storage', () => recovery.remembered(spec.group), signal);
+    const revision =
+      snapshots && (await status.retryWhilePaused('storage', () => recovery.revision(), signal));
+    const restore = { plan, status, spec, table, mapping, limit, local, revision };
+    const hasLoaded =
+      snapshots && (await new SnapshotRestore({ ...restore, store: snapshots.store }, signal).run());
     const { access, starts } = await takeOverLogs(
       {
         table,
         spec,
         status,
         local,
+        revision,
         source: plan.source,
         restoreMs: plan.table.restoreMs,
-        holdsOffsets: holdsOffsets(target.mapping),
-        singleReader: needsSingleReader(target.mapping),
+        holdsOffsets: holdsOffsets(mapping),
+        singleReader: needsSingleReader(mapping),
+        needsAllMessages: mapping.table.kind !== 'keyed' || mapping.table.update === 'merge',
+        takesSnapshots: snapshots !== undefined,
       },
       signal,
     );
@@ -74,13 +89,15 @@ export class LogPositions implements PositionStore {
     this.progress = starts.map(({ progress }) => progress);
     this.checkpointed = [...this.progress];
     this.found = access.found;
+    this.revision = revision;
     this.size = 0;
     this.isWriting = false;
     await status.retryWhilePaused('storage', () => recovery.retireObsolete(table, local, this.all()), signal);
     await this.remember();
-    if (starts.some(({ beginsRestore }) => beginsRestore)) status.beginRestore('the broker');
+    if (!hasLoaded && starts.some(({ beginsRestore }) => beginsRestore)) status.beginRestore('the broker');
     this.saveAt = runtime.clock.monotonic() + SAVE_INTERVAL_MS;
     this.isResuming = false;
+    snapshots?.noteTakeover();
     return access.variable;
   }
 
@@ -151,6 +168,7 @@ export class LogPositions implements PositionStore {
     if (hasOwnPosition(target)) await this.writeCheckpoints().catch(unlessFenced);
     if (this.spec.peers.length > 1) this.found = await target.table.readCheckpoints();
     await this.remember();
+    this.snapshots?.tick(this.tableState(target));
   }
 
   /** Notes that no write is under way or will follow. Never rejects. */
@@ -159,6 +177,14 @@ export class LogPositions implements PositionStore {
       this.hasTail(index) ? each : { ...each, closed: true },
     );
     await Promise.allSettled([this.writeCheckpoints(), this.remember()]);
+    if (this.owner) this.snapshots?.noteClose(this.tableState(this.owner.target));
+  }
+
+  private tableState({ table, mapping }: Target): TableState {
+    const revision = this.found && latestRevision(this.found);
+    const logs = new Map([...this.all()].map(([stream, each]) => [stream, withRevision(each, revision)]));
+    const hasBacklog = this.progress.some(({ next }, index) => next < this.endOf(index));
+    return { table, mapping, logs, size: this.size, hasBacklog };
   }
 
   private noteTruncates(batch: PendingBatch, changes: Changes): void {
@@ -213,6 +239,7 @@ export class LogPositions implements PositionStore {
   private async remember(): Promise<void> {
     if (!this.owner) return;
     try {
+      await this.recovery.checkRevision(this.owner.target.table, this.all(), this.revision);
       await this.recovery.remember(this.owner.target.table, this.spec.group, this.all());
     } catch (error) {
       if (isFatal(error)) throw error;

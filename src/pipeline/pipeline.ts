@@ -17,6 +17,7 @@ import { LogPositions } from './log-positions.ts';
 import type { MemoryPool } from './memory-pool.ts';
 import { QueueBuffer } from './queue-buffer.ts';
 import { QueuePosition } from './queue-position.ts';
+import { Snapshots, takesSnapshots } from './snapshots.ts';
 import type { SourceBuffer } from './source-buffer.ts';
 import { TableWriter } from './table-writer.ts';
 
@@ -27,6 +28,7 @@ const SEEN_FOR_MS = 1500;
 interface Table {
   readonly writer: TableWriter;
   readonly logs?: LogRecovery;
+  readonly snapshots?: Snapshots;
   readonly queue?: QueueRecovery;
 }
 
@@ -62,7 +64,12 @@ export class Pipeline {
       deadLetters = await status.retryWhilePaused('storage', () => openDeadLetters(runtime, plan), stop);
       this.tables = [this.createTable(deadLetters)];
       await raceAndCancel([
-        (signal) => withAnySignal([stop, signal], (either) => this.runSource(either)),
+        (signal) =>
+          withAnySignal([stop, signal], (either) => this.runSource(either)).finally(async () => {
+            // The writers' sessions end with this task.
+            if (!signal.aborted && stop.aborted)
+              for (const { snapshots } of this.tables) await snapshots?.finish();
+          }),
         ...this.tables.map(
           ({ writer }) =>
             (signal: AbortSignal) =>
@@ -94,6 +101,7 @@ export class Pipeline {
       return {
         writer: new TableWriter(context, deadLetters, undefined, disconnect),
         logs: new LogRecovery(options, deadLetters),
+        snapshots: takesSnapshots(plan) ? new Snapshots(plan, host) : undefined,
       };
     const queue =
       plan.mapping.table.kind === 'keyed' ? new KeyedRecovery(options) : new SharedRecovery(options);
@@ -165,7 +173,8 @@ export class Pipeline {
 
   private assignLogs(spec: AssignmentSpec, connection: AbortController): LogBuffer {
     const stores = this.tables.map(
-      ({ logs }) => new LogPositions(this.context, spec, logs ?? wrongKindOfSource(), this.member()),
+      ({ logs, snapshots }) =>
+        new LogPositions(this.context, spec, logs ?? wrongKindOfSource(), this.member(), snapshots),
     );
     return new LogBuffer(this.context, stores, connection, spec);
   }

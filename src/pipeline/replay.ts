@@ -2,6 +2,7 @@ import { type Plan, readsLog } from '../config/plan.ts';
 import type { CheckpointSet } from '../coordination/checkpoints.ts';
 import { takeOver, type WriteAccess, withExclusiveAccess } from '../coordination/fencing.ts';
 import { LocalState } from '../coordination/local-state.ts';
+import { RevisionFile } from '../coordination/revisions.ts';
 import { BridgeError, hasCode } from '../core/errors.ts';
 import { Fenced } from '../deephaven/errors.ts';
 import { isObsolete, logOfLetter } from '../recovery/log-recovery.ts';
@@ -13,6 +14,7 @@ import { createContext, openDeadLetters, type PipelineContext, type Runtime } fr
 import { footprintOf } from './pending-batch.ts';
 import { QueueBuffer } from './queue-buffer.ts';
 import { QueuePosition } from './queue-position.ts';
+import { Snapshots, takesSnapshots } from './snapshots.ts';
 import { columnsOf, openTarget, type Target } from './target.ts';
 import { WriteLoop } from './write-loop.ts';
 
@@ -43,7 +45,10 @@ export async function replay(plan: Plan, runtime: Runtime, report: ReplayReport)
       const delivered = await deliver(context, target, run, report, signal);
       // Writes to a table that has been replaced succeed too.
       await target.table.check();
-      await letters.retire(({ position }) => delivered.has(position));
+      if (delivered.size > 0 && takesSnapshots(plan)) await recordReplay(context, target, signal);
+      // Letters that stayed would be written again by the next replay.
+      const retire = (): Promise<void> => letters.retire(({ position }) => delivered.has(position));
+      await context.status.retryWhilePaused('storage', retire, signal);
       report.delivered(delivered.size);
     }
   } finally {
@@ -110,6 +115,24 @@ async function deliver(
   }
   connection.signal.throwIfAborted();
   return new Set([...pending.values()].map((letter) => letter.position));
+}
+
+/** Earlier snapshots lack the replayed rows, whose letters are about to go. */
+async function recordReplay(
+  { plan, runtime, status }: PipelineContext,
+  target: Target,
+  signal: AbortSignal,
+): Promise<void> {
+  const { table } = target;
+  const found = await table.readCheckpoints();
+  const revisions = new RevisionFile(runtime, plan.journalDirectory);
+  const revision = await status.retryWhilePaused(
+    'storage',
+    () => revisions.add(table.epoch, false, found),
+    signal,
+  );
+  await table.checkpoints.write([revision]);
+  await new Snapshots(plan, runtime).tryToTake(target);
 }
 
 /** A table resumes after its own rows' offsets, which a replayed row must not change. */

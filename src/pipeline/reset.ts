@@ -1,12 +1,14 @@
 import { type Plan, readsLog } from '../config/plan.ts';
 import { type CheckpointSet, Checkpoints } from '../coordination/checkpoints.ts';
 import { dropTable } from '../coordination/open-table.ts';
+import { RevisionFile } from '../coordination/revisions.ts';
 import { openServerEpoch } from '../coordination/server-epoch.ts';
 import { hasCode } from '../core/errors.ts';
 import type { ColumnsOptions } from '../mapping/options.ts';
 import { tableHeader } from '../mapping/spec.ts';
 import { Journal } from '../state/journal.ts';
 import { createContext, type Runtime } from './context.ts';
+import { takesSnapshots } from './snapshots.ts';
 import { mappingFor, openTarget } from './target.ts';
 
 /** Opening the journal shows that its rows fit the new table, before the old one is dropped. */
@@ -43,6 +45,13 @@ export async function resetTable(
     const { found } = await openServerEpoch(checkpoints, runtime.clock);
     const abandoned = missingJournals(found);
     if (plan.table.create) {
+      // This comes first, since a bridge that runs on would fill the new table from its snapshot at once.
+      if (takesSnapshots(plan)) {
+        const epoch = found.of('table').at(0)?.epoch ?? '';
+        await checkpoints.write([
+          await new RevisionFile(runtime, plan.journalDirectory).add(epoch, true, found),
+        ]);
+      }
       await dropTable(client, runtime.clock, name);
       (await openTarget(context, client, columns, new AbortController().signal)).table.close();
     } else {

@@ -1,6 +1,7 @@
 // What `state_dir` does for a table that is restored from logs: it holds a third copy of the positions, and dead letters.
 import { type LocalContent, LocalState } from '../coordination/local-state.ts';
 import { ACCEPT_LOG_LOSS, type LogProgress } from '../coordination/log-progress.ts';
+import { missesRevision, type Revision, RevisionFile } from '../coordination/revisions.ts';
 import type { TableHandle } from '../coordination/table-handle.ts';
 import type { DeadLetter, DeadLetters } from '../state/dead-letters.ts';
 import type { RecoveryOptions } from './options.ts';
@@ -25,7 +26,8 @@ export function logOfLetter({ position }: DeadLetter): string {
 export function isObsolete(letter: DeadLetter, logs: Logs): boolean {
   const stream = logOfLetter(letter);
   const progress = logs.get(stream);
-  if (progress?.start === undefined || letter.tableEpoch === progress.tableEpoch) return false;
+  if (progress?.start === undefined || progress.keepsLetters || letter.tableEpoch === progress.tableEpoch)
+    return false;
   const isSameTopic = letter.position.startsWith(letterStream(stream, { ...progress, truncations: 0 }));
   return isSameTopic && letter.message.position >= progress.start;
 }
@@ -41,6 +43,8 @@ function logsOf(content: LocalContent, group: string | undefined): Remembered {
   return content.group === group ? content.logs : {};
 }
 
+const OUTDATED_SNAPSHOT =
+  'another replica has restored a snapshot from before the last reset or replay; run dh-bridge reset';
 const RECREATED = 'its topic was deleted and created again';
 
 function isRecreated({ identity: before }: LogProgress, { identity: now }: LogProgress): boolean {
@@ -49,6 +53,7 @@ function isRecreated({ identity: before }: LogProgress, { identity: now }: LogPr
 
 export class LogRecovery {
   private readonly local: LocalState;
+  private readonly revisions: RevisionFile;
   /** For each log, the table epoch whose obsolete letters are gone. */
   private readonly retiredFor: Map<string, string> = new Map();
   private loss: { readonly epoch: string; readonly reason: string } | undefined = undefined;
@@ -58,6 +63,18 @@ export class LogRecovery {
     private readonly deadLetters: DeadLetters,
   ) {
     this.local = new LocalState(options.host, options.directory, options.log);
+    this.revisions = new RevisionFile(options.host, options.directory);
+  }
+
+  revision(): Promise<Revision | undefined> {
+    return this.revisions.read();
+  }
+
+  /** Reports a snapshot that another replica has restored, not knowing of a revision that this `state_dir` shows. */
+  async checkRevision(table: TableHandle, logs: Logs, revision: Revision | undefined): Promise<void> {
+    if (this.loss?.epoch === table.epoch) return;
+    if ([...logs.values()].some((progress) => missesRevision(progress, revision)))
+      await this.reportLoss(table, OUTDATED_SNAPSHOT);
   }
 
   async remembered(group: string | undefined): Promise<Remembered> {
@@ -95,10 +112,7 @@ export class LogRecovery {
       const before = remembered[stream];
       if (!before) continue;
       const problem = before.tableEpoch === table.epoch ? undefined : this.overlooked(before, progress);
-      if (problem) {
-        this.loss = { epoch: table.epoch, reason: `${stream}: ${problem}; ${ACCEPT_LOG_LOSS}` };
-        await table.checkpoints.write([{ kind: 'loss', ...this.loss }]);
-      }
+      if (problem) await this.reportLoss(table, `${stream}: ${problem}; ${ACCEPT_LOG_LOSS}`);
       if (progress.loss) continue;
       const origin =
         before.identity === progress.identity ? Math.min(before.origin, progress.origin) : progress.origin;
@@ -108,6 +122,11 @@ export class LogRecovery {
       saved.set(stream, { ...progress, origin, loss, lossAt });
     }
     return { ...remembered, ...Object.fromEntries(saved) };
+  }
+
+  private async reportLoss({ epoch, checkpoints }: TableHandle, reason: string): Promise<void> {
+    await checkpoints.write([{ kind: 'loss', epoch, reason }]);
+    this.loss = { epoch, reason };
   }
 
   /** A replica with an empty `state_dir` starts afresh when the server and the broker have both forgotten a log. */

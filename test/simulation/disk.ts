@@ -99,6 +99,21 @@ export class SimulatedDisk {
     parent.synced?.delete(name);
   }
 
+  /** The files under a folder, sorted. */
+  files(path: string): string[] {
+    const node = this.find(path);
+    if (!(node instanceof DirectoryNode)) return node ? [path] : [];
+    return [...node.entries.keys()].sort().flatMap((name) => this.files(`${path}/${name}`));
+  }
+
+  /** Changes one byte, as a failing disk does. `where` is from 0 up to 1. */
+  damage(path: string, where: number) {
+    const file = this.file(path);
+    const bytes = Buffer.from(file.bytes);
+    bytes[Math.floor(where * bytes.length)] ^= 0x55;
+    file.bytes = file.synced = bytes;
+  }
+
   exists(path: string) {
     return this.find(path) !== undefined;
   }

@@ -1,7 +1,8 @@
 // The faults that schedules are made of.
-import type { BridgeProcess } from './bridge.ts';
+import { dirname } from 'node:path';
+import type { BridgeProcess, StateDirectory } from './bridge.ts';
 import { CALL_FAULTS } from './network.ts';
-import type { Setup } from './setup.ts';
+import { type Setup, SNAPSHOTS, takesSnapshots } from './setup.ts';
 import { type CallWatcher, GROUP, type Replica, type World } from './world.ts';
 
 export interface Strike {
@@ -70,15 +71,31 @@ export function applyRetention({ log, losses, scheduler }: World, index: number,
   if (offset <= partition.earliest) return;
   scheduler.note('-->', `retention drops partition ${index} before ${offset}`);
   partition.retain(offset);
-  losses.noteCause('retention', offset <= losses.settledEnd(partition));
+  losses.noteExpiry('retention', partition, offset);
 }
 
 export function compact({ log, losses, setup }: World): void {
   for (const partition of log.partitions.filter(({ transaction }) => !transaction)) {
-    const before = partition.records.length;
+    const before = partition.records;
     partition.compact();
-    if (setup.kind !== 'keyed' && partition.records.length < before)
-      losses.noteCause('compaction', partition.end <= losses.settledEnd(partition));
+    const dropped = before.findLast(({ message }) => message.destroyedBy);
+    if ((setup.kind !== 'keyed' || setup.update === 'merge') && dropped)
+      losses.noteExpiry('compaction', partition, dropped.offset + 1, partition.end);
+  }
+}
+
+/** Damages one file of the newest snapshot, or of each. */
+export function damageSnapshots(
+  { losses, scheduler }: World,
+  { disk }: StateDirectory,
+  which: 'newest' | 'all',
+): void {
+  const { chance } = scheduler;
+  const files = disk.files(SNAPSHOTS).filter((path) => path.includes('.snapshot/'));
+  const folders = [...new Set(files.map((path) => dirname(path)))];
+  for (const folder of which === 'all' ? folders : folders.slice(-1)) {
+    disk.damage(chance.pick(disk.files(folder)), chance.next());
+    losses.distrustSnapshots();
   }
 }
 
@@ -236,6 +253,13 @@ export const FAULTS: readonly Fault[] = [
     },
   },
   {
+    name: 'damaged snapshot',
+    weight: 4,
+    fits: takesSnapshots,
+    strike: ({ world, process }) =>
+      damageSnapshots(world, process.directory, world.scheduler.chance.pick(['newest', 'all'] as const)),
+  },
+  {
     name: 'replay',
     weight: 8,
     // Without a version, a replay into a keyed table has to be forced, and promises no order.
@@ -300,9 +324,11 @@ export const FAULTS: readonly Fault[] = [
   {
     name: 'compaction',
     weight: 3,
-    // Compaction keeps a key's last message, which is all that only a plain keyed table needs.
+    // Compaction keeps a key's last message, which need not be its highest version, or even a good one.
     fits: (setup) =>
-      isLog(setup) && (setup.kind !== 'keyed' || (setup.update === 'plain' && !setup.badKinds.length)),
+      isLog(setup) &&
+      (setup.kind !== 'keyed' ||
+        (setup.update !== 'version' && setup.update !== 'replace' && !setup.badKinds.length)),
     strike: onceStarted(compact),
   },
   {

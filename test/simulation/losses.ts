@@ -17,11 +17,14 @@ export const EXEMPTIONS = {
   compaction:
     'compaction goes unnoticed: the count of gaps is inexact for a restore duration, and for a blink table',
   doubt: 'incomplete with nothing missing: without topic ids, lost commits may mean a new topic',
+  revision:
+    'incomplete until a reset: a replica restored its snapshot before it had heard of a reset or a replay',
   conflict: 'a keyed table needs a person: it was lost before a standby had heard of the writer',
 } as const;
 export type Exemption = keyof typeof EXEMPTIONS;
 
 export class Losses {
+  wasRevised = false;
   readonly used = new Set<Exemption>();
   /** Why the bridge may say `incomplete`. */
   readonly causes = new Set<string>();
@@ -40,6 +43,11 @@ export class Losses {
   private readonly destroyedAt = new Map<Published, number>();
   private readonly skipAdmittedAt = new Map<Published, number>();
   private readonly settledEnds = new Map<Partition, number>();
+  /** Every state_dir has a snapshot of these messages, so the log may drop them. */
+  private copied = new Set<Published>();
+  private readonly copiedEnds = new Map<Partition, number>();
+  /** What the log has done to those, which counts only once the snapshots may be of no use. */
+  private readonly coveredCauses = new Set<string>();
   private faultsSinceSettled = 0;
   private sawAllCommits = false;
 
@@ -85,6 +93,12 @@ export class Losses {
     );
   }
 
+  /** One state_dir knows of a reset or a replay, and another may have a snapshot from before it. */
+  get mayMissRevision(): boolean {
+    const { replicas, sharesStateDirectory } = this.world.setup;
+    return this.wasRevised && this.serverLostAt > 0 && replicas > 1 && !sharesStateDirectory;
+  }
+
   private get now(): number {
     return this.world.scheduler.now();
   }
@@ -109,18 +123,49 @@ export class Losses {
 
   noteCommitLoss(): void {
     this.commitsLostAt = this.now;
+    if (!this.world.setup.topicIds) this.distrustSnapshots();
     // Once the other witnesses are gone too, a moved commit is a new starting point.
     for (const message of this.world.ledger.messages) message.isBeforeStart = false;
   }
 
   /** It deletes the checkpoints, and accepts what a journal has lost. */
   noteReset(): void {
+    this.noteRevision();
     this.noteServerLoss();
     if (this.world.log) return;
     for (const message of this.world.ledger.messages) if (this.isGone(message)) message.isOptional = true;
   }
 
+  /** After a reset or a replay, the table is meant to differ from its snapshots. */
+  noteRevision(): void {
+    this.wasRevised = true;
+    this.distrustSnapshots();
+  }
+
+  /** Every replica has stopped cleanly, with all that is published in a live table. */
+  noteSnapshots(): void {
+    this.copied = new Set(this.world.ledger.messages.filter((each) => !this.isGone(each)));
+    for (const partition of this.world.log?.partitions ?? []) this.copiedEnds.set(partition, partition.end);
+  }
+
+  distrustSnapshots(): void {
+    this.copied.clear();
+    this.copiedEnds.clear();
+    for (const cause of this.coveredCauses) {
+      this.dormantCauses.add(cause);
+      if (this.tableLosses > 0) this.causes.add(cause);
+    }
+    this.coveredCauses.clear();
+  }
+
+  /** Retention or compaction has taken messages before `end`. That is no loss while the snapshots have them. */
+  noteExpiry(cause: string, partition: Partition, end: number, affectedEnd = end): void {
+    if (end <= (this.copiedEnds.get(partition) ?? 0)) this.coveredCauses.add(cause);
+    else this.noteCause(cause, affectedEnd <= this.settledEnd(partition));
+  }
+
   noteDirectoryLoss(directory: StateDirectory): void {
+    this.distrustSnapshots();
     directory.isLost = true;
     this.directoryLostAt = this.now;
     if (!this.world.log) this.noteCause('a lost journal', true);
@@ -128,6 +173,7 @@ export class Losses {
 
   /** Call after the broker has dropped something. `isInTable` says that the table was seen to have all of it. */
   noteCause(cause: string, isInTable = false): void {
+    this.distrustSnapshots();
     this.dormantCauses.add(cause);
     if (!isInTable || this.hasJustLostTable) this.causes.add(cause);
     for (const message of this.world.ledger.messages) this.dateLoss(message);
@@ -177,7 +223,7 @@ export class Losses {
 
   /** No restore can bring it: the broker has dropped it, or its only copy was in a lost journal. */
   isGone(message: Published): boolean {
-    if (message.destroyedBy) return true;
+    if (message.destroyedBy) return !this.copied.has(message);
     if (!message.acknowledgedBy) return false;
     // The journal of a keyed table passes from replica to replica.
     const isPassedOn = this.world.setup.kind === 'keyed' && this.hasLostDirectory;

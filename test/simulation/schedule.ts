@@ -1,13 +1,13 @@
 // Turns a seed into a deployment and a series of faults, runs it, and gives the verdict.
 import { describeError } from '../../src/core/errors.ts';
 import type { BridgeProcess } from './bridge.ts';
-import { FAULTS, type Fault } from './faults.ts';
+import { applyRetention, compact, FAULTS, type Fault } from './faults.ts';
 import type { Exemption } from './losses.ts';
 import { CALL_FAULTS } from './network.ts';
 import type { Random } from './random.ts';
 import { Scheduler } from './scheduler.ts';
-import { catchUp, judgeEachReturnToLive, settle, Violation } from './settle.ts';
-import { planFor, type Setup } from './setup.ts';
+import { catchUp, judgeEachReturnToLive, settle, stopWithSnapshots, Violation } from './settle.ts';
+import { planFor, type Setup, takesSnapshots } from './setup.ts';
 import type { MessageKind } from './workload.ts';
 import { type CallWatcher, type Sabotage, World } from './world.ts';
 
@@ -116,6 +116,7 @@ async function runRounds(world: World, wanted: RegExp | undefined, struck: strin
     const pending: Promise<unknown>[] = [];
     const later = (undo: () => unknown, delayMs = 10 ** (1 + 2.8 * chance.next())) =>
       void pending.push(scheduler.sleep(delayMs).then(undo));
+    if (takesSnapshots(setup) && chance.chance(0.6)) await outliveLog(world);
     world.start(replicas[0]);
 
     for (const replica of replicas) later(() => world.start(replica), chance.pick([0, 0, 30, 500]));
@@ -140,6 +141,25 @@ async function runRounds(world: World, wanted: RegExp | undefined, struck: strin
     if (statuses.some(({ state }) => state === 'failed')) return;
     if (rounds > 1 && chance.chance(0.3)) await catchUp(world);
   }
+}
+
+/** Leaves snapshots in every state_dir, and often a log that lacks what they have, and a server that needs them. */
+async function outliveLog(world: World): Promise<void> {
+  const { scheduler, setup, replicas, log } = world;
+  const { chance } = scheduler;
+  for (const replica of replicas) world.start(replica);
+  await settle(world);
+  world.publish(chance.between(1, 10));
+  await settle(world);
+  await stopWithSnapshots(world);
+  if (chance.chance(0.6))
+    for (const [index, { end }] of log.partitions.entries())
+      applyRetention(world, index, chance.between(0, end));
+  if (setup.update === 'merge' && setup.badKinds.length === 0 && chance.chance(0.5)) compact(world);
+  if (!chance.chance(0.5)) return;
+  await Promise.all(replicas.map((replica) => world.stop(replica)));
+  world.restartServer(2000);
+  await scheduler.sleep(2000);
 }
 
 /** Gives a former owner something to write just when its successor fences it. */

@@ -68,6 +68,19 @@ export async function catchUp(world: World): Promise<void> {
   world.losses.noteCaughtUp();
 }
 
+/** Stops a deployment that is at rest. If it was live, each state_dir must then bring all of the table back. */
+export async function stopWithSnapshots(world: World): Promise<void> {
+  await catchUp(world);
+  const isLive = world.replicas.every(({ bridge }) => bridge?.status().state === 'live');
+  for (const replica of world.replicas) {
+    await settle(world);
+    await world.stop(replica);
+    if (replica !== world.replicas.at(-1)) world.start(replica);
+  }
+  // A replica may hear of an interrupted reset or replay only at its next start, and takes another snapshot after that.
+  if (isLive && !world.losses.wasRevised) world.losses.noteSnapshots();
+}
+
 /** A lone replica that has written to the present table knows all there is, so it gets no time to be wrong. */
 export function judgeEachReturnToLive(world: World): void {
   const { setup, ledger, losses, scheduler } = world;
@@ -140,6 +153,9 @@ function judge(
   const isStuck = isInConflict || statuses.some(needsPerson);
   const admitsSkip =
     losses.mayHaveSkipped && statuses.some(({ reason }) => reason.includes('another replica began'));
+  const missesRevision =
+    losses.mayMissRevision &&
+    statuses.some(({ reason }) => reason.includes('before the last reset or replay'));
   const missing = ledger.findMissing(outcome);
   for (const message of missing) {
     if (losses.wasSkippedByEarlierTable(message, outcome.now)) continue;
@@ -148,7 +164,7 @@ function judge(
     if (
       isGone
         ? !saysLive || !losses.mustBeReported(message, outcome.now)
-        : (isStuck || losses.mayHaveSkipped) && !saysLive
+        : (isStuck || losses.mayHaveSkipped || (message.isBad && missesRevision)) && !saysLive
     )
       continue;
     const exemption = losses.exemptionFor(message);
@@ -161,6 +177,7 @@ function judge(
   if (!complaint || losses.causes.size > 0 || admitsSkip) return undefined;
   if (!setup.topicIds && losses.hasLostCommits && complaint.reason.includes('commits are gone'))
     used.set(undefined, 'doubt');
+  else if (missesRevision) used.set(undefined, 'revision');
   else if (isInConflict) used.set(undefined, 'conflict');
   else return `nothing was destroyed, but the state is ${complaint.state}: ${complaint.reason}`;
   return undefined;

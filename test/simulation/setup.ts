@@ -11,6 +11,7 @@ import type { LogFeatures } from './log-broker.ts';
 import type { MessageKind, Update } from './workload.ts';
 
 export const TABLE = 'events';
+export const SNAPSHOTS = '/state/events/snapshots';
 export const RESTORE_DURATION_MS = 20_000;
 
 export interface Setup extends LogFeatures {
@@ -29,6 +30,10 @@ export interface Setup extends LogFeatures {
   /** The chance that a step in the server takes long. */
   readonly slowness: number;
   readonly badKinds: readonly MessageKind[];
+}
+
+export function takesSnapshots({ broker, kind, restore }: Setup): boolean {
+  return broker === 'log' && kind === 'keyed' && restore === 'all';
 }
 
 export const silentLog: Log = { debug() {}, info() {}, warn() {}, error() {}, child: () => silentLog };

@@ -227,6 +227,7 @@ export class World implements Surroundings {
   /** Runs `dead-letters replay` with the mended config. Gives the error that ended it, if one did. */
   async replay(replica: Replica): Promise<unknown> {
     this.ledger.isMended = true;
+    this.losses.noteRevision();
     this.disturb();
     const { error, process } = await this.command(replica, 'replay', this.plans.mended, (plan, { runtime }) =>
       replay(plan, runtime, { delivered() {}, failed() {} }),

@@ -104,13 +104,18 @@ export class Layout {
 
   /** Throws unless rows of this layout can be restored into a table that has the other. */
   checkRestorable(table: Layout, directory: string): void {
-    const problem = this.keysProblem(table) ?? this.typesProblem(table);
+    const problem = this.misfit(table);
     if (problem === undefined) return;
     const message = `The journal cannot be restored, because ${problem}, or move ${directory} away to start without its rows`;
     throw new BridgeError('JOURNAL_MISMATCH', message, { retry: false });
   }
 
-  private keysProblem(table: Layout): string | undefined {
+  /** Why rows of this layout cannot be restored into the table, and what would help. */
+  misfit(table: Pick<TableHeader, 'columns' | 'keys'>): string | undefined {
+    return this.keysProblem(table) ?? this.typesProblem(table);
+  }
+
+  private keysProblem(table: Pick<TableHeader, 'keys'>): string | undefined {
     const missing = table.keys.find((key) => !this.columns.some(({ name }) => name === key));
     if (missing !== undefined) return `its rows lack the key ${missing}; change the keys back`;
     const isSame =
@@ -119,7 +124,7 @@ export class Layout {
     return `its rows were replaced and deleted by the keys ${this.keys.join(', ')}; change the keys back`;
   }
 
-  private typesProblem(table: Layout): string | undefined {
+  private typesProblem(table: Pick<TableHeader, 'columns'>): string | undefined {
     const newTypes = new Map(table.columns.map(({ name, type }) => [name, type]));
     for (const { name, type } of this.columns) {
       const newType = newTypes.get(name);
