@@ -19,7 +19,8 @@ export function compareVersions(
   otherRow: number,
 ): number {
   if (one.isNull(row) || other.isNull(otherRow)) return Number.NaN;
-  return one.isLess(row, other, otherRow) ? -1 : Number(other.isLess(otherRow, one, row));
+  if (other.isLess(otherRow, one, row)) return 1;
+  return one.isLess(row, other, otherRow) ? -1 : 0;
 }
 
 /** Some key columns of rows, and their versions. */
@@ -68,7 +69,8 @@ class HighestVersions {
   note(source: VersionedKeys, row: number): void {
     if (this.compare(source, row) <= 0) return;
     const { keys, versions } = this.own;
-    keys.appendRange(source.keys, row, row + 1);
+    for (let index = 0; index < keys.columns.length; index++)
+      keys.columns[index].appendFrom(source.keys.columns[index], row);
     versions.appendFrom(source.versions, row);
     this.rowOfKey[this.index.add(versions.length - 1)] = versions.length - 1;
   }
