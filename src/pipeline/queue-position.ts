@@ -17,8 +17,8 @@ export class QueuePosition implements PositionStore {
       Partial<Pick<QueueRecovery, 'reportLoss'>>,
   ) {}
 
-  takeOver({ table }: Target, signal: AbortSignal): Promise<string> {
-    return this.recovery.takeOver(table, this.consumer, signal);
+  takeOver({ table, mapping }: Target, signal: AbortSignal): Promise<string> {
+    return this.recovery.takeOver(table, this.consumer, signal, mapping.columns);
   }
 
   cursors(): StreamCursor[] {

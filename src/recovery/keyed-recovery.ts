@@ -5,6 +5,8 @@ import type { TableHandle } from '../coordination/table-handle.ts';
 import { sleep } from '../core/clock.ts';
 import { BridgeError } from '../core/errors.ts';
 import type { Journal } from '../state/journal.ts';
+import { type ColumnScales, respellKeys } from '../table/keyed/key-spelling.ts';
+import type { Rows } from '../table/rows.ts';
 import {
   type CheckpointRead,
   type QueueConsumer,
@@ -32,7 +34,12 @@ export class KeyedRecovery extends QueueRecovery {
   private takenOverAt: number = Number.NEGATIVE_INFINITY;
 
   /** Fences the former writer, and makes this process's journal the table's. */
-  async takeOver(table: TableHandle, consumer: QueueConsumer, signal: AbortSignal): Promise<string> {
+  async takeOver(
+    table: TableHandle,
+    consumer: QueueConsumer,
+    signal: AbortSignal,
+    scales: ColumnScales,
+  ): Promise<string> {
     const { journal, options } = this;
     const confirm = async (found: CheckpointSet): Promise<void> => {
       const active = writerIn(found, table)?.consumer ?? consumer.name;
@@ -44,7 +51,7 @@ export class KeyedRecovery extends QueueRecovery {
     try {
       const onWait = options.status.pauser('replica');
       const access = await takeOver(table, { scope: ['writer'], confirm, onWait }, signal);
-      const versions = journal ? await this.promote(journal, table, access, signal) : {};
+      const versions = journal ? await this.promote(journal, table, access, scales, signal) : {};
       await access.checkpointVisibly([
         { kind: 'writer', epoch: table.epoch, consumer: consumer.name, journal: journal?.id, versions },
       ]);
@@ -148,6 +155,7 @@ export class KeyedRecovery extends QueueRecovery {
     journal: Journal,
     table: TableHandle,
     access: WriteAccess,
+    scales: ColumnScales,
     signal: AbortSignal,
   ): Promise<Versions> {
     const { found } = access;
@@ -164,7 +172,7 @@ export class KeyedRecovery extends QueueRecovery {
     await access.checkpoint([{ kind: 'journal', epoch: table.epoch, id, restored: true, sequence: 1 }]);
     if (journal.siblings.length > 0 && writer?.journal !== id) {
       // The old rows stay until the copy is whole, so a failure on the way leaves this journal a standby.
-      await journal.replaceAll(table.client.read(access.variable, table.header.columns));
+      await journal.replaceAll(rowsOf(table, access.variable, scales));
     }
     const loss = found.of('loss', table.epoch).at(0)?.reason;
     if (loss) await store(() => journal.markLoss(loss));
@@ -176,6 +184,15 @@ export class KeyedRecovery extends QueueRecovery {
     await journal.promote(versions);
     return versions;
   }
+}
+
+async function* rowsOf(
+  { client, header }: TableHandle,
+  variable: string,
+  scales: ColumnScales,
+): AsyncGenerator<Rows> {
+  for await (const rows of client.read(variable, header.columns))
+    yield respellKeys(rows, header.keys, scales);
 }
 
 function writerIn(found: CheckpointSet, { epoch }: TableHandle): Writer | undefined {

@@ -6,6 +6,7 @@ import { describeError, hasCode, isFatal } from '../core/errors.ts';
 import type { SubscriptionReport } from '../core/source.ts';
 import { Journal } from '../state/journal.ts';
 import type { Changes } from '../table/batch.ts';
+import type { ColumnScales } from '../table/keyed/key-spelling.ts';
 import type { RecoveryOptions } from './options.ts';
 import type { RowLimit } from './restore-journal.ts';
 
@@ -44,7 +45,12 @@ export abstract class QueueRecovery {
   }
 
   /** Fences former writers, and gives the variable to write through. */
-  abstract takeOver(table: TableHandle, consumer: QueueConsumer, signal: AbortSignal): Promise<string>;
+  abstract takeOver(
+    table: TableHandle,
+    consumer: QueueConsumer,
+    signal: AbortSignal,
+    scales: ColumnScales,
+  ): Promise<string>;
   /** Resolves once the table may take new rows. */
   protected abstract restoreFrom(
     journal: Journal,

@@ -61,6 +61,21 @@ describe('replace', () => {
     },
   );
 
+  test("it finds the levels that a standby's copy of the table has restored", async () => {
+    const feed = await pipelineOn('rabbitmq');
+    await feed.publish([snapshot('X', [['100', 1]])]);
+    const first = await feed.start(BOOK);
+    await holds(feed, [1]);
+    await first.stop();
+    const standby = await feed.start(BOOK);
+    await feed.publish([delta('X', [['99', 2]])]);
+    await eventually(async () => expect(await standby.metrics()).toMatch(/messages_total\{.*\} 1\n/));
+    await loseTable(feed);
+    await holds(feed, [1, 2]);
+    await feed.publish([snapshot('X', [['98', 3]])]);
+    await holds(feed, [3]);
+  });
+
   test('the journal has the deletes of a snapshot whose write got no answer', async () => {
     const feed = await pipelineOn('mqtt');
     const proxy = await startProxy(feed.deephaven.port);
