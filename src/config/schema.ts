@@ -47,7 +47,7 @@ const table = section({
     .describe("false leaves out Kafka's position columns, and a crash may then repeat rows."),
   max_rows: integer(1)
     .optional()
-    .describe("The pipeline pauses at this size. By default what fits in half the server's heap."),
+    .describe("The pipeline pauses at this size. By default all tables share half the server's heap."),
 });
 
 const batch = section({

@@ -41,6 +41,8 @@ export class CheckpointSet {
 export class Checkpoints {
   /** Those of all tables, as of the last `read`. */
   shares: readonly Share[] = [];
+  /** The most tables that any `read` has shown. */
+  tables: number = 0;
   private needsFilter: boolean = false;
 
   constructor(
@@ -57,6 +59,7 @@ export class Checkpoints {
       .catch(rethrow);
     const own = rows.filter((row) => names.includes(String(row.TableName)) || row.Stream === '#server');
     this.shares = sharesIn(rows);
+    this.tables = Math.max(this.tables, rows.filter(({ Stream }) => Stream === '#incarnation').length);
     this.needsFilter ||= rows.length - own.length > MOST_UNFILTERED_ROWS;
     return new CheckpointSet([
       ...own.map(fromRow),

@@ -156,7 +156,7 @@ export function keyOf(table: string, checkpoint: Checkpoint): { TableName: strin
     case 'barrier':
       return { TableName: SERVER_ROWS, Stream: `#barrier ${table}` };
     case 'share':
-      return { TableName: SERVER_ROWS, Stream: SHARE_PREFIX + table };
+      return { TableName: SERVER_ROWS, Stream: SHARE_PREFIX + checkpoint.table };
     case 'table':
       return { TableName: `#${table}`, Stream: '#incarnation' };
     case 'alias':

@@ -219,6 +219,17 @@ export const FAULTS: readonly Fault[] = [
     },
   },
   {
+    name: 'full heap',
+    weight: 20,
+    fits: ({ heapBytes }) => heapBytes !== undefined,
+    strike({ world, later }) {
+      const { server, scheduler } = world;
+      server.setOtherBytes(0.8 * server.heapBytes);
+      later(() => world.publish(8), scheduler.chance.between(0, 20_000));
+      later(() => server.setOtherBytes(0), scheduler.chance.between(1000, 25_000));
+    },
+  },
+  {
     name: 'row by hand',
     weight: 3,
     strike({ world }) {

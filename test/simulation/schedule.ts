@@ -96,6 +96,8 @@ function randomSetup(chance: Random): Setup {
     batchRows: chance.pick([2, 5, 100]),
     hasConsole: chance.chance(0.8),
     slowness: chance.pick([0, 0, 0, 0.02]),
+    // A run's rows fit in this, but its batches have to be cut, and its share recorded.
+    heapBytes: chance.chance(0.15) ? 48 * 2 ** 10 : undefined,
     badKinds: chance.chance(0.4) ? kinds.filter(() => chance.chance(0.6)) : [],
   };
 }

@@ -29,6 +29,8 @@ export interface Setup extends LogFeatures {
   readonly hasConsole: boolean;
   /** The chance that a step in the server takes long. */
   readonly slowness: number;
+  /** By default so large that the budget never has to be looked at. */
+  readonly heapBytes?: number;
   readonly badKinds: readonly MessageKind[];
 }
 

@@ -339,6 +339,7 @@ export class World implements Surroundings {
     return new ValidatingServer(scheduler, {
       console: setup.hasConsole,
       slowness: setup.slowness,
+      heapBytes: setup.heapBytes,
       onWrite(table, { rows, isDelete }, variable) {
         if (table.header.name === TABLE) tables.add(table);
         if (!scheduler.trace || String(rows[0].Stream).startsWith('#barrier')) return;

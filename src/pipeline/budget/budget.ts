@@ -37,8 +37,9 @@ const LARGE_SHARE = 1 / 64;
 
 /** A write that can be divided takes at most this multiple of what it should. */
 export const HEAVIEST_WRITE = 2;
-/** The room is divided as if among at least this many tables, since some may not be on record yet. */
-const LEAST_TABLES = 8;
+/** All tables may take a step at once, overrun it by a write and upload two more, before any hears of the others'. */
+const STEPS_PER_TABLE = 4;
+const LEAST_STEPS = 8;
 const REFRESH_MS = 5000;
 const PAUSED_POLL_MS = 1000;
 /** A collection stops the server, so while it stays full, they take at most a hundredth of its time. */
@@ -60,6 +61,8 @@ export class Budget {
   /** The table's estimate at which it has to look again, and how far that is from where it last did. */
   private limitBytes: number = 0;
   private stepBytes: number = 0;
+  /** The tables that the step allows for. */
+  private tables: number = 0;
 
   constructor(
     private readonly context: PipelineContext,
@@ -88,11 +91,13 @@ export class Budget {
 
   /** What these rows take, as a multiple of what one write should. */
   weigh(adds: Rows): number {
+    this.allowForNewTables();
     return this.estimate.bytesOf(adds) / this.writeBytes;
   }
 
   /** Waits until at least `least` rows fit, and says how many of `adds` do. If that is all, they are counted. */
   async admit(adds: Rows, least: number, signal: AbortSignal): Promise<number> {
+    this.allowForNewTables();
     const bytes = this.estimate.bytesOf(adds);
     const isTooLarge = (): boolean => bytes > HEAVIEST_WRITE * this.writeBytes;
     const indivisibleBytes = least < adds.length ? 0 : bytes;
@@ -117,8 +122,13 @@ export class Budget {
     } else if (now - this.readAt >= REFRESH_MS) {
       this.noteReading((await this.table.client.heap()).usedBytes);
       // Without the others' shares, a reading can only take room away.
-      this.limitBytes = Math.min(this.limitBytes, this.estimate.bytes + this.room().ceiling / LEAST_TABLES);
+      this.limitBytes = Math.min(this.limitBytes, this.estimate.bytes + this.room().ceiling / this.steps);
     }
+  }
+
+  /** Into how many the room is divided. */
+  private get steps(): number {
+    return Math.max(LEAST_STEPS, STEPS_PER_TABLE * this.tables);
   }
 
   private get writeBytes(): number {
@@ -204,8 +214,11 @@ export class Budget {
   private async forgetGoneTables(): Promise<void> {
     const large = this.others.filter(({ bytes }) => bytes >= LARGE_SHARE * this.heapBytes);
     const sizes = await Promise.all(large.map(({ anchor }) => this.table.client.sizeOf(anchor)));
-    for (const [index, { anchor }] of large.entries()) if (sizes[index] === undefined) this.gone.add(anchor);
+    const gone = large.filter((_, index) => sizes[index] === undefined);
+    for (const { anchor } of gone) this.gone.add(anchor);
     this.others = this.others.filter(({ anchor }) => !this.gone.has(anchor));
+    // If that hits the record of the table's successor, its writer misses it at its next look and writes it again.
+    await this.table.checkpoints.delete(gone);
   }
 
   /** Garbage must not pass for a full server. */
@@ -226,15 +239,26 @@ export class Budget {
     this.gauge.note({ usedBytes, tablesBytes: this.tablesBytes });
   }
 
+  /** Tables that start together see each other in the reads of their takeovers, before the first write. */
+  private allowForNewTables(): void {
+    if (this.table.checkpoints.tables <= this.tables) return;
+    const { limitBytes } = this;
+    this.allocate();
+    this.limitBytes = Math.min(this.limitBytes, limitBytes);
+  }
+
   /** Decides how much may be written before the next look. */
   private allocate(): void {
     const { heapBytes } = this;
     const { bytes } = this.estimate;
     const room = Math.min(...Object.values(this.room()));
-    const tables = Math.max(LEAST_TABLES, this.others.length + 1);
-    const first = LARGE_WRITE * heapBytes;
-    // A table that starts beside many others, none yet on record, must not take the room for its own.
-    this.stepBytes = Math.min(Math.max(room, first) / tables, Math.max(first, bytes));
+    this.tables = this.table.checkpoints.tables;
+    const large = LARGE_WRITE * heapBytes;
+    const least = large / Math.max(LEAST_STEPS, this.tables);
+    // A busy table among many idle ones gets more, by its part of what they all hold.
+    const part = Math.max(1 / this.steps, bytes / (this.tablesBytes + large) / LEAST_STEPS);
+    // Steps begin small, since other tables may be starting that are not on record yet.
+    this.stepBytes = Math.min(Math.max(room * part, least), Math.max(large, bytes));
     this.limitBytes = room > 0 ? bytes + this.stepBytes : 0;
   }
 

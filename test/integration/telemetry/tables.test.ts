@@ -1,7 +1,7 @@
 import { spawnSync } from 'node:child_process';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { afterEach, expect, test } from 'vitest';
+import { afterEach, expect, onTestFinished, test } from 'vitest';
 import { deephavenOptions } from '../../../src/deephaven/options.ts';
 import { startTelemetry } from '../../../src/telemetry/index.ts';
 import { sharedDeephaven } from '../../services/shared.ts';
@@ -43,13 +43,42 @@ test('bridge_status follows the pipelines, and keeps only a failure after a clea
   const shows = (row) =>
     eventually(async () => expect(await rowsOf('bridge_status', pipeline)).toMatchObject([row]));
   await shows({ State: 'live', Replica: `${hostname()}:${process.pid}`, Messages: 0n, Progress: null });
-  changes = { state: 'restoring', progress: 0.25, messages: 2 ** 40, lag: 7 };
-  await shows({ State: 'restoring', Progress: 0.25, Messages: 2n ** 40n, Lag: 7n });
+  changes = {
+    state: 'restoring',
+    progress: 0.25,
+    messages: 2 ** 40,
+    lag: 7,
+    heapBytes: 64,
+    budgetShare: 0.5,
+  };
+  await shows({
+    State: 'restoring',
+    Progress: 0.25,
+    Messages: 2n ** 40n,
+    Lag: 7n,
+    HeapBytes: 64n,
+    BudgetShare: 0.5,
+  });
   await running.pop().close();
   await eventually(async () => expect(await rowsOf('bridge_status', pipeline)).toEqual([]));
   expect(await rowsOf('bridge_status', failed)).toMatchObject([
     { State: 'failed', Reason: '***\\nwas refused' },
   ]);
+});
+
+test('a bridge_status that lacks the newer columns is still updated', async () => {
+  const pipeline = uniqueName('older');
+  let state = 'restoring';
+  const { reader, rowsOf } = await start(() => [statusOf({ pipeline, state })]);
+  await eventually(async () => expect(await rowsOf('bridge_status', pipeline)).toHaveLength(1));
+  onTestFinished(() => reader.script('del bridge_status'));
+  await reader.script(`from deephaven import input_table
+bridge_status = input_table(bridge_status.drop_columns(['HeapBytes', 'BudgetShare']).definition, key_cols=['Pipeline', 'Replica'])`);
+  state = 'live';
+  await eventually(async () =>
+    expect(await rowsOf('bridge_status', pipeline)).toMatchObject([{ State: 'live' }]),
+  );
+  expect((await rowsOf('bridge_status', pipeline))[0]).not.toHaveProperty('HeapBytes');
 });
 
 test('the rows of dead replicas are deleted, and those of a live one stay', async () => {

@@ -21,7 +21,7 @@ test.each([
       acceptsDictionaries: async () => true,
     },
     check: async () => shown,
-    checkpoints: { nextCycle, shares: [] },
+    checkpoints: { nextCycle, shares: [], tables: 1 },
   };
   const context = { plan: { table: { maxRows: 250 } }, status: { retryWhilePaused: (_, work) => work() } };
   const capacity = new Capacity(context, table);

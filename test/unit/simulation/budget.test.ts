@@ -1,19 +1,15 @@
 // The server's budget, on a heap so small that a few hundred rows fill it.
 import { describe, expect, test, vi } from 'vitest';
 import { Checkpoints } from '../../../src/coordination/checkpoints.ts';
+import { StateDirectory } from '../../simulation/bridge.ts';
 import { rowsOf, run, scenario } from '../../simulation/scenario.ts';
-import { TABLE } from '../../simulation/setup.ts';
+import { planFor, TABLE } from '../../simulation/setup.ts';
 
 const HEAP = 64 * 2 ** 10;
 const ROWS = { kind: 'row' } as const;
 
-function onSmallHeap(setup, script, options?) {
-  const shrunk = (world) => {
-    world.server.heapBytes = HEAP;
-    return script(world);
-  };
-  return scenario({ batchRows: 100, window: 100, ...setup }, shrunk, options);
-}
+const onSmallHeap = (setup, script, options?) =>
+  scenario({ heapBytes: HEAP, batchRows: 100, window: 100, ...setup }, script, options);
 
 /** Gives each replica's status once nothing moves any more. */
 async function rest(world) {
@@ -155,4 +151,19 @@ test("a reset takes the table's share away", () =>
     await world.stop(world.replicas[0]);
     await world.reset(world.replicas[0]);
     expect(shares()).toEqual([]);
+  }));
+
+test('sixteen tables that start together under backlogs stop near the budget', () =>
+  onSmallHeap({ heapBytes: 4 * HEAP }, async (world) => {
+    world.publish(2000, ROWS);
+    const plans = await Promise.all(
+      Array.from({ length: 16 }, (_, index) => planFor(world.setup, false, `t${index}`)),
+    );
+    const bridges = plans.map((plan, index) => {
+      const name = `t${index}`;
+      return world.start({ name, host: name, directory: new StateDirectory() }, { plan, group: name });
+    });
+    await world.scheduler.sleep(30_000);
+    for (const { status } of bridges) expect(status().reason).toContain('filled their budget');
+    expect(world.server.liveBytes() / (4 * HEAP)).toBeLessThan(0.65);
   }));

@@ -38,7 +38,14 @@ test('/metrics gives the figures of the moment', async () => {
   let status = statusOf({ messages: 3 });
   const { telemetry, get } = await serving(() => [status]);
   await get('/metrics');
-  status = statusOf({ messages: 7, lag: 2, oldestUnacknowledgedMs: 1500, state: 'paused' });
+  status = statusOf({
+    messages: 7,
+    lag: 2,
+    oldestUnacknowledgedMs: 1500,
+    heapBytes: 64,
+    budgetShare: 0.25,
+    state: 'paused',
+  });
   telemetry.observer.acknowledged('orders', 0.02);
   const [, text] = await get('/metrics?x=1');
   expect(text.split('\n')).toEqual(
@@ -47,6 +54,8 @@ test('/metrics gives the figures of the moment', async () => {
       'dh_bridge_messages_total{pipeline="orders"} 7',
       'dh_bridge_dead_letters_total{pipeline="orders"} 0',
       'dh_bridge_lag_messages{pipeline="orders"} 2',
+      'dh_bridge_table_heap_bytes{pipeline="orders"} 64',
+      'dh_bridge_table_budget_ratio{pipeline="orders"} 0.25',
       'dh_bridge_oldest_unacknowledged_seconds{pipeline="orders"} 1.5',
       'dh_bridge_state{pipeline="orders",state="live"} 0',
       'dh_bridge_state{pipeline="orders",state="paused"} 1',
