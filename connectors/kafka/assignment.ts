@@ -1,5 +1,6 @@
 import { type AssignmentSpec, BridgeError, describeError, type LogState } from '../../src/plugin.ts';
 import type { Cluster, PinnedLog } from './client/cluster.ts';
+import { tombstoneRetentions } from './client/configs.ts';
 import { describeHistories, findDivergences } from './client/epochs.ts';
 import { highWatermarks, offsetsAt } from './client/offsets.ts';
 import { logName } from './client/wire.ts';
@@ -55,6 +56,7 @@ export function assignmentSpec(
     describe: () => describe().catch(failed),
     divergences: (leaderEpochs) => findDivergences(cluster, logs, leaderEpochs).catch(failed),
     positionsAt: (epochMs) => offsetsAt(cluster, logs, epochMs).catch(failed),
+    tombstoneRetentions: () => tombstoneRetentions(cluster, logs),
     commit: (commits) =>
       generation.commit(
         logs.flatMap((log, index) => {

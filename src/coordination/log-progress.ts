@@ -14,6 +14,10 @@ export const logProgressSchema = z.object({
   start: z.number().optional(),
   /** A snapshot has brought the rows of the messages from here up to `start`. */
   base: z.number().optional(),
+  /** When the first of the table's rows may have been read, in epoch milliseconds. */
+  filledSince: z.number().optional(),
+  /** A position before this that holds no message may have held a tombstone for one of the table's keys. */
+  tombstonesBefore: z.number().optional(),
   /** The last reset or replay that the table's rows reflect. */
   revisedAt: z.number().optional(),
   /** Earlier epochs' dead letters stay, since a snapshot that lacks their rows may yet be restored. */
@@ -72,6 +76,9 @@ export interface Gap {
 
 /** The way out of every loss in a log. */
 export const ACCEPT_LOG_LOSS = 'to accept that, change source.group and run dh-bridge reset';
+/** The log itself is whole, so reading it afresh mends this. */
+export const LOST_TOMBSTONES =
+  'compaction may have removed tombstones before they were read, so deleted keys may remain; run dh-bridge reset';
 /** A `restore` duration is covered by this many entries of `history`. */
 const HISTORY_STEPS = 4;
 
@@ -100,7 +107,9 @@ export function fromCommit(commit: Commit | undefined): LogProgress | undefined 
  * mean that compaction has removed messages.
  */
 export function advanceProgress(progress: LogProgress, next: Position, passed: readonly Gap[]): LogProgress {
-  if (!progress.gaps || passed.length === 0) return { ...progress, next };
+  const lacksTombstones = passed.some(({ from }) => from < (progress.tombstonesBefore ?? 0));
+  const missing = progress.missing ?? (lacksTombstones ? LOST_TOMBSTONES : undefined);
+  if (!progress.gaps || passed.length === 0) return { ...progress, next, missing };
   const gaps = { ...progress.gaps };
   for (const { from, to } of passed) {
     gaps.restored += Math.max(0, Math.min(to, progress.reached) - Math.max(from, gaps.from));
@@ -108,7 +117,7 @@ export function advanceProgress(progress: LogProgress, next: Position, passed: r
   }
   const compacted = gaps.restored > progress.gaps.first;
   const reason = compacted ? 'compaction has removed messages that the table once had' : undefined;
-  return { ...progress, next, gaps, missing: progress.missing ?? reason };
+  return { ...progress, next, gaps, missing: progress.missing ?? reason ?? missing };
 }
 
 /** Moves on past positions that were not read. All but the last may have been gaps, and so count as such. */

@@ -3,6 +3,7 @@ import type { Position } from '../core/message.ts';
 import type { LogState } from '../core/source.ts';
 import type { OffsetSummary } from '../deephaven/api.ts';
 import { type LogProgress, skipProgress } from './log-progress.ts';
+import type { TombstoneHorizon } from './tombstones.ts';
 
 /** The copies of one log's progress. Any may be gone or behind. */
 export interface Witnesses {
@@ -22,6 +23,8 @@ export interface Evidence {
   readonly divergence?: Position;
   /** The table has been loaded with a snapshot, which was taken at this progress. */
   readonly snapshot?: { readonly progress: LogProgress; readonly divergence?: Position };
+  /** Given for a compacted log whose tombstones delete rows. */
+  readonly horizon?: TombstoneHorizon;
   /** The last reset or replay that anyone knows of. */
   readonly revisedAt?: number;
   /** The offsets in an append table's rows past `known.tableSize`. */
@@ -68,7 +71,7 @@ export function latestProgress(
 }
 
 export function resume(evidence: Evidence): Resumption {
-  const { log, known, summary, tableEpoch } = evidence;
+  const { log, known, summary, tableEpoch, horizon } = evidence;
   const isCurrent = known?.tableEpoch === tableEpoch;
   const recorded = known && isCurrent ? known : afterSnapshot(beginEpoch(evidence), evidence);
   const [caughtUp, written] = addUnrecordedRows(recorded, evidence);
@@ -93,6 +96,8 @@ export function resume(evidence: Evidence): Resumption {
     // A new leader may lack messages that were read but not recorded, and whose dead letters bear their positions.
     truncations: evidence.divergence === undefined ? rest.truncations : (recorded.truncations ?? 0) + 1,
     closed: undefined,
+    // A tombstone outlasts its key's messages by the retention, so a table that is younger has missed none.
+    tombstonesBefore: horizon && (rest.filledSince ?? 0) < horizon.time ? horizon.position : undefined,
     awaitsCommit: !log.identity && !log.committed && !wasCommitted(known) ? true : undefined,
     staleOffset: summary && summary.highest >= from ? summary.last : undefined,
     // One that is read again is judged afresh.
@@ -111,7 +116,7 @@ function wasCommitted(known: LogProgress | undefined): boolean {
 }
 
 /** Where an empty table begins. */
-function beginEpoch({ log, known, tableEpoch, born, restore, revisedAt }: Evidence): LogProgress {
+function beginEpoch({ log, known, tableEpoch, born, restore, revisedAt, now }: Evidence): LogProgress {
   const origin = known?.origin ?? log.committed?.next ?? log.start;
   const reached = Math.max(origin, known?.next ?? 0, known?.reached ?? 0);
   let floor = restore === 'none' ? reached : origin;
@@ -145,6 +150,7 @@ function beginEpoch({ log, known, tableEpoch, born, restore, revisedAt }: Eviden
     history: known?.history,
     truncate: known?.truncate,
     revisedAt,
+    filledSince: now,
     loss: known?.loss,
     lossAt: known?.lossAt,
     missing: includesLoss ? known?.loss : undefined,
@@ -161,15 +167,15 @@ function afterSnapshot(begun: LogProgress, { log, snapshot }: Evidence): LogProg
   const missing = begun.missing ?? copied.missing ?? cut;
   const base = copied.base ?? copied.start ?? copied.origin;
   const isOutdated = copied.lossAt !== begun.lossAt || (copied.revisedAt ?? 0) < (begun.revisedAt ?? 0);
-  if (isCut || isOutdated || base > begun.origin) return { ...begun, missing };
+  const loaded = { ...begun, missing, filledSince: copied.filledSince };
+  if (isCut || isOutdated || base > begun.origin) return loaded;
   const { gaps } = begun;
   return {
-    ...begun,
+    ...loaded,
     next: copied.next,
     reached: Math.max(begun.reached, copied.next),
     base,
     gaps: gaps && copied.gaps?.from === gaps.from ? { ...gaps, restored: copied.gaps.first } : gaps,
-    missing,
   };
 }
 

@@ -12,6 +12,7 @@ import type { Checkpoint } from './records.ts';
 import { type Evidence, latestProgress, type Resumption, resume } from './resume.ts';
 import { latestRevision, type Revision, unrecordedRevision, withRevision } from './revisions.ts';
 import type { TableHandle } from './table-handle.ts';
+import { tombstoneHorizons } from './tombstones.ts';
 
 export interface LogTakeover {
   readonly table: TableHandle;
@@ -27,6 +28,8 @@ export interface LogTakeover {
   /** Whether the table needs every message, and not just each key's last. */
   readonly needsAllMessages: boolean;
   readonly takesSnapshots: boolean;
+  /** Whether a message with no value deletes a row. */
+  readonly takesTombstones: boolean;
   /** What `state_dir` remembers, by stream. */
   readonly local: Readonly<Record<string, LogProgress | undefined>>;
   /** The revision that `state_dir` remembers. */
@@ -68,6 +71,8 @@ export async function takeOverLogs(
   const firsts = await ask(() => firstPositions(takeover, logs, born, knownStreams));
   const divergences = await ask(async () => spec.divergences?.(known.map((each) => each?.leaderEpoch)));
   const snapshots = await ask(() => compareSnapshots(spec, copied));
+  const mayMissTombstones = takeover.takesTombstones && known.some(Boolean);
+  const horizons = mayMissTombstones ? await ask(() => tombstoneHorizons(spec, clock.now())) : [];
   const restores = await ask(() => restoreWindows(spec, restoreMs, clock.now()));
   const tableSize = await table.check();
   const rows = await readRowOffsets(takeover, known, tableSize);
@@ -82,6 +87,7 @@ export async function takeOverLogs(
       known: known[index],
       divergence: divergences?.[index],
       snapshot: snapshots[index],
+      horizon: horizons[index],
       revisedAt: Math.max(revision?.at ?? 0, ...revisions) || undefined,
       ...rows[index],
       born,

@@ -176,6 +176,8 @@ export interface AssignmentSpec {
   divergences?(leaderEpochs: readonly (string | undefined)[]): Promise<(Position | undefined)[]>;
   /** The first positions at or after a time, or the ends. */
   positionsAt(epochMs: number): Promise<Position[]>;
+  /** How many milliseconds each compacted log keeps a message with no value. Undefined where it is not compacted. */
+  tombstoneRetentions?(): Promise<(number | undefined)[]>;
   /** Skips undefined entries. Must reject once the logs may belong to another member. */
   commit(commits: readonly (Commit | undefined)[]): Promise<void>;
 }

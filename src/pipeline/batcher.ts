@@ -70,6 +70,7 @@ export class Batcher implements ChunkTarget {
     header: TableHeader,
     readonly cursors: readonly StreamCursor[],
     private readonly refusals: Refusals,
+    private readonly needsOrigins: () => boolean = () => false,
   ) {
     this.limits = context.plan.batch;
     this.clock = context.runtime.clock;
@@ -125,6 +126,8 @@ export class Batcher implements ChunkTarget {
     const cursor = this.cursors[chunkStream];
     let row = batch.rows.length;
     mapper.write(batch.rows);
+    if (this.needsOrigins())
+      batch.origins.note(chunkStream, messages, first, end, rowCounts, batch.rows.length);
     const plain = cursor.written ? 0 : countPlain(messages, first, end, cursor.next, mapper);
     if (plain > 0) {
       batch.noteRows(cursor.name, cursor.next, row, plain);

@@ -4,10 +4,12 @@ import { needsSingleReader, scopesOf } from '../mapping/spec.ts';
 import type { Batch, Changes } from '../table/batch.ts';
 import { type DeletedVersions, VersionedKeys } from '../table/keyed/deleted-versions.ts';
 import { respellKeys } from '../table/keyed/key-spelling.ts';
+import { KeyTimes } from '../table/keyed/key-times.ts';
 import { Operation } from '../table/keyed/row-ops.ts';
 import { KeyedState } from '../table/keyed/state.ts';
 import type { Rows } from '../table/rows.ts';
 import type { PendingBatch } from './pending-batch.ts';
+import type { StreamCursor } from './position-store.ts';
 import { ScopeSpread } from './scope-spread.ts';
 import type { Target } from './target.ts';
 
@@ -19,6 +21,10 @@ export class KeyedWrites {
   private validates: { readonly target: Target; readonly answer: boolean } | undefined = undefined;
   private hasRefused: boolean = false;
   private readonly spread: ScopeSpread;
+  /** Undefined while no timestamps are compared. */
+  private times: KeyTimes | undefined = undefined;
+  private timedEpoch: string | undefined = undefined;
+  private cursors: readonly StreamCursor[] = [];
 
   constructor(
     private readonly deletedVersions: DeletedVersions,
@@ -37,6 +43,32 @@ export class KeyedWrites {
   require({ keepsValues, deletesScopes }: Batch): void {
     this.keepsValues ||= keepsValues;
     this.awaitsTruncate ||= deletesScopes;
+  }
+
+  /** Whether batches must note where their rows came from. It can only turn false until the next `begin`. */
+  get comparesTimes(): boolean {
+    return this.times !== undefined;
+  }
+
+  /** Timestamps decide between the streams, unless a version does, or scopes need their messages as they come. */
+  begin({ table, mapping }: Target, cursors: readonly StreamCursor[]): void {
+    const { kind, version, update } = mapping.table;
+    this.cursors = cursors;
+    if (kind !== 'keyed' || cursors.length < 2 || version !== undefined || mapping.replace) return;
+    if (this.timedEpoch !== table.epoch)
+      this.times = new KeyTimes(table.header, update === 'merge', cursors.length);
+    this.timedEpoch = table.epoch;
+  }
+
+  /** Folds a batch to what it does to the table. */
+  reduce(target: Target, { rows, origins, ends }: PendingBatch, state: KeyedState | undefined): Changes {
+    if (this.lacksState(target, rows, state)) return rows.reduce();
+    const { times, cursors } = this;
+    if (!times) return rows.reduce(state);
+    const changes = rows.reduce(state, (numbered) => times.markOutdated(numbered, origins));
+    times.sweep((log) => ends[log] < (cursors[log].backlogEnd ?? 0));
+    if (!times.isNeeded) this.times = undefined;
+    return changes;
   }
 
   /** Reads back what merging, versions and scopes need to know, if anything does. */

@@ -81,6 +81,7 @@ export class LogPositions implements PositionStore {
         holdsOffsets: holdsOffsets(mapping),
         singleReader: needsSingleReader(mapping),
         needsAllMessages: mapping.table.kind !== 'keyed' || mapping.table.update === 'merge',
+        takesTombstones: mapping.table.kind === 'keyed' && mapping.tombstones !== 'skip',
         takesSnapshots: snapshots !== undefined,
       },
       signal,
@@ -113,6 +114,7 @@ export class LogPositions implements PositionStore {
     return (this.owner?.starts ?? []).map(({ stream, written }, index) => ({
       name: letterStream(stream, this.progress[index]),
       next: this.progress[index].next,
+      backlogEnd: this.endOf(index),
       written: toSkip(this.progress[index], written),
     }));
   }

@@ -4,6 +4,7 @@ import { copyMessage, lengthOf, type Message, type Position } from '../core/mess
 import type { DeadLetter } from '../state/dead-letters.ts';
 import { Batch } from '../table/batch.ts';
 import type { TableHeader } from '../table/header.ts';
+import { RowOrigins } from '../table/keyed/key-times.ts';
 
 /** What an object costs beyond its payload, roughly. */
 const MESSAGE_OVERHEAD_BYTES = 512;
@@ -31,6 +32,8 @@ const NO_RUN: Run = { stream: '', position: 0, firstRow: -1, count: 0 };
 /** All that some messages led to, which is written and acknowledged as one. It is reused. */
 export class PendingBatch {
   readonly rows: Batch;
+  /** Filled only where logs may disagree about a key. */
+  readonly origins: RowOrigins = new RowOrigins();
   letters: DeadLetter[] = [];
   messages: number = 0;
   /** Messages that gave at least one row. */
@@ -95,6 +98,7 @@ export class PendingBatch {
 
   clear(): void {
     this.rows.clear();
+    this.origins.length = 0;
     this.gaps.clear();
     this.runs = [];
     this.run = NO_RUN;

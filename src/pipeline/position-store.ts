@@ -10,6 +10,8 @@ export interface StreamCursor {
   /** Names the stream in dead letters. */
   readonly name: string;
   next: Position;
+  /** Where a log ended at the takeover. */
+  readonly backlogEnd?: Position;
   /** Messages from `next` on that give no rows, mostly because the table has them already. */
   readonly written?: Pick<ReadonlySet<Position>, 'has'>;
 }

@@ -5,6 +5,7 @@ import { type WriteAccess, withExclusiveAccess } from '../coordination/fencing.t
 import { fromCommit, type LogProgress, streamKey } from '../coordination/log-progress.ts';
 import type { CheckpointOf } from '../coordination/records.ts';
 import { latestRevision, type Revision, unrecordedRevision } from '../coordination/revisions.ts';
+import { type TombstoneHorizon, tombstoneHorizons } from '../coordination/tombstones.ts';
 import { sleep } from '../core/clock.ts';
 import type { AssignmentSpec, LogState } from '../core/source.ts';
 import type { StatusTracker } from '../core/status-tracker.ts';
@@ -30,6 +31,8 @@ export interface RestoreOptions extends MappedTable {
 interface OwnLog extends LogState {
   readonly stream: string;
   readonly known: readonly LogProgress[];
+  /** Only a compacted log has one. */
+  readonly horizon: TombstoneHorizon | undefined;
 }
 
 /** Long enough for a replica that runs to find the new table. */
@@ -73,12 +76,21 @@ export class SnapshotRestore {
   }
 
   private async describeLogs(found: CheckpointSet): Promise<OwnLog[]> {
-    const { spec, status, local } = this.options;
+    const { spec, status, local, table } = this.options;
     const recorded = new Map(found.of('position').map(({ stream, progress }) => [stream, progress]));
-    const states = await status.retryWhilePaused('source', () => spec.describe(), this.signal);
+    const [states, horizons] = await status.retryWhilePaused(
+      'source',
+      () => Promise.all([spec.describe(), tombstoneHorizons(spec, table.clock.now())]),
+      this.signal,
+    );
     return spec.logs.map(streamKey).map((stream, index) => {
       const copies = [fromCommit(states[index].committed), local[stream], recorded.get(stream)];
-      return { ...states[index], stream, known: copies.filter((copy) => copy !== undefined) };
+      return {
+        ...states[index],
+        stream,
+        horizon: horizons[index],
+        known: copies.filter((copy) => copy !== undefined),
+      };
     });
   }
 
@@ -101,12 +113,13 @@ export class SnapshotRestore {
     const sufficient = own.filter((snapshot) => isSufficient(snapshot, logs));
     for (const snapshot of new Set([...sufficient, ...own])) {
       const doubt = this.doubtAbout(snapshot, logs, revision);
-      if (doubt && !hasExpired(snapshot, logs)) continue;
+      if (doubt && !this.isOnlyCopy(snapshot, logs)) continue;
       const misfit = snapshot.layout.misfit(this.options.table.header);
       if (misfit) {
         plan.log.warn(`the snapshot ${snapshot.folder} is not restored, because ${misfit}`);
       } else if (await store.isIntact(snapshot)) {
-        if (doubt) plan.log.warn(`${doubt}; its rows come back as they were, since the topic has lost some`);
+        if (doubt)
+          plan.log.warn(`${doubt}; its rows come back as they were, since the topic may have lost some`);
         return snapshot;
       } else {
         plan.log.warn(damageWarning(snapshot.folder));
@@ -115,15 +128,27 @@ export class SnapshotRestore {
     return undefined;
   }
 
+  /** Whether the logs have lost some of what the snapshot has. */
+  private isOnlyCopy(snapshot: Snapshot, logs: readonly OwnLog[]): boolean {
+    const merges = this.options.mapping.table.update === 'merge';
+    return (
+      (merges && logs.some(({ horizon }) => horizon)) ||
+      someLog(snapshot, logs, ({ earliest }, { origin }) => earliest > origin)
+    );
+  }
+
   /** Why reading the logs afresh would be better, if they still had everything. */
-  private doubtAbout({ note }: Snapshot, logs: readonly OwnLog[], revision?: Revision): string | undefined {
+  private doubtAbout(snapshot: Snapshot, logs: readonly OwnLog[], revision?: Revision): string | undefined {
     const { plan, table, mapping } = this.options;
+    const { note } = snapshot;
     const revisedAt = logs
       .flatMap(({ known }) => known)
       .reduce((latest, progress) => Math.max(latest, progress.revisedAt ?? 0), revision?.at ?? 0);
     if (note.logs.every(({ progress }) => (progress.revisedAt ?? 0) < revisedAt))
       return 'the snapshot is older than the last reset or replay';
     if (note.mapping !== mappingSum(plan, mapping)) return 'the snapshot was taken with another mapping';
+    if (someLog(snapshot, logs, ({ horizon }, { next }) => (horizon?.position ?? 0) > next))
+      return "the snapshot is older than the topic's tombstones";
     if (isIncomplete(note)) return 'the snapshot is of an incomplete table';
     return table.startedEmpty ? undefined : 'the snapshot cannot delete rows that the new table began with';
   }
@@ -205,17 +230,22 @@ function damageWarning(folder: string): string {
   return `the snapshot ${folder} is damaged; restoring from the one before it, or else from the topic`;
 }
 
-/** Whether any of these logs has lost messages from before the given position in the snapshot. */
-function startsAfter({ note }: Snapshot, logs: readonly OwnLog[], position: 'origin' | 'next'): boolean {
-  const earliest = new Map(logs.map((log) => [log.stream, log.earliest]));
-  return note.logs.some(({ stream, progress }) => (earliest.get(stream) ?? 0) > progress[position]);
-}
-
-function hasExpired(snapshot: Snapshot, logs: readonly OwnLog[]): boolean {
-  return startsAfter(snapshot, logs, 'origin');
+/** Compares each of these logs with where it stood in the snapshot. */
+function someLog(
+  { note }: Snapshot,
+  logs: readonly OwnLog[],
+  test: (log: OwnLog, copied: LogProgress) => boolean,
+): boolean {
+  const byStream = new Map(logs.map((log) => [log.stream, log]));
+  return note.logs.some(({ stream, progress }) => {
+    const log = byStream.get(stream);
+    return log !== undefined && test(log, progress);
+  });
 }
 
 /** The snapshot and the logs after it have everything. */
 function isSufficient(snapshot: Snapshot, logs: readonly OwnLog[]): boolean {
-  return !isIncomplete(snapshot.note) && !startsAfter(snapshot, logs, 'next');
+  return (
+    !isIncomplete(snapshot.note) && !someLog(snapshot, logs, ({ earliest }, { next }) => earliest > next)
+  );
 }

@@ -86,7 +86,9 @@ export class WriteLoop {
     const state =
       cursors.length > 0 ? await this.keyed.load(target, variable, positions.truncates?.(target)) : undefined;
     signal.throwIfAborted();
-    const batcher = new Batcher(this.context, target.table.header, cursors, this.refusals);
+    this.keyed.begin(target, cursors);
+    const needsOrigins = (): boolean => this.keyed.comparesTimes;
+    const batcher = new Batcher(this.context, target.table.header, cursors, this.refusals, needsOrigins);
     const ended = new AbortController();
     const end = (): void => ended.abort(signal.reason);
     const prepareNext = async (): Promise<InFlightBatch> =>
@@ -122,7 +124,7 @@ export class WriteLoop {
       uploading?.catch(() => {});
       return uploading;
     };
-    const changes = batch.rows.reduce(this.keyed.lacksState(target, batch.rows, state) ? undefined : state);
+    const changes = this.keyed.reduce(target, batch, state);
     const weight = capacity.weigh(changes.adds);
     const adds = weight <= HEAVIEST_WRITE ? upload(changes.adds) : undefined;
     return { batch, changes, weight, adds, deletes: upload(changes.deletes) };

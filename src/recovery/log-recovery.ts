@@ -1,6 +1,6 @@
 // What `state_dir` does for a table that is restored from logs: it holds a third copy of the positions, and dead letters.
 import { type LocalContent, LocalState } from '../coordination/local-state.ts';
-import { ACCEPT_LOG_LOSS, type LogProgress } from '../coordination/log-progress.ts';
+import { ACCEPT_LOG_LOSS, LOST_TOMBSTONES, type LogProgress } from '../coordination/log-progress.ts';
 import { missesRevision, type Revision, RevisionFile } from '../coordination/revisions.ts';
 import type { TableHandle } from '../coordination/table-handle.ts';
 import type { DeadLetter, DeadLetters } from '../state/dead-letters.ts';
@@ -34,7 +34,8 @@ export function isObsolete(letter: DeadLetter, logs: Logs): boolean {
 
 /** The loss that the first log with missing messages has on record. */
 export function recordedLoss(logs: Logs): string | undefined {
-  for (const [stream, { missing }] of logs) if (missing) return `${stream}: ${missing}; ${ACCEPT_LOG_LOSS}`;
+  for (const [stream, { missing }] of logs)
+    if (missing) return `${stream}: ${missing}${missing === LOST_TOMBSTONES ? '' : `; ${ACCEPT_LOG_LOSS}`}`;
   return undefined;
 }
 

@@ -2,6 +2,7 @@ import { Tally } from './columns/buffers.ts';
 import { type Column, createColumn } from './columns.ts';
 import type { TableHeader } from './header.ts';
 import { type Changes, Fold } from './keyed/fold.ts';
+import type { MarkOutdated } from './keyed/key-times.ts';
 import { Kept, Operation, RowOps, type ScopeDeletion } from './keyed/row-ops.ts';
 import type { KeyedState } from './keyed/state.ts';
 import { Rows } from './rows.ts';
@@ -120,12 +121,12 @@ export class Batch {
   }
 
   /** Valid until the next `clear` or `reduce`. A keyed batch is folded in order to one operation for each key. */
-  reduce(state?: KeyedState): Changes {
+  reduce(state?: KeyedState, markOutdated?: MarkOutdated): Changes {
     if (this.header.kind !== 'keyed')
       return { adds: this.rows, deletes: new Rows([]), missingValues: 0, rawRowOf: (row): number => row };
     this.fold ??= new Fold(this.header, this.rows, this.ops);
     const { bytes } = this.tally;
-    const changes = this.fold.run(state);
+    const changes = this.fold.run(state, markOutdated);
     // Folding borrows room in the columns, and gives it back.
     this.tally.bytes = bytes;
     return changes;

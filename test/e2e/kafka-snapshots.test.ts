@@ -163,4 +163,34 @@ test.each(['with', 'without'])('keys that changed partition come back right, %s 
   const second = await feed.start(pipeline, first.state);
   await second.reaches('live');
   await feed.has(expected);
+  await second.stop();
+
+  await feed.loseTable();
+  const withoutSnapshot = await feed.start(pipeline);
+  await withoutSnapshot.reaches('live');
+  await feed.has(expected);
+});
+
+test('tombstones that expire while the bridge is down are reported, and a restore reads the topic afresh', async () => {
+  const feed = await keyedFeed();
+  const topic = await compactedTopic(feed, { 'delete.retention.ms': '100' });
+  const pipeline = {
+    source: topic.source,
+    table: KEYED.table,
+    columns: { n: { type: 'int', from: 'key' } },
+    key: { format: 'json' },
+  };
+  await topic.send(1, { n: 1 });
+  const first = await feed.start(pipeline);
+  await feed.has([[1]]);
+  await first.stop();
+  await topic.send(1, null);
+  await topic.compactBefore(2);
+
+  const second = await feed.start(pipeline, first.state);
+  await second.waitForLog(/incomplete: .*deleted keys may remain; run dh-bridge reset"/);
+  await feed.has([[-1], [1]]);
+  await feed.loseTable();
+  await feed.has([[-1]]);
+  await second.reaches('live');
 });

@@ -58,6 +58,15 @@ export interface Requests {
     request: { groupId: string; topics: Topics<{ partition: number }> };
     response: { responses: Topics<{ partition: number; offset: string; metadata: string | null }> };
   };
+  DescribeConfigs: {
+    request: { resources: { type: number; name: string; configNames: string[] }[] };
+    response: {
+      resources: {
+        resourceName: string;
+        configEntries: { configName: string; configValue: string | null }[];
+      }[];
+    };
+  };
   ListOffsets: {
     request: { isolationLevel: number; topics: Topics<{ partition: number; timestamp: number }> };
     response: { responses: Topics<{ partition: number; errorCode: number; offset: string }> };

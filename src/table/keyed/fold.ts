@@ -6,6 +6,7 @@ import { History, type Versions } from './history.ts';
 import { KeyChanges } from './key-changes.ts';
 import { keyColumns } from './key-columns.ts';
 import { KeyIndex } from './key-index.ts';
+import type { MarkOutdated } from './key-times.ts';
 import { type Deletion, Operation, type RowOps } from './row-ops.ts';
 import { ScopeDeletes } from './scope-deletes.ts';
 import { type KeyedState, NO_ROW } from './state.ts';
@@ -48,10 +49,11 @@ export class Fold {
     this.deletes = new Rows(this.rawKeys.headers);
   }
 
-  run(state: KeyedState | undefined): Changes {
+  run(state: KeyedState | undefined, markOutdated?: MarkOutdated): Changes {
     this.clear();
     this.isClear = false;
     const { keyOfRow, firstRows } = this.numberKeys();
+    markOutdated?.({ rows: this.raw, ops: this.ops, keyOfRow, firstRows });
     const ownKeys = state?.numberKeys(this.raw, firstRows) ?? new Int32Array(0);
     const scopes =
       state && this.ops.scopeRows.length > 0

@@ -38,7 +38,8 @@ export class History {
     for (let row = 0; row < keyOfRow.length; row++) {
       const key = keyOfRow[row];
       const operation = ops.operationOf(row);
-      if (operation === Operation.OtherKey || (operation === Operation.Update && !this.exists(key))) continue;
+      if (operation === Operation.OtherKey || operation === Operation.Outdated) continue;
+      if (operation === Operation.Update && !this.exists(key)) continue;
       if (operation === Operation.Replace || operation === Operation.Truncate)
         this.deleteScope(operation, row);
       else if (!versions || !this.isStale(row, key, versions))

@@ -10,6 +10,8 @@ export const Operation = {
   /** These delete every key that has the row's values in the columns of a scope, and each has its own scope. */
   Replace: 4,
   Truncate: 5,
+  /** Changes nothing, since another log has given its key a later message. */
+  Outdated: 6,
 } as const;
 export type Operation = (typeof Operation)[keyof typeof Operation];
 export type ScopeDeletion = typeof Operation.Replace | typeof Operation.Truncate;
