@@ -6,7 +6,8 @@
 //   ended/ID         says that the lease is over.
 //
 // A holder can stand still between its last beat and its next step. So it takes each step that must not come late
-// through a variable of the lease, and whoever ends the lease unbinds those first.
+// through a variable of the lease, and whoever ends the lease unbinds those first. A rival's beat is freed some time after
+// its session, so a holder that has been silent for long enough also gives up by itself.
 
 import { type Clock, randomId, sleep } from '../core/clock.ts';
 import { BridgeError } from '../core/errors.ts';
@@ -31,7 +32,7 @@ type VariableRole = (typeof VARIABLE_ROLES)[number];
 export interface Lease {
   /** No earlier attempt shows, so every former holder's session has ended. */
   readonly isFirst: boolean;
-  /** Throws LEASE_LOST if a rival has taken over. Call it before each step that must not happen twice. */
+  /** Throws LEASE_LOST if a rival may have taken over. Call it before each step that must not happen twice. */
   confirm(): Promise<void>;
   /** A variable that is unbound when the lease ends. Bind it, then `confirm`, and then use it. */
   variable(role: VariableRole): string;
@@ -102,6 +103,9 @@ class LeaseAttempt implements Lease {
   private readonly variables = new Set<string>();
   private slot: number | undefined;
   private beats = 0;
+  /** When the last sign of life was sent, on the monotonic clock. */
+  private beatAt = 0;
+  private mayHaveExpired = false;
   private held: Promise<boolean> = Promise.resolve(true);
   private cancelBeat: (() => void) | undefined;
   private released = false;
@@ -133,9 +137,8 @@ class LeaseAttempt implements Lease {
   }
 
   async confirm(): Promise<void> {
-    this.held = this.held.then((held) => held && !this.released && this.beat());
-    if (await this.held) return;
-    throw new BridgeError('LEASE_LOST', `Another bridge took over the work on ${this.subject}`, {
+    if ((await this.renew()) && !this.mayHaveExpired) return;
+    throw new BridgeError('LEASE_LOST', `Another bridge may have taken over the work on ${this.subject}`, {
       retry: true,
     });
   }
@@ -167,6 +170,7 @@ class LeaseAttempt implements Lease {
   private async takeSlot(slot: number): Promise<boolean> {
     // Set first, since the slot may be taken even if the answer is lost.
     this.slot = slot;
+    this.beatAt = this.clock.monotonic();
     if (!(await this.token.publish(this.slotTicket(slot)))) this.slot = undefined;
     return this.slot !== undefined;
   }
@@ -175,15 +179,23 @@ class LeaseAttempt implements Lease {
     if (this.released) return;
     this.cancelBeat = this.clock.schedule(BEAT_MS, () => {
       // The holder learns of a failure from its own next `confirm`.
-      this.confirm().then(
-        () => this.scheduleBeat(),
+      this.renew().then(
+        (held) => held && this.scheduleBeat(),
         () => {},
       );
     });
   }
 
+  private renew(): Promise<boolean> {
+    this.held = this.held.then((held) => held && !this.released && this.beat());
+    return this.held;
+  }
+
   private async beat(): Promise<boolean> {
+    const sentAt = this.clock.monotonic();
     if (!(await this.token.publish(`beat/${this.id}/${this.beats++}`))) return false;
+    this.mayHaveExpired ||= this.clock.monotonic() - this.beatAt >= EXPIRY_MS;
+    this.beatAt = sentAt;
     // Once the server frees the last slot of an earlier block, newcomers stop reading before this one's slot.
     // So the holder fills such a gap, and gives way to anyone who has come in through it.
     let hadGap = false;
