@@ -1,7 +1,7 @@
 import type { ScalarColumn } from '../columns.ts';
 import { type BatchDeletes, compareVersions } from './deleted-versions.ts';
 import type { KeyChanges } from './key-changes.ts';
-import { Operation, type RowOps, type ScopeDeletion } from './row-ops.ts';
+import { isScopeDeletion, Operation, type RowOps, type ScopeDeletion } from './row-ops.ts';
 import type { ScopeDeletes } from './scope-deletes.ts';
 import { NO_ROW } from './state.ts';
 
@@ -40,8 +40,7 @@ export class History {
       const operation = ops.operationOf(row);
       if (operation === Operation.OtherKey || operation === Operation.Outdated) continue;
       if (operation === Operation.Update && !this.exists(key)) continue;
-      if (operation === Operation.Replace || operation === Operation.Truncate)
-        this.deleteScope(operation, row);
+      if (isScopeDeletion(operation)) this.deleteScope(operation, row);
       else if (!versions || !this.isStale(row, key, versions))
         this.takeEffect(operation, row, key, keyChanges);
     }
@@ -124,7 +123,7 @@ export class History {
 
   private isDelete(row: number): boolean {
     const operation = this.ops.operationOf(row);
-    return operation === Operation.Delete || operation >= Operation.Replace;
+    return operation === Operation.Delete || isScopeDeletion(operation);
   }
 
   exists(key: number): boolean {

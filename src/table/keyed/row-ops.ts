@@ -17,6 +17,10 @@ export type Operation = (typeof Operation)[keyof typeof Operation];
 export type ScopeDeletion = typeof Operation.Replace | typeof Operation.Truncate;
 export type Deletion = typeof Operation.Delete | ScopeDeletion;
 
+export function isScopeDeletion(operation: Operation): operation is ScopeDeletion {
+  return operation === Operation.Replace || operation === Operation.Truncate;
+}
+
 /** Why a cell has no value of its own. A placeholder, unlike an absent field, says that there is an earlier one. */
 export const Kept = { Absent: 1, Placeholder: 2 } as const;
 export type Kept = (typeof Kept)[keyof typeof Kept];
@@ -73,7 +77,7 @@ export class RowOps {
   setOperation(row: number, operation: Operation): void {
     this.operations.set(row, operation);
     if (operation === Operation.OtherKey) this.mayCarryValues = this.changesKeys = true;
-    if (operation >= Operation.Replace) this.scopeRows.push(row);
+    if (isScopeDeletion(operation)) this.scopeRows.push(row);
   }
 
   operationOf(row: number): Operation {

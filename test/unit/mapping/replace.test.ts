@@ -6,6 +6,7 @@ import { scopesOf, tableHeader } from '../../../src/mapping/spec.ts';
 import { Batch } from '../../../src/table/batch.ts';
 import { DeletedVersions } from '../../../src/table/keyed/deleted-versions.ts';
 import { respellKeys } from '../../../src/table/keyed/key-spelling.ts';
+import { Operation } from '../../../src/table/keyed/row-ops.ts';
 import { KeyedState } from '../../../src/table/keyed/state.ts';
 import { rowsFromObjects, rowsToObjects } from '../../../src/table/rows.ts';
 import { mapAll, run, specOf } from './support.ts';
@@ -174,6 +175,14 @@ describe('replace', () => {
     expect(mistakes.map((each) => [each.path.join('.'), each.message])).toEqual([
       [path, expect.stringMatching(message)],
     ]);
+  });
+
+  test('a row that another partition has outdated does not make its batch ask for the keys', () => {
+    const spec = specOf({ keys: ['id'], columns: { id: 'int' } });
+    const batch = new Batch(tableHeader(spec));
+    mapAll(new MessageDecoder([spec]), [batch], ['{"id":1}']);
+    const { adds } = batch.reduce(undefined, ({ ops }) => ops.setOperation(0, Operation.Outdated));
+    expect([adds.length, batch.deletesScopes]).toEqual([0, false]);
   });
 
   test('keys that were read back are spelled as they were written', () => {
