@@ -146,10 +146,10 @@ export class RecordMapper {
 
   private mapRecord(index: number): BadMessage | undefined {
     const change = this.decoder.openRecord(index);
-    return change === Change.Row ? this.mapRow() : this.mapChange(change);
+    return change === Change.Row ? this.mapRow() : this.mapChange(change, index);
   }
 
-  private mapChange(change: Change): BadMessage | undefined {
+  private mapChange(change: Change, index: number): BadMessage | undefined {
     switch (change) {
       case Change.Create:
         return this.keyHeader ? this.mapHalf(false, this.keyHeader) : this.mapRow();
@@ -163,7 +163,7 @@ export class RecordMapper {
       case Change.Truncate:
         if (this.whereRecord?.mayHoldForDeleted() === false) return undefined;
         return (
-          this.truncates?.refusal(this.decoder.message.topic) ??
+          this.truncates?.refusal(this.decoder.message, index) ??
           this.add(RowAction.Truncate, ReadStage.Record)
         );
       default:

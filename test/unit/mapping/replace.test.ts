@@ -1,5 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { tryMapping } from '../../../src/cli/try-mapping.ts';
+import { NotReady } from '../../../src/core/errors.ts';
 import { checkMapping } from '../../../src/mapping/check.ts';
 import { MessageDecoder } from '../../../src/mapping/message-decoder.ts';
 import { scopesOf, tableHeader } from '../../../src/mapping/spec.ts';
@@ -9,7 +11,7 @@ import { respellKeys } from '../../../src/table/keyed/key-spelling.ts';
 import { Operation } from '../../../src/table/keyed/row-ops.ts';
 import { KeyedState } from '../../../src/table/keyed/state.ts';
 import { rowsFromObjects, rowsToObjects } from '../../../src/table/rows.ts';
-import { mapAll, run, specOf } from './support.ts';
+import { mapAll, messageOf, run, specOf } from './support.ts';
 
 const json = JSON.stringify;
 const BOOK = {
@@ -295,6 +297,83 @@ describe('a Debezium truncate', () => {
     const kind = change.keys?.length === 0 ? 'append' : 'keyed';
     const { rows, refused } = run({ ...config, ...change, kind }, [create(1), truncate()]);
     expect([rows.length, refused]).toEqual([1, [expect.stringMatching(reason)]]);
+  });
+
+  describe('that names its table', () => {
+    const source = { db: 'shop', schema: 'public', table: 'order lines' };
+    const pinned = { 'envelope.source.schema': 'public', 'envelope.source.table': 'order lines' };
+    const bySource = {
+      keys: ['s', 't', 'id'],
+      columns: {
+        id: 'int',
+        s: { type: 'string', from: 'envelope.source.schema' },
+        t: { type: 'string', from: 'envelope.source.table' },
+      },
+    };
+    const OWN = 'pg.public.order_lines';
+    const log = (topic) => [{ topic, partition: 0 }, { partitionCounts: new Map([[topic, 1]]) }];
+    const queue = (topic) => [{ topic }, {}];
+    const event = (at, op, from) => ({ ...at, value: json({ op, after: { id: 1 }, source: from }) });
+
+    test.each([
+      ['a topic of any name', log('all'), {}, /other source tables' rows.*table.keys, and run/],
+      ['a topic for all schemas', log('pg.order_lines'), {}, /other source tables/],
+      ['a topic with a longer name', log(`${OWN}_all`), {}, /other source tables/],
+      ['a topic that only keys filter', log('all'), { where: { key: { not: 'x' } } }, /other source tables/],
+      ['a queue', queue(''), {}, /other source tables' rows.*journal/],
+      ['a queue with its routing key', queue(OWN), {}, /other source tables' rows.*journal/],
+    ])('is refused from %s, also as the first message after a restart', (_name, [at, spec], change, why) => {
+      const table = tableOf({ ...config, ...change }, spec);
+      table.rows.set('1', { id: 1 });
+      table.readBack();
+      table.write(event(at, 't', source));
+      expect([table.keys(), table.refused]).toEqual([['1'], [expect.stringMatching(why)]]);
+    });
+
+    test.each([
+      ['its own topic', log(OWN), {}, source],
+      ['its own topic, with no schema', log('my.shop.orders'), {}, { db: 'shop', table: 'orders' }],
+      [
+        'its own MQTT topic',
+        [{ topic: 'public/order lines' }, { topicPatterns: [['public', 'order lines']] }],
+        {},
+        source,
+      ],
+      ['a queue whose routing key is a key', queue(OWN), byTopic, source],
+      ['a queue that where limits', queue(''), { where: pinned }, source],
+    ])('is applied from %s', (_name, [at, spec], change, from) => {
+      const table = tableOf({ ...config, ...change }, spec);
+      expect(table.write(event(at, 'c', from)).adds.length).toBe(1);
+      table.write(event(at, 't', from));
+      expect([table.keys(), table.refused]).toEqual([[], []]);
+    });
+
+    test('is applied where each decoder has to fetch its schema first', async () => {
+      const spec = specOf(config);
+      let fetches = 0;
+      const decoder = (projection) => {
+        const inner = spec.value.decoder(projection);
+        let hasSchema = false;
+        const decode = (...args) => {
+          if (hasSchema) return inner.decode(...args);
+          hasSchema = true;
+          expect(++fetches).toBeLessThan(3);
+          throw new NotReady(Promise.resolve());
+        };
+        return { decode };
+      };
+      const messages = ['c', 't'].map((op) => messageOf(event(log(OWN)[0], op, source)));
+      const [, { deletes }] = await tryMapping({ ...spec, value: { decoder } }, messages);
+      expect(deletes).toEqual([{ id: 1 }]);
+    });
+
+    test('spares the other tables of a shared topic', () => {
+      const [at, spec] = log('all');
+      const table = tableOf({ ...config, ...bySource }, spec);
+      const others = [{ table: 'users' }, { schema: 'eu' }].map((each) => ({ ...source, ...each }));
+      table.write(...[source, ...others].map((from) => event(at, 'c', from)), event(at, 't', source));
+      expect([table.keys(), table.refused]).toEqual([['eu order lines 1', 'public users 1'], []]);
+    });
   });
 
   test('is refused in a queue that has brought other topics, and in a replay', () => {
