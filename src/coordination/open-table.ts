@@ -112,9 +112,8 @@ class TableOpener {
 
     if (former || existing) await lease.confirm();
     if (former && state === 'wrapped') {
-      const table = await this.record({ ...former, anchor: await this.newAnchor() }, alias);
-      await revokeAnchor(checkpoints, former);
-      return { header, table, isNew: false };
+      const table = await this.moveAnchor(former, alias);
+      return table && { header, table, isNew: false };
     }
     if (former) await endTableEpoch(checkpoints, former);
     if (!existing) await createUnderLease(client, lease, header);
@@ -156,6 +155,18 @@ class TableOpener {
     const header = this.request.header(info);
     requireFit(header, info);
     return { header, table, isNew: false };
+  }
+
+  /** Carries an epoch over to the wrapper. Gives nothing if a script has replaced that since its size was read. */
+  private async moveAnchor(former: TableEpoch, alias: string): Promise<TableEpoch | undefined> {
+    const anchor = await this.newAnchor();
+    if ((await sharedSize(this.client, former.anchor, anchor)) === undefined) {
+      await this.client.unbind([anchor]);
+      return undefined;
+    }
+    const table = await this.record({ ...former, anchor }, alias);
+    await revokeAnchor(this.checkpoints, former);
+    return table;
   }
 
   /** The checkpoint comes last, so that nobody writes before everything is in place. */

@@ -1,6 +1,7 @@
-// A holder that stands still while another replica takes its lease. `run` also holds the table to the ledger.
+// What can happen between two steps of a lease's holder. `run` also holds the table to the ledger.
 import { expect, test } from 'vitest';
-import { atCall, run, scenario } from '../../simulation/scenario.ts';
+import { atCall, rowsOf, run, scenario } from '../../simulation/scenario.ts';
+import { TABLE } from '../../simulation/setup.ts';
 
 /** How often each call comes while the checkpoints and the table are created. */
 const CALLS = { createTable: 2, publishTicket: 7, bind: 6 };
@@ -31,4 +32,19 @@ test.each(STEPS)(
       expect(before).toHaveLength(2);
       expect(epochs()).toEqual(before);
     }),
+);
+
+test.each(['isSameTable', 'bind'])('a table that a script empties at %s is not taken for a wrapper', (call) =>
+  scenario({ broker: 'rabbitmq' }, async (world) => {
+    world.publish(5);
+    await run(world);
+    await world.stop(world.replicas[0]);
+    world.server.setValidator(TABLE, () => undefined);
+    world.start(world.replicas[0]);
+    await atCall(world, 'isSameTable', () => undefined);
+    if (call === 'bind') await atCall(world, 'isSameTable', () => undefined);
+    await atCall(world, call, () => void world.replaceTable('redefines'));
+    expect(await run(world)).toEqual(['live']);
+    expect(rowsOf(world)).toHaveLength(5);
+  }),
 );
