@@ -82,7 +82,9 @@ export class TruncateCheck {
     const { spec, keyPaths } = this;
     const { partitionCounts } = spec;
     if (keyPaths.some((path) => path.includes(ROUTED_TABLE))) return 'routed';
-    if (this.hasSeveralTopics && !keepsTopicsApart(spec)) return partitionCounts ? 'topics' : 'queue';
+    // Another consumer group may copy its own topic into the table, which this pipeline's `where` does not keep out.
+    const isApart = partitionCounts ? keyPaths.includes('topic') : keepsTopicsApart(spec);
+    if (this.hasSeveralTopics && !isApart) return partitionCounts ? 'topics' : 'queue';
     if (this.mayShareScope(message, record)) return partitionCounts ? 'shared' : 'sharedQueue';
     if (partitionCounts === undefined || partitionCounts.get(message.topic) === 1) return undefined;
     // A log's progress has room for the truncate of one source table.

@@ -290,6 +290,7 @@ describe('a Debezium truncate', () => {
       { partitions: { test: 1, other: 1 } },
       /other topics' rows; add a column from topic to table.keys, and run/,
     ],
+    [{ partitions: { test: 1, ofOtherGroup: 1 }, where: { topic: 'test' } }, /other topics' rows/],
     [{ captures: ['table'] }, /other topics' rows.*journal/],
     [routed, /several source tables/],
     [{ keys: [] }, /only a keyed table/],
