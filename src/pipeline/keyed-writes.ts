@@ -54,6 +54,7 @@ export class KeyedWrites {
   begin({ table, mapping }: Target, cursors: readonly StreamCursor[]): void {
     const { kind, version, update } = mapping.table;
     this.cursors = cursors;
+    this.times?.rewind();
     if (kind !== 'keyed' || cursors.length < 2 || version !== undefined || mapping.replace) return;
     if (this.timedEpoch !== table.epoch)
       this.times = new KeyTimes(table.header, update === 'merge', cursors.length);
@@ -61,12 +62,11 @@ export class KeyedWrites {
   }
 
   /** Folds a batch to what it does to the table. */
-  reduce(target: Target, { rows, origins, ends }: PendingBatch, state: KeyedState | undefined): Changes {
+  reduce(target: Target, { rows, origins }: PendingBatch, state: KeyedState | undefined): Changes {
     if (this.lacksState(target, rows, state)) return rows.reduce();
-    const { times, cursors } = this;
+    const { times } = this;
     if (!times) return rows.reduce(state);
     const changes = rows.reduce(state, (numbered) => times.markOutdated(numbered, origins));
-    times.sweep((log) => ends[log] < (cursors[log].backlogEnd ?? 0));
     if (!times.isNeeded) this.times = undefined;
     return changes;
   }
@@ -114,8 +114,10 @@ export class KeyedWrites {
     this.hasRefused = true;
   }
 
-  /** Called for each batch that was folded with a state. False once the state is of no more use. */
-  noteSettled({ mapping }: Target, batch: PendingBatch): boolean {
+  /** Called for each batch in turn. False once the state that it was folded with is of no more use. */
+  noteSettled({ mapping }: Target, batch: PendingBatch, state: KeyedState | undefined): boolean {
+    this.times?.settle((log) => batch.ends[log] < (this.cursors[log].backlogEnd ?? 0));
+    if (!state) return true;
     this.spread.check(batch, mapping);
     this.deletedVersions.settleBatch();
     if (batch.rows.deletesScopes) this.awaitsTruncate = false;

@@ -171,7 +171,7 @@ export class WriteLoop {
     if (deletes && !deletesFirst) await this.delete(deletes, inFlight, to);
     capacity.noteDeletes(changes.deletes);
     await this.positions.settle(batch, changes, pauseSignal);
-    const goesOn = !state || this.keyed.noteSettled(target, batch);
+    const goesOn = this.keyed.noteSettled(target, batch, state);
     this.refusals.noteSuccess(batch);
     // A batch that is too heavy has to be mapped twice, so those that come near it grow no further.
     if (inFlight.weight > 1 / HEAVIEST_WRITE) this.refusals.cap(batch, 1 / inFlight.weight);

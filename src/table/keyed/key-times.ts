@@ -52,6 +52,15 @@ interface NumberedRows {
   readonly firstRows: Int32Array;
 }
 
+/** A batch that has been marked, and may yet have to be built again. */
+interface UnsettledBatch {
+  readonly keys: Int32Array;
+  /** The stamps of those keys before the batch. */
+  readonly earlier: Float64Array;
+  /** For each log, the time of its last row in the batch. */
+  readonly reached: Float64Array;
+}
+
 export type MarkOutdated = (batch: NumberedRows) => void;
 
 /** Remembers which log last set each key, and at what time, for as long as another log may bring an older message. */
@@ -64,7 +73,7 @@ export class KeyTimes {
   /** A merging table takes each column from the latest message that sets it. */
   private readonly width: number;
   private readonly isKey: readonly boolean[];
-  /** For each log, the time of its last row since the last sweep. */
+  /** For each log, the time of its last settled row since the last sweep. */
   private readonly reached: Float64Array;
   /** For each log, the times of its first and its last row. */
   private readonly firstTimes: Float64Array;
@@ -72,6 +81,8 @@ export class KeyTimes {
   /** A key has been seen in two logs, or may well be. */
   private sharesKeys: boolean = false;
   private sweepAt: number = LEAST_SWEPT_KEYS;
+  /** Oldest first. */
+  private readonly unsettled: UnsettledBatch[] = [];
 
   constructor(
     private readonly header: TableHeader,
@@ -102,7 +113,9 @@ export class KeyTimes {
     { values: origins, hasKeyless }: RowOrigins,
   ): void {
     const ownKeys = this.numberKeys(rows, firstRows);
-    const { reached, firstTimes, lastTimes, merges, width } = this;
+    const { firstTimes, lastTimes, merges, width } = this;
+    const reached = new Float64Array(lastTimes.length).fill(Number.NaN);
+    this.unsettled.push({ keys: ownKeys, earlier: this.stampsOf(ownKeys), reached });
     this.sharesKeys ||= hasKeyless;
     for (let row = 0; row < keyOfRow.length; row++) {
       const log = origins[2 * row];
@@ -116,8 +129,23 @@ export class KeyTimes {
     }
   }
 
+  /** The oldest batch that was marked has been written. */
+  settle(hasBacklog: (log: number) => boolean): void {
+    for (const [log, time] of this.unsettled.shift()?.reached.entries() ?? [])
+      if (!Number.isNaN(time)) this.reached[log] = time;
+    this.sweep(hasBacklog);
+  }
+
+  /** Forgets the batches that were not written. A message of theirs may be refused, and must then outdate no other. */
+  rewind(): void {
+    const size = 2 * this.width;
+    for (const { keys, earlier } of this.unsettled.splice(0).reverse())
+      for (const [at, key] of keys.entries())
+        if (key !== NO_KEY) this.stamps.set(earlier.subarray(at * size, (at + 1) * size), key * size);
+  }
+
   /** Now and then forgets the keys that every log has passed. A silent log counts only if it has a backlog. */
-  sweep(hasBacklog: (log: number) => boolean): void {
+  private sweep(hasBacklog: (log: number) => boolean): void {
     if (this.index.count < this.sweepAt) return;
     const { keys, stamps, reached, index } = this;
     let passed = Number.POSITIVE_INFINITY;
@@ -138,6 +166,18 @@ export class KeyTimes {
     this.stamps = new Float64Array(Math.max(INITIAL_CAPACITY, kept.length * size));
     for (let key = 0; key < kept.length; key++)
       this.stamps.set(stamps.subarray(kept[key] * size, (kept[key] + 1) * size), this.index.add(key) * size);
+    const renumbered = new Int32Array(index.count).fill(NO_KEY);
+    for (let key = 0; key < kept.length; key++) renumbered[kept[key]] = key;
+    for (const batch of this.unsettled) batch.keys.set(batch.keys.map((key) => renumbered[key] ?? NO_KEY));
+  }
+
+  private stampsOf(keys: Int32Array): Float64Array {
+    const { stamps } = this;
+    const size = 2 * this.width;
+    const copy = new Float64Array(keys.length * size);
+    for (let at = 0; at < keys.length; at++)
+      for (let part = 0; part < size; part++) copy[at * size + part] = stamps[keys[at] * size + part];
+    return copy;
   }
 
   private numberKeys(source: Rows, rows: Int32Array): Int32Array {

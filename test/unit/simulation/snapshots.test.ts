@@ -246,3 +246,12 @@ test('a snapshot from before a replay is reported by the replica that knows of i
     await world.reset(second);
     expect(await run(world)).toEqual(['live', 'live']);
   }));
+
+test('a refused message does not outdate the one before it in another partition', () =>
+  scenario({ ...keyed, badKinds: ['refused'] }, async (world) => {
+    const [earlier] = world.publish(1, { kind: 'row', key: 1, partition: 0 });
+    await world.scheduler.sleep(10);
+    world.publish(1, { kind: 'refused', key: 1, partition: 1 });
+    expect(await run(world)).toEqual(['live']);
+    expect(rowsOf(world)).toMatchObject([{ Id: earlier.id }]);
+  }));

@@ -17,7 +17,7 @@ function tableOf(merges, logs, isKeyless = false) {
   const times = new KeyTimes(header, merges, logs);
   const state = merges ? new KeyedState(header) : undefined;
   const rows = new Map();
-  function write(messages, hasBacklog = () => true) {
+  function mark(messages) {
     const [batch, origins] = [new Batch(header), new RowOrigins()];
     for (const message of messages) {
       const { key, values, log } = message;
@@ -29,12 +29,15 @@ function tableOf(merges, logs, isKeyless = false) {
       else batch.endDelete();
       origins.note(log, [{ ...message, key: isKeyless ? null : {} }], 0, 1, Int32Array.of(1), batch.length);
     }
-    const { adds, deletes } = batch.reduce(state, (numbered) => times.markOutdated(numbered, origins));
+    return batch.reduce(state, (numbered) => times.markOutdated(numbered, origins));
+  }
+  function write(messages, hasBacklog = () => true) {
+    const { adds, deletes } = mark(messages);
     for (const row of rowsToObjects(adds)) rows.set(row.key, row);
     for (const { key } of rowsToObjects(deletes)) rows.delete(key);
-    times.sweep(hasBacklog);
+    times.settle(hasBacklog);
   }
-  return { rows, write, times };
+  return { rows, mark, write, times };
 }
 
 test.each([false, true])(
@@ -106,4 +109,16 @@ test.each([
   );
   write([set(0, 2, 1, 1), set(last, 2, 1, 1)]);
   expect([rows.get(0).a, rows.get(last).a]).toEqual([winner, 1]);
+});
+
+test('a batch that is built again has changed no time, also if keys were swept meanwhile', () => {
+  const { rows, mark, write, times } = tableOf(false, 2);
+  const set = (key, a, log, timestamp) => ({ key, values: { a, b: 0 }, log, timestamp });
+  const last = 2 ** 17;
+  mark(Array.from({ length: last + 1 }, (_, key) => set(key, 1, 0, 10 + key)));
+  mark([set(0, 2, 1, 2 * last), set(last, 2, 1, 2 * last), set(last - 1, 2, 1, 2 * last)]);
+  times.settle(() => false);
+  times.rewind();
+  write([set(last, 3, 0, last + 20), set(last - 1, 3, 1, last)]);
+  expect([...rows.values()]).toEqual([{ key: last, a: 3, b: 0 }]);
 });
