@@ -144,7 +144,10 @@ export class SnapshotRestore {
     const revisedAt = logs
       .flatMap(({ known }) => known)
       .reduce((latest, progress) => Math.max(latest, progress.revisedAt ?? 0), revision?.at ?? 0);
-    if (note.logs.every(({ progress }) => (progress.revisedAt ?? 0) < revisedAt))
+    // A reset is on record before it ends its epoch, so a snapshot from in between bears its time.
+    const isOfResetEpoch =
+      revision?.isReset && note.logs.some(({ progress }) => progress.tableEpoch === revision.epoch);
+    if (isOfResetEpoch || note.logs.every(({ progress }) => (progress.revisedAt ?? 0) < revisedAt))
       return 'the snapshot is older than the last reset or replay';
     if (note.mapping !== mappingSum(plan, mapping)) return 'the snapshot was taken with another mapping';
     if (someLog(snapshot, logs, ({ horizon }, { next }) => (horizon?.position ?? 0) > next))

@@ -1,5 +1,6 @@
 // A keyed table that outlives its log. `run` also holds each table to the ledger.
 import { expect, test } from 'vitest';
+import type { BridgeProcess } from '../../simulation/bridge.ts';
 import { applyRetention, compact, cutLog, damageSnapshots, recreateTopic } from '../../simulation/faults.ts';
 import { atCall, rowsOf, run, scenario } from '../../simulation/scenario.ts';
 import { catchUp, stopWithSnapshots } from '../../simulation/settle.ts';
@@ -254,4 +255,27 @@ test('a refused message does not outdate the one before it in another partition'
     world.publish(1, { kind: 'refused', key: 1, partition: 1 });
     expect(await run(world)).toEqual(['live']);
     expect(rowsOf(world)).toMatchObject([{ Id: earlier.id }]);
+  }));
+
+test('a snapshot that is taken in the middle of a reset does not undo it', () =>
+  scenario(keyed, async (world) => {
+    const checkpoint = (name) =>
+      world.server.rows('_bridge_checkpoints').find(({ Stream }) => Stream === name);
+    await fill(world);
+    const reset = world.reset(world.replicas[0]);
+    const paused = await new Promise<BridgeProcess>((resolve) =>
+      world.watchers.add(function watch(process) {
+        if (!process.name.startsWith('reset') || !checkpoint('#revision')) return undefined;
+        world.watchers.delete(watch);
+        world.pause(process);
+        resolve(process);
+      }),
+    );
+    await world.scheduler.sleep(12_000);
+    expect(manifests(world.replicas[0])).toHaveLength(1);
+    world.resume(paused);
+    await reset;
+    await world.scheduler.sleep(4000);
+    expect(await run(world)).toEqual(['live']);
+    expect(checkpoint('#snapshot')).toBeUndefined();
   }));
