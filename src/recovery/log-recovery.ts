@@ -91,8 +91,8 @@ export class LogRecovery {
   async retireObsolete({ epoch }: TableHandle, remembered: Remembered, logs: Logs): Promise<void> {
     const isDone = (stream: string): boolean =>
       this.retiredFor.get(stream) === epoch || remembered[stream]?.tableEpoch === epoch;
-    if ([...logs.keys()].every(isDone)) return;
-    await this.deadLetters.retire((letter) => isObsolete(letter, logs));
+    if (![...logs.keys()].every(isDone)) await this.deadLetters.retire((letter) => isObsolete(letter, logs));
+    // Also when another replica has done it, since a shared `state_dir` may move on to a later table.
     for (const stream of logs.keys()) this.retiredFor.set(stream, epoch);
   }
 

@@ -284,3 +284,21 @@ test('a table that stops refusing during a probe keeps its higher versions', () 
     expect(await run(world)).toEqual(['live']);
     expect(rowsOf(world).find(({ Key }) => Key === 1).Version).toBe(900);
   }));
+
+test("a replica that wakes with an old table leaves the new one's letters in a shared state_dir alone", () =>
+  scenario({ replicas: 2, sharesStateDirectory: true, badKinds: ['garbage'] }, async (world) => {
+    const [first, second] = world.replicas;
+    world.publish(2, { kind: 'garbage' });
+    await run(world, [first]);
+    await run(world);
+    const { process } = second.bridge;
+    while ((await atCall(world, 'read', () => undefined)) !== process);
+    await world.scheduler.sleep(0.01);
+    world.pause(process);
+    await world.scheduler.sleep(100);
+    world.replaceTable('redefines');
+    await world.scheduler.sleep(15_000);
+    world.resume(process);
+    expect(await run(world)).toEqual(['live', 'live']);
+    expect((await world.outcome()).letters.size).toBe(2);
+  }));
