@@ -58,6 +58,7 @@ export async function resetTable(
       const isAbandoned = ({ id }: { id: string }): boolean => abandoned.includes(id);
       await checkpoints.delete([
         ...found.of('loss'),
+        ...found.of('creation'),
         ...found.of('awaited'),
         ...found.of('journal').filter(isAbandoned),
       ]);

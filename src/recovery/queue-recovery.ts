@@ -148,10 +148,12 @@ export abstract class QueueRecovery {
     // The server hears of it before any message is taken, since this state_dir may be the next thing to go.
     const epoch = table?.epoch ?? '';
     const news: Checkpoint[] = isKnown ? [] : [{ kind: 'subscription', epoch, name }];
-    if (this.creating.has(name)) news.push({ kind: 'creation', epoch, name });
+    const isCreator = this.creating.has(name);
+    if (isCreator) news.push({ kind: 'creation', epoch, name });
     await table?.checkpoints.write(news);
     this.creating.delete(name);
-    if (!this.subscriptions.has(name)) this.subscriptions.set(name, epoch);
+    const creation = isCreator ? undefined : found?.of('creation').find((each) => each.name === name);
+    if (!this.subscriptions.has(name)) this.subscriptions.set(name, creation?.epoch ?? epoch);
     await this.saveSubscriptions();
     this.syncAt = 0;
   }
@@ -190,9 +192,10 @@ export abstract class QueueRecovery {
     }
   }
 
-  /** What fed an earlier table epoch had been lost, if a replica has had to create it in this one. */
-  private async checkCreations(found: CheckpointSet, epoch: string): Promise<void> {
-    for (const { name } of found.of('creation', epoch)) {
+  /** What fed an earlier table epoch had been lost, if a replica has had to create it since. */
+  private async checkCreations(found: CheckpointSet, current: string): Promise<void> {
+    const restoresAll = !Number.isFinite(this.options.restoreMs);
+    for (const { name, epoch } of found.of('creation', restoresAll ? undefined : current)) {
       const since = (await this.local.read()).subscriptions[name] ?? epoch;
       if (since !== epoch) this.unsavedLoss ??= withWayOut(brokerHasLost(name));
     }

@@ -314,3 +314,20 @@ test('a standby does not create a lost queue again before the server has heard o
     publishKeys(world, 1);
     expect(await run(world, [standby])).toEqual([says('incomplete', 'has lost the queue')]);
   }));
+
+test('a queue that a newcomer had to create is reported, though the table is replaced in between', () =>
+  scenario({ broker: 'rabbitmq', replicas: 2 }, async (world) => {
+    const [first, newcomer] = world.replicas;
+    world.publish(2);
+    await run(world, [first]);
+    await world.stop(first);
+    world.restartServer();
+    world.publish(2);
+    deleteQueue(world, 0);
+    world.start(newcomer);
+    await world.scheduler.sleep(3000);
+    world.replaceTable('redefines');
+    await world.scheduler.sleep(3000);
+    const loss = says('incomplete', 'the broker has lost the queue');
+    expect(await run(world)).toEqual([loss, loss]);
+  }));
