@@ -1,5 +1,6 @@
 // Holds a table to its guarantee. It knows what was published, and nothing of how the bridge works.
 import { inspect } from 'node:util';
+import type { Exemption } from './losses.ts';
 import { RESTORE_DURATION_MS, type Setup } from './setup.ts';
 import { type Published, scopeOf } from './workload.ts';
 
@@ -14,6 +15,7 @@ export interface Row {
   readonly Version: number;
   readonly A: number | null;
   readonly B: number | null;
+  readonly KafkaOffset?: bigint | null;
 }
 
 export interface Outcome {
@@ -36,6 +38,8 @@ function mayDelete(other: Published, message: Published): boolean {
   return isSnapshot === true && isRead && scopeOf(key) === scopeOf(message.content.key);
 }
 
+type Excuse = (exemption: Exemption) => void;
+
 export class Ledger {
   readonly messages: Published[] = [];
   /** A config or a table that takes the bad messages has been in use. */
@@ -46,15 +50,16 @@ export class Ledger {
   constructor(private readonly setup: Setup) {}
 
   /** What no state of the pipeline can excuse. */
-  findCorruption({ tables, letters }: Outcome, excuse: (repeated: Published) => void): string | undefined {
+  findCorruption({ tables, letters }: Outcome, excuse: Excuse): string | undefined {
     const blamed = [...letters].find((id) => !this.messages[id]?.isBad);
     if (blamed !== undefined) return `the good message ${blamed} is a dead letter`;
     for (const table of tables) {
       const rows = table.filter(({ Id }) => Id !== BY_HAND);
       const invented = rows.find((row) => !this.isGenuine(row));
       if (invented) return `no message gives the row ${inspect(invented, { breakLength: Infinity })}`;
-      const problem =
-        this.setup.kind === 'keyed' ? undefined : (this.findRepeat(rows, excuse) ?? this.findDisorder(rows));
+      if (this.setup.kind === 'keyed') continue;
+      const judged = this.withoutAmbiguousWrites(rows, excuse);
+      const problem = this.findRepeat(judged, excuse) ?? this.findDisorder(judged);
       if (problem) return problem;
     }
     return undefined;
@@ -146,14 +151,35 @@ export class Ledger {
     return source(row.Id)?.version === row.Version && isSetRightly('A') && isSetRightly('B');
   }
 
-  private findRepeat(rows: readonly Row[], excuse: (repeated: Published) => void): string | undefined {
+  /** A blink table shows only its last offset, so a write that leaves that as it was seems not to have landed. */
+  private withoutAmbiguousWrites(rows: readonly Row[], excuse: Excuse): readonly Row[] {
+    if (this.setup.kind !== 'blink' || this.setup.broker !== 'log') return rows;
+    const ambiguous = new Set<Row>();
+    for (let partition = 0; partition < this.setup.partitions; partition++) {
+      const own = rows.filter(
+        (row) => this.messages[row.Id].partition === partition && row.KafkaOffset != null,
+      );
+      const firstIndexes = new Map<number, number>();
+      for (const [index, { Id }] of own.entries()) {
+        const first = firstIndexes.get(Id) ?? 0;
+        firstIndexes.set(Id, index);
+        const [before, last] = [own[first - 1], own[index - 1]];
+        if (before && before.KafkaOffset === last.KafkaOffset && before.Id !== last.Id)
+          for (const row of own.slice(first, index)) ambiguous.add(row);
+      }
+    }
+    if (ambiguous.size > 0) excuse('offset');
+    return rows.filter((row) => !ambiguous.has(row));
+  }
+
+  private findRepeat(rows: readonly Row[], excuse: Excuse): string | undefined {
     const copies = new Map<number, number>();
     for (const { Id } of rows) copies.set(Id, (copies.get(Id) ?? 0) + 1);
     let repeats = 0;
     for (const [id, count] of copies) {
       const { repeatsAllowed, repeatsExcused } = this.messages[id];
       const allowed = 1 + repeatsAllowed + repeatsExcused;
-      if (count > 1 + repeatsAllowed) excuse(this.messages[id]);
+      if (count > 1 + repeatsAllowed) excuse(this.messages[id].isBad ? 'replay' : 'blink');
       repeats += Math.max(0, count - 1 - repeatsExcused);
       if (count > allowed) return `message ${id} has ${count} rows, and may have ${allowed}`;
     }

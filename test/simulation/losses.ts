@@ -14,6 +14,7 @@ export const EXEMPTIONS = {
   replay: 'a replay repeats a row: it was interrupted, or the message had been judged twice',
   blink:
     'an interrupted restore from a journal repeats a write, because a blink table has no size to show it',
+  offset: "a blink table repeats a write that ends on the very offset of a lost log's last row",
   compaction:
     'compaction goes unnoticed: the count of gaps is inexact for a restore duration, and for a blink table',
   doubt: 'incomplete with nothing missing: without topic ids, lost commits may mean a new topic',
@@ -105,6 +106,11 @@ export class Losses {
 
   noteFault(): void {
     this.faultsSinceSettled++;
+    this.noteInterruption();
+  }
+
+  /** A clean stop is no fault, but it does not wait for a restore. */
+  noteInterruption(): void {
     if (this.hasJustLostTable) this.excuseRestoreRepeat();
   }
 
@@ -210,7 +216,9 @@ export class Losses {
 
   noteDelivery(message: Published, directory: StateDirectory): void {
     // One judgement can make a dead letter and the next a row, or a second letter on another replica.
-    if (message.isBad && (this.deliveredAt.get(message) ?? 0) > this.tableLostAt) message.repeatsExcused++;
+    // A restore retires the earlier table's letters, so with none they still count.
+    const since = this.world.setup.restore === 'none' ? 0 : this.tableLostAt;
+    if (message.isBad && (this.deliveredAt.get(message) ?? 0) > since) message.repeatsExcused++;
     this.deliveredAt.set(message, this.now);
     message.givenTo.add(directory);
   }

@@ -36,9 +36,7 @@ export async function settle(world: World): Promise<PipelineStatus[]> {
     // Waiting must not let a message age out of a restore's duration.
     const outcome = { ...(await world.outcome()), now: scheduler.now() - quietMs };
     const used = new Map<Published | undefined, Exemption>();
-    const corruption = world.ledger.findCorruption(outcome, (message) =>
-      losses.used.add(message.isBad ? 'replay' : 'blink'),
-    );
+    const corruption = world.ledger.findCorruption(outcome, (exemption) => losses.used.add(exemption));
     if (corruption) throw new Violation(corruption);
     const problem = judge(world, statuses, outcome, used);
     // An exemption is the last resort, so the bridge gets its time to do without.

@@ -150,6 +150,7 @@ export class World implements Surroundings {
     if (!bridge?.process.isAlive) return;
     const { process, stopping } = bridge;
     this.note(`${process.name} is told to stop`);
+    this.losses.noteInterruption();
     process.receive(0, () => stopping.abort());
     process.schedule(SHUTDOWN_TIMEOUT_MS, () => this.kill(process));
     await new Promise<void>((resolve) => process.onExit.add(resolve));
