@@ -35,6 +35,8 @@ export abstract class QueueRecovery {
   private beforeConnecting: CheckpointSet | undefined = undefined;
   /** Those that were missing, as they are at a first start. */
   private readonly creating: Set<string> = new Set();
+  /** Those that were known, and are missing now. */
+  private readonly lost: Set<string> = new Set();
   /** The table's checkpoints when they were last read. */
   private seen: { readonly table: TableHandle; readonly found: CheckpointSet } | undefined = undefined;
   private hasUnsavedSubscriptions: boolean = false;
@@ -137,10 +139,12 @@ export abstract class QueueRecovery {
       name in (await this.local.read()).subscriptions ||
       found?.of('subscription').some((each) => each.name === name);
     if (state === 'missing') {
+      (isKnown ? this.lost : this.creating).add(name);
       if (isKnown) await this.saveLoss(brokerHasLost(name));
-      else this.creating.add(name);
       return;
     }
+    // Messages were dropped until now, and the table may have been replaced since the loss was saved.
+    if (this.lost.delete(name)) this.unsavedLoss ??= withWayOut(brokerHasLost(name));
     const hasRows =
       this.journal?.lastSequence !== 0 || found?.of('journal').some(({ sequence }) => sequence > 0);
     if (state === 'resumed' && !isKnown && !hasRows)

@@ -331,3 +331,16 @@ test('a queue that a newcomer had to create is reported, though the table is rep
     const loss = says('incomplete', 'the broker has lost the queue');
     expect(await run(world)).toEqual([loss, loss]);
   }));
+
+test('with no restore, a table that is replaced while its queue is missing is incomplete too', () =>
+  scenario({ broker: 'rabbitmq', restore: 'none' }, async (world) => {
+    world.publish(2);
+    await run(world);
+    deleteQueue(world, 0);
+    world.replicas[0].bridge.process.toBroker.delay = () => 4000;
+    await atCall(world, 'declare', () => 'slow request');
+    await world.scheduler.sleep(2000);
+    world.replaceTable('redefines');
+    world.publish(2);
+    expect(await run(world)).toEqual([says('incomplete', 'the broker has lost the queue')]);
+  }));
