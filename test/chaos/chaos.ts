@@ -110,8 +110,17 @@ export async function runChaos(deephaven, options: ChaosOptions) {
         numbers.map((n) => ({ key: ledger.keyOf(n), payload: ledger.payloadOf(n) })),
       );
       const [{ status }] = await Promise.allSettled([Promise.race([sending, giveUp()]), sleep(pace)]);
-      if (status === 'fulfilled') ledger.confirmed.fill(1, numbers[0], ledger.sent);
-      else await sleep(1000);
+      if (status === 'fulfilled') {
+        ledger.confirmed.fill(1, numbers[0], ledger.sent);
+        continue;
+      }
+      // A client that has been given up on may still deliver, after later messages.
+      const noteOvertaken = (until: number) => {
+        for (const n of numbers) ledger.overtakenUntil.set(n, until);
+      };
+      noteOvertaken(ledger.count);
+      void Promise.allSettled([sending]).then(() => noteOvertaken(ledger.sent));
+      await sleep(1000);
     }
   }
 

@@ -8,6 +8,8 @@ export class Ledger {
   readonly confirmed: Uint8Array;
   /** A multiple of the partitions, so that each symbol's keys lie in one. */
   readonly symbolCount: number;
+  /** For an unconfirmed message whose sender went on trying: the first message that cannot have overtaken it. */
+  readonly overtakenUntil = new Map<number, number>();
   sent = 0;
 
   constructor(
@@ -51,13 +53,13 @@ export class Ledger {
     return verdict;
   }
 
-  /** Each key must be as its last confirmed message left it, or as a later unconfirmed one did. */
+  /** Each key must be as its last confirmed message left it, or as an unconfirmed one did that may have come later. */
   judgeKeys(keys: number[], numbers: number[], { isBook = false } = {}) {
     const DELETED = -1;
-    const allowed = Array.from({ length: this.keyCount }, () => [DELETED]);
+    const allowed = Array.from({ length: this.keyCount }, () => [{ state: DELETED, until: 0 }]);
     const note = (n: number, key: number, state: number) => {
-      if (this.confirmed[n]) allowed[key] = [state];
-      else allowed[key].push(state);
+      if (this.confirmed[n]) allowed[key] = allowed[key].filter(({ until }) => until > n);
+      allowed[key].push({ state, until: this.overtakenUntil.get(n) ?? 0 });
     };
     for (let n = 0; n < this.sent; n++) {
       if (this.kindOf(n) === 'poison') continue;
@@ -67,7 +69,9 @@ export class Ledger {
       note(n, this.keyOf(n), this.kindOf(n) === 'delete' ? DELETED : n);
     }
     const actual = new Map(keys.map((key, row) => [key, numbers[row]]));
-    const lost = allowed.filter((states, key) => !states.includes(actual.get(key) ?? DELETED)).length;
+    const lost = allowed.filter(
+      (states, key) => !states.some(({ state }) => state === (actual.get(key) ?? DELETED)),
+    ).length;
     const invented = keys.filter((key, row) => this.keyOf(numbers[row]) !== key).length;
     return { rows: keys.length, lost, invented, repeated: keys.length - actual.size };
   }
