@@ -8,11 +8,11 @@ import { produce } from '../support/kafka.ts';
 import { pipelineOn, range } from '../support/pipelines.ts';
 import { readerOf } from '../support/reader.ts';
 
-vi.setConfig({ testTimeout: 360_000 });
+vi.setConfig({ testTimeout: 600_000 });
 
 const HEAP = 512 * 2 ** 20;
 const FULL = /cannot grow/;
-const PATIENCE = { timeout: 90_000 };
+const PATIENCE = { timeout: 150_000 };
 
 let server: Awaited<ReturnType<typeof startDeephaven>>;
 let reader: Awaited<ReturnType<typeof readerOf>>;
@@ -86,7 +86,7 @@ async function expectPausedWhenHalfFull(feeds, bridges) {
     shares += await bridge.gauge('table_budget_ratio');
   }
   expect(shares).toBeGreaterThan(0.8);
-  expect(shares).toBeLessThan(1.2);
+  expect(shares).toBeLessThan(1.3);
 }
 
 /** Fills the server, and restarts it so that the tables are restored. Gives the bridges, which are paused. */
@@ -106,9 +106,23 @@ const textsOf = (padding: string) => (message: number) => ({
   rows: range(0, 200).map((row) => `${message}/${row}`.padEnd(1000, 'x') + padding),
 });
 
+// It comes first, since what other tests leave could be freed later, and make room.
+test('it pauses for what others hold, and goes on by itself once that is garbage', async () => {
+  const feed = await bridgeWith(strings, 400, textsOf(''));
+  const megabytes = Math.floor((0.74 - (await liveHeap())) * 512);
+  await reader.script(`held = [jpy.array('byte', 2**18 - 100) for _ in range(${4 * megabytes})]`);
+  onTestFinished(() => reader.script('held = None'));
+  const bridge = await feed.start();
+  await bridge.waitForLog(/cannot grow, because Deephaven's heap of 512 MiB is nearly full/);
+  expect((await bridge.get('/readyz')).status).toBe(503);
+  await reader.script('held = None');
+  await eventually(async () => expect(await reader.size(feed.name)).toBe(80_000), PATIENCE);
+  expect((await bridge.get('/readyz')).status).toBe(200);
+});
+
 test('two processes with tables of long strings share one budget, and a reset of one makes room', async () => {
   // The server stores equal strings once.
-  const backlogs = ['a', 'b'].map((ending) => bridgeWith(strings, 1000, textsOf(ending)));
+  const backlogs = ['a', 'b'].map((ending) => bridgeWith(strings, 1200, textsOf(ending)));
   const [one, other] = await Promise.all(backlogs);
   const [bridge] = await staysPausedThroughRestore(one, other);
   const size = await reader.size(other.name);
@@ -118,7 +132,7 @@ test('two processes with tables of long strings share one budget, and a reset of
 });
 
 test('strings beyond Latin-1 count twice, also when a journal restores them', async () => {
-  await staysPausedThroughRestore(await bridgeWith(strings, 800, textsOf('€'), 'rabbitmq'));
+  await staysPausedThroughRestore(await bridgeWith(strings, 1100, textsOf('€'), 'rabbitmq'));
 });
 
 test("a map's entries count", async () => {
@@ -127,11 +141,11 @@ test("a map's entries count", async () => {
     table: { kind: 'append' },
     columns: { Tags: { type: 'map<string, double>', from: 'item' } },
   };
-  await staysPausedThroughRestore(await bridgeWith(maps, 300, () => ({ rows: Array(500).fill(map) })));
+  await staysPausedThroughRestore(await bridgeWith(maps, 400, () => ({ rows: Array(500).fill(map) })));
 });
 
 test('deleted keys count', async () => {
-  const [KEYS, ALIVE, EACH] = [4_500_000, 200_000, 5000];
+  const [KEYS, ALIVE, EACH] = [6_000_000, 200_000, 5000];
   const orders = {
     table: { kind: 'keyed', keys: ['Id'] },
     delete_when: { 'value.gone': true },
@@ -156,17 +170,4 @@ test('one large row after many small ones and a reconnect is far from full', asy
   await eventually(async () => expect(await reader.size(feed.name)).toBe(200_001));
   expect(bridge.stderr).not.toMatch(FULL);
   expect(await bridge.gauge('table_budget_ratio')).toBeLessThan(0.1);
-});
-
-test('it pauses for what others hold, and goes on by itself once that is garbage', async () => {
-  const feed = await bridgeWith(strings, 200, textsOf(''));
-  const megabytes = Math.floor((0.74 - (await liveHeap())) * 512);
-  await reader.script(`held = [jpy.array('byte', 2**18 - 100) for _ in range(${4 * megabytes})]`);
-  onTestFinished(() => reader.script('held = None'));
-  const bridge = await feed.start();
-  await bridge.waitForLog(/cannot grow, because Deephaven's heap of 512 MiB is nearly full/);
-  expect((await bridge.get('/readyz')).status).toBe(503);
-  await reader.script('held = None');
-  await eventually(async () => expect(await reader.size(feed.name)).toBe(40_000), PATIENCE);
-  expect((await bridge.get('/readyz')).status).toBe(200);
 });

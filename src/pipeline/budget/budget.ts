@@ -192,9 +192,15 @@ export class Budget {
     const { checkpoints, header, epoch } = this.table;
     const { shares } = checkpoints;
     this.recorded = shares.find(({ table }) => table === header.name);
-    this.others = shares.filter(({ table, anchor }) => table !== header.name && !this.gone.has(anchor));
+    this.setOthers(shares.filter(({ table, anchor }) => table !== header.name && !this.gone.has(anchor)));
     if (this.recorded?.epoch === epoch) this.estimate.load(this.recorded);
     for (const { collection } of shares) if (collection) this.gauge.noteCollection(collection);
+  }
+
+  private setOthers(others: readonly Share[]): void {
+    const anchors = new Set(others.map(({ anchor }) => anchor));
+    for (const { anchor, bytes } of this.others) if (!anchors.has(anchor)) this.gauge.noteGone(bytes);
+    this.others = others;
   }
 
   private isRecordOutdated(): boolean {
@@ -216,7 +222,7 @@ export class Budget {
     const sizes = await Promise.all(large.map(({ anchor }) => this.table.client.sizeOf(anchor)));
     const gone = large.filter((_, index) => sizes[index] === undefined);
     for (const { anchor } of gone) this.gone.add(anchor);
-    this.others = this.others.filter(({ anchor }) => !this.gone.has(anchor));
+    this.setOthers(this.others.filter(({ anchor }) => !this.gone.has(anchor)));
     // If that hits the record of the table's successor, its writer misses it at its next look and writes it again.
     await this.table.checkpoints.delete(gone);
   }

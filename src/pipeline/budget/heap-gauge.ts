@@ -52,7 +52,7 @@ export class HeapGauge {
     const hasFallen = usedBytes < (this.readings.at(-1)?.usedBytes ?? 0);
     this.staysHigh = usedBytes >= this.ceilingBytes && (this.staysHigh || hasFallen);
     this.readings = [...this.readings.filter((each) => at - each.at < READING_MS), { ...reading, at }];
-    // The table that was overestimated may be the one that has gone.
+    // The rows that were overestimated may be those that have gone.
     if (this.lowest && tablesBytes < 0.75 * this.lowest.tablesBytes) this.lowest = undefined;
     this.noteExcess(reading);
 
@@ -65,6 +65,13 @@ export class HeapGauge {
     const grace = GRACE * this.heapBytes;
     const before = this.safeBytes ?? (collection?.tablesBytes ?? tablesBytes) + grace;
     this.safeBytes = Math.max(proved, Math.min(before, tablesBytes + grace));
+  }
+
+  /** A table may have been freed long before its share is dropped, so the readings must not count it as room. */
+  noteGone(bytes: number): void {
+    this.readings = this.readings.map((each) => ({ ...each, tablesBytes: each.tablesBytes - bytes }));
+    if (this.safeBytes !== undefined) this.safeBytes -= bytes;
+    this.lowest = undefined;
   }
 
   /** Call it before the reading that follows. */
