@@ -86,6 +86,10 @@ export function streamKey({ topic, partition }: LogId): string {
   return `${topic}/${partition}`;
 }
 
+export function topicOf(stream: string): string {
+  return stream.slice(0, stream.lastIndexOf('/'));
+}
+
 export function toCommit({ next, ...rest }: LogProgress): Commit {
   return { next, note: JSON.stringify({ dhBridge: FORMAT_VERSION, ...rest }) };
 }

@@ -1,7 +1,9 @@
 import type { Clock } from '../core/clock.ts';
 import { BridgeError } from '../core/errors.ts';
 import type { DeephavenClient, OffsetSummary } from '../deephaven/api.ts';
-import type { TableHeader } from '../table/header.ts';
+import type { ColumnHeader, TableHeader } from '../table/header.ts';
+import { type ColumnScales, respellKeys } from '../table/keyed/key-spelling.ts';
+import type { Rows } from '../table/rows.ts';
 import { endTableEpoch, type TableEpoch } from './aliases.ts';
 import { CHECKPOINTS_ANCHOR, type CheckpointSet, type Checkpoints } from './checkpoints.ts';
 import { CHECKPOINTS } from './records.ts';
@@ -64,6 +66,16 @@ export class TableHandle {
     const found = await this.checkpoints.read();
     if (found.of('table', this.epoch).length === 0) throw this.replaced();
     return found;
+  }
+
+  /** The table's rows, with their keys spelled as they were written. */
+  async *readRows(
+    variable: string,
+    columns: readonly ColumnHeader[],
+    scales: ColumnScales,
+  ): AsyncGenerator<Rows> {
+    for await (const rows of this.client.read(variable, columns))
+      yield respellKeys(rows, this.header.keys, scales);
   }
 
   /** By `topic/partition`, for append and blink tables. Pass the barrier first. */

@@ -6,7 +6,7 @@ import type { StatusTracker } from '../core/status-tracker.ts';
 import type { OffsetSummary } from '../deephaven/api.ts';
 import type { CheckpointSet } from './checkpoints.ts';
 import { takeOver, type WriteAccess } from './fencing.ts';
-import { fromCommit, type LogProgress, stampProgress, streamKey } from './log-progress.ts';
+import { fromCommit, type LogProgress, stampProgress, streamKey, topicOf } from './log-progress.ts';
 import { missingClaims } from './membership.ts';
 import type { Checkpoint } from './records.ts';
 import { type Evidence, latestProgress, type Resumption, resume } from './resume.ts';
@@ -210,7 +210,7 @@ async function firstPositions(
   knownStreams: readonly string[],
 ): Promise<Position[]> {
   const knownTopics = new Set([
-    ...knownStreams.map((stream) => stream.slice(0, stream.lastIndexOf('/'))),
+    ...knownStreams.map(topicOf),
     ...spec.logs.filter((_, index) => logs[index].committed).map(({ topic }) => topic),
   ]);
   // A topic that was added to the config begins where its options say.

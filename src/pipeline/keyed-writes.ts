@@ -3,7 +3,6 @@ import type { Log } from '../core/log.ts';
 import { needsSingleReader, scopesOf } from '../mapping/spec.ts';
 import type { Batch, Changes } from '../table/batch.ts';
 import { type DeletedVersions, VersionedKeys } from '../table/keyed/deleted-versions.ts';
-import { respellKeys } from '../table/keyed/key-spelling.ts';
 import { KeyTimes } from '../table/keyed/key-times.ts';
 import { Operation } from '../table/keyed/row-ops.ts';
 import { KeyedState } from '../table/keyed/state.ts';
@@ -80,14 +79,13 @@ export class KeyedWrites {
     const { update, version } = mapping.table;
     const keepsValues = this.keepsValues || update === 'merge';
     if (!keepsValues && !this.awaitsTruncate && !needsSingleReader(mapping)) return undefined;
-    const { client, header, checkpoints } = table;
+    const { header, checkpoints } = table;
     const { deletedVersions } = this;
     const scopes = scopesOf(mapping);
     const state = new KeyedState(header, { version, keepsValues, scopes, deletedVersions });
     // A read just after a write's answer can still lack its rows.
     await checkpoints.nextCycle();
-    for await (const rows of client.read(variable, state.columns))
-      state.load(respellKeys(rows, header.keys, mapping.columns));
+    for await (const rows of table.readRows(variable, state.columns, mapping.columns)) state.load(rows);
     const scope = scopes.get(Operation.Truncate) ?? [];
     deletedVersions.restart(
       truncates && version !== undefined ? new VersionedKeys(truncates, scope, version) : undefined,

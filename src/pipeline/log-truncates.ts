@@ -1,6 +1,6 @@
 // A truncate lies in one partition, so its version has to keep the other partitions' older rows out, also after a
 // restart. Each log's progress therefore holds its last truncate, or the reason why that could not be applied.
-import type { LogProgress } from '../coordination/log-progress.ts';
+import { type LogProgress, topicOf } from '../coordination/log-progress.ts';
 import type { AssignmentSpec } from '../core/source.ts';
 import { typeText } from '../core/types.ts';
 import { type MappingSpec, scopesOf } from '../mapping/spec.ts';
@@ -33,9 +33,8 @@ export function partitionCountsOf(
 ): Map<string, number> {
   const counts = new Map(spec.partitionCounts);
   for (const stream of logs.keys()) {
-    const slash = stream.lastIndexOf('/');
-    const topic = stream.slice(0, slash);
-    counts.set(topic, Math.max(counts.get(topic) ?? 0, Number(stream.slice(slash + 1)) + 1));
+    const topic = topicOf(stream);
+    counts.set(topic, Math.max(counts.get(topic) ?? 0, Number(stream.slice(topic.length + 1)) + 1));
   }
   return counts;
 }

@@ -12,7 +12,7 @@ import type { StatusTracker } from '../core/status-tracker.ts';
 import { Refusal } from '../deephaven/errors.ts';
 import type { RowLimit } from '../recovery/restore-journal.ts';
 import type { SnapshotStore, StoredSnapshot } from '../state/snapshots.ts';
-import { isIncomplete, type MappedTable, mappingSum, readRows, type SnapshotNote } from './snapshots.ts';
+import { isIncomplete, type MappedTable, mappingSum, type SnapshotNote } from './snapshots.ts';
 
 type Snapshot = StoredSnapshot<SnapshotNote>;
 
@@ -217,11 +217,12 @@ export class SnapshotRestore {
 
   /** False if the table has rows of a script, which nothing would bring back. */
   private async clear({ variable }: WriteAccess): Promise<boolean> {
-    const { client, header, checkpoints, startedEmpty } = this.options.table;
+    const { table, mapping } = this.options;
+    const { client, header, checkpoints, startedEmpty } = table;
     if (!startedEmpty) return false;
     await checkpoints.nextCycle();
     const keys = header.columns.filter(({ name }) => header.keys.includes(name));
-    for await (const rows of readRows(this.options, variable, keys)) {
+    for await (const rows of table.readRows(variable, keys, mapping.columns)) {
       if (rows.length > 0) await client.delete(variable, rows);
       this.options.limit.noteDeletes?.(rows);
     }

@@ -1,7 +1,7 @@
 // Copies a keyed table into `state_dir` while its logs are read, since they expire, are compacted and have no common order.
 import { crc32 } from '@node-rs/crc32';
 import { type Plan, readsLog } from '../config/plan.ts';
-import type { LogProgress } from '../coordination/log-progress.ts';
+import { type LogProgress, topicOf } from '../coordination/log-progress.ts';
 import type { CheckpointOf } from '../coordination/records.ts';
 import { latestRevision, withRevision } from '../coordination/revisions.ts';
 import type { TableHandle } from '../coordination/table-handle.ts';
@@ -9,9 +9,6 @@ import { describeError } from '../core/errors.ts';
 import type { MappingSpec } from '../mapping/spec.ts';
 import type { Host } from '../state/disk.ts';
 import { SnapshotStore, snapshotDirectory } from '../state/snapshots.ts';
-import type { ColumnHeader } from '../table/header.ts';
-import { respellKeys } from '../table/keyed/key-spelling.ts';
-import type { Rows } from '../table/rows.ts';
 
 /** What a snapshot says about its rows. */
 export interface SnapshotNote {
@@ -58,16 +55,6 @@ export function mappingSum({ source }: Plan, { key, value, limits, ...settings }
 
 export function isIncomplete({ logs }: SnapshotNote): boolean {
   return logs.some(({ progress }) => progress.missing);
-}
-
-/** The table's rows, with their keys spelled as they were written. */
-export async function* readRows(
-  { table, mapping }: MappedTable,
-  variable: string,
-  columns: readonly ColumnHeader[],
-): AsyncGenerator<Rows> {
-  for await (const rows of table.client.read(variable, columns))
-    yield respellKeys(rows, table.header.keys, mapping.columns);
 }
 
 export class Snapshots {
@@ -139,7 +126,6 @@ export class Snapshots {
     await checkpoints.nextCycle();
     const found = await table.readCheckpoints();
     const groups = new Map(found.of('reader', epoch).map(({ topic, group }) => [topic, group]));
-    const topicOf = (stream: string): string => stream.slice(0, stream.lastIndexOf('/'));
     const logs = found.of('position', epoch).map(({ stream, progress }) => ({
       stream,
       group: groups.get(topicOf(stream)),
@@ -159,7 +145,7 @@ export class Snapshots {
     const kept = (isIncomplete(note) && earlier.find((each) => !isIncomplete(each.note))) || earlier.at(0);
     await this.store.write(
       header,
-      readRows({ table, mapping }, table.anchor, header.columns),
+      table.readRows(table.anchor, header.columns, mapping.columns),
       note,
       kept?.folder,
     );

@@ -5,8 +5,7 @@ import type { TableHandle } from '../coordination/table-handle.ts';
 import { sleep } from '../core/clock.ts';
 import { BridgeError } from '../core/errors.ts';
 import type { Journal } from '../state/journal.ts';
-import { type ColumnScales, respellKeys } from '../table/keyed/key-spelling.ts';
-import type { Rows } from '../table/rows.ts';
+import type { ColumnScales } from '../table/keyed/key-spelling.ts';
 import {
   type CheckpointRead,
   type QueueConsumer,
@@ -172,7 +171,7 @@ export class KeyedRecovery extends QueueRecovery {
     await access.checkpoint([{ kind: 'journal', epoch: table.epoch, id, restored: true, sequence: 1 }]);
     if (journal.siblings.length > 0 && writer?.journal !== id) {
       // The old rows stay until the copy is whole, so a failure on the way leaves this journal a standby.
-      await journal.replaceAll(rowsOf(table, access.variable, scales));
+      await journal.replaceAll(table.readRows(access.variable, table.header.columns, scales));
     }
     const loss = found.of('loss', table.epoch).at(0)?.reason;
     if (loss) await store(() => journal.markLoss(loss));
@@ -184,15 +183,6 @@ export class KeyedRecovery extends QueueRecovery {
     await journal.promote(versions);
     return versions;
   }
-}
-
-async function* rowsOf(
-  { client, header }: TableHandle,
-  variable: string,
-  scales: ColumnScales,
-): AsyncGenerator<Rows> {
-  for await (const rows of client.read(variable, header.columns))
-    yield respellKeys(rows, header.keys, scales);
 }
 
 function writerIn(found: CheckpointSet, { epoch }: TableHandle): Writer | undefined {
